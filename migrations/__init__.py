@@ -1,0 +1,1 @@
+"""Alembic revisions of the outbox's tables. `relay.outbox.migrate` runs them."""

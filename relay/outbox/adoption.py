@@ -1,0 +1,72 @@
+"""Whether tables that something else created are fit to be the outbox's."""
+
+import re
+from collections.abc import Iterable, Iterator
+
+import sqlalchemy as sa
+
+from relay.errors import Stop
+from relay.outbox import names, table
+
+_COLUMNS = sa.text(
+    "SELECT column_name, column_type, collation_name, is_nullable, column_default, extra"
+    " FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name = :name"
+)
+_ENGINE = sa.text(
+    "SELECT engine FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = :name"
+)
+_TYPE_ALIASES = {"integer": "int", "bool": "tinyint"}
+
+
+def refuse_foreign_tables(connection: sa.Connection, existing: Iterable[str]) -> None:
+    for name in sorted(existing):
+        if difference := next(_differences(connection, table.metadata.tables[name]), None):
+            raise Stop(
+                f"This database has a table `{name}` that is not the relay's: {difference}. "
+                "Rename that table, or make it match `relay migrate --sql`."
+            )
+
+
+def missing_checks_statement(connection: sa.Connection, max_event_bytes: int) -> str | None:
+    """Schema tools that copy a table's columns often leave its CHECKs behind."""
+    present = {check["name"] for check in sa.inspect(connection).get_check_constraints(names.OUTBOX)}
+    additions = [
+        f"ADD CONSTRAINT {name} CHECK ({condition})"
+        for name, condition in table.outbox_checks(max_event_bytes).items()
+        if name not in present
+    ]
+    return f"ALTER TABLE {names.OUTBOX} {', '.join(additions)}" if additions else None
+
+
+def _differences(connection: sa.Connection, ours: sa.Table) -> Iterator[str]:
+    found = {row[0].lower(): row[1:] for row in connection.execute(_COLUMNS, {"name": ours.name})}
+    for column in ours.columns:
+        if column.name not in found:
+            yield f"it has no column `{column.name}`"
+            continue
+        found_type, collation, nullable, default, extra = found[column.name]
+        wanted_type = _plain_type(column.type.compile(connection.dialect))
+        if _plain_type(found_type) != wanted_type:
+            yield f"its column `{column.name}` is {found_type}, not {wanted_type}"
+        elif collation and ours.name != names.VERSION and not collation.endswith("_bin"):
+            yield f"its column `{column.name}` has the collation {collation}, which is not binary"
+        elif nullable == "YES" and not column.nullable:
+            yield f"its column `{column.name}` allows NULL"
+        elif column is ours.autoincrement_column and "auto_increment" not in extra:
+            yield f"its column `{column.name}` is not AUTO_INCREMENT"
+        elif column.computed is not None:
+            if "STORED GENERATED" not in extra:
+                yield f"its column `{column.name}` is not generated"
+        elif column.server_default is not None and default is None:
+            yield f"its column `{column.name}` has no default"
+    key = [column.name for column in ours.primary_key]
+    if sa.inspect(connection).get_pk_constraint(ours.name)["constrained_columns"] != key:
+        yield f"its primary key is not `{key[0]}`"
+    if (engine := connection.scalar(_ENGINE, {"name": ours.name})) != "InnoDB":
+        yield f"its engine is {engine}, not InnoDB"
+
+
+def _plain_type(spelling: str) -> str:
+    """Without a character set or an integer's display width, which only some servers print."""
+    words = re.sub(r" character set.*|(?<=int)\(\d+\)", "", spelling.lower()).split()
+    return " ".join(_TYPE_ALIASES.get(word, word) for word in words)

@@ -1,0 +1,174 @@
+"""Create the outbox's tables, adopt those that an application created, and upgrade them."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from alembic.config import Config
+from alembic.runtime.environment import EnvironmentContext
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy.dialects import mysql
+
+from relay import migrations
+from relay.errors import BadInput, Retry, Stop
+from relay.outbox import adoption, names, table
+from relay.outbox.limits import LIMITS_QUERY, Limits, check_max_event_bytes
+
+# The application's inserts queue behind a waiting ALTER, so it gives up soon.
+TABLE_WAIT_SECONDS = 3
+OTHER_RUN_WAIT_SECONDS = 600
+
+_LOCK_WAIT_TIMEOUT = 1205
+_CHECK_VIOLATED = 3819
+
+
+@dataclass(frozen=True)
+class Outcome:
+    action: str  # "created", "adopted", "upgraded" or "unchanged"
+    version: str
+    max_event_bytes: int
+    limit_changed: bool
+
+
+def migrate(engine: sa.Engine, *, max_event_bytes: int | None = None) -> Outcome:
+    """Bring the tables up to date. Safe to repeat, and to run from several places at once.
+
+    Without `max_event_bytes`, an existing outbox keeps its limit.
+    """
+    if max_event_bytes is not None:
+        check_max_event_bytes(max_event_bytes)
+    with engine.connect() as connection:
+        # A snapshot would hide what another run did while this one waited.
+        connection.execution_options(isolation_level="AUTOCOMMIT")
+        _check_server(connection)
+        with _alone(connection):
+            return _migrate(connection, max_event_bytes)
+
+
+def statements(max_event_bytes: int = names.DEFAULT_MAX_EVENT_BYTES) -> list[str]:
+    """The SQL that installs the tables, for those who run DDL with their own tools. Safe to repeat."""
+    check_max_event_bytes(max_event_bytes)
+    revisions = reversed(list(_scripts().walk_revisions()))
+    version_table = sa.schema.CreateTable(table.metadata.tables[names.VERSION], if_not_exists=True)
+    return [
+        *(statement for revision in revisions for statement in revision.module.statements(max_event_bytes)),
+        " ".join(str(version_table.compile(dialect=mysql.dialect())).split()),
+        f"INSERT INTO {names.VERSION} (version_num) SELECT '{names.SCHEMA_VERSION}'"
+        f" WHERE NOT EXISTS (SELECT 1 FROM {names.VERSION})",
+    ]
+
+
+def resize_statement(max_event_bytes: int) -> str:
+    condition = table.outbox_checks(max_event_bytes)[names.SIZE_CHECK]
+    return (
+        f"ALTER TABLE {names.OUTBOX} DROP CHECK {names.SIZE_CHECK},"
+        f" ADD CONSTRAINT {names.SIZE_CHECK} CHECK ({condition})"
+    )
+
+
+def _migrate(connection: sa.Connection, wanted_limit: int | None) -> Outcome:
+    scripts = _scripts()
+    version = MigrationContext.configure(
+        connection, opts={"version_table": names.VERSION}
+    ).get_current_revision()
+    if version is not None and version not in {revision.revision for revision in scripts.walk_revisions()}:
+        raise Stop(
+            f"The outbox's tables are at version {version}, and this release knows versions up to "
+            f"{names.SCHEMA_VERSION}. Upgrade outbox-relay."
+        )
+    existing = names.TABLE_NAMES.intersection(sa.inspect(connection).get_table_names())
+    adoption.refuse_foreign_tables(connection, existing)
+
+    old_limit = Limits.from_row(connection.exec_driver_sql(LIMITS_QUERY).one()).event_bytes
+    limit = wanted_limit or old_limit or names.DEFAULT_MAX_EVENT_BYTES
+    if version is not None and existing != names.TABLE_NAMES:
+        # Someone dropped a table. The revisions create only what is missing, so they can all run again.
+        connection.execute(table.metadata.tables[names.VERSION].delete())
+    _upgrade(connection, scripts, limit)
+    if repair := adoption.missing_checks_statement(connection, limit):
+        _alter(connection, repair)
+    limit_changed = old_limit not in (None, limit)
+    if limit_changed:
+        _alter(connection, resize_statement(limit))
+
+    if names.OUTBOX not in existing:
+        action = "created"
+    elif version is None:
+        action = "adopted"
+    elif version != names.SCHEMA_VERSION or repair or existing != names.TABLE_NAMES:
+        action = "upgraded"
+    else:
+        action = "unchanged"
+    return Outcome(action, names.SCHEMA_VERSION, limit, limit_changed)
+
+
+def _scripts() -> ScriptDirectory:
+    return ScriptDirectory(migrations.__path__[0])
+
+
+def _upgrade(connection: sa.Connection, scripts: ScriptDirectory, max_event_bytes: int) -> None:
+    def steps(current: Any, _: MigrationContext) -> Any:
+        return scripts._upgrade_revs("head", current)
+
+    config = Config(attributes={"max_event_bytes": max_event_bytes})
+    with EnvironmentContext(config, scripts, fn=steps) as environment:
+        environment.configure(connection=connection, version_table=names.VERSION)
+        environment.run_migrations()
+
+
+def _check_server(connection: sa.Connection) -> None:
+    dialect = connection.dialect
+    version = dialect.server_version_info or ()
+    name = "MariaDB" if getattr(dialect, "is_mariadb", False) else dialect.name
+    if name != "mysql" or version < (8, 0, 17):
+        raise Stop(
+            f"The server is {name} {'.'.join(map(str, version[:3]))}, which cannot hold the outbox. "
+            "Use MySQL 8.0.17 or later."
+        )
+
+
+@contextmanager
+def _alone(connection: sa.Connection) -> Iterator[None]:
+    database = connection.exec_driver_sql("SELECT DATABASE()").scalar()
+    if database is None:
+        raise BadInput("The URL names no database. End it with one, as in mysql://user@host/shop.")
+    # Lock names are shared by the whole server, and limited to 64 characters.
+    lock = f"relay.migrate.{hashlib.sha256(database.encode()).hexdigest()[:32]}"
+    # Short waits, because a connection may have a read timeout.
+    take = sa.select(sa.func.get_lock(lock, 1))
+    if not any(connection.scalar(take) for _ in range(OTHER_RUN_WAIT_SECONDS)):
+        raise Retry(
+            f"Another `relay migrate` is still at work on {database}. Run this one when it has ended."
+        )
+    try:
+        yield
+    finally:
+        if not connection.invalidated:
+            connection.scalar(sa.select(sa.func.release_lock(lock)))
+
+
+def _alter(connection: sa.Connection, statement: str) -> None:
+    usual_wait = connection.exec_driver_sql("SELECT @@lock_wait_timeout").scalar_one()
+    connection.exec_driver_sql(f"SET lock_wait_timeout = {TABLE_WAIT_SECONDS}")
+    try:
+        connection.exec_driver_sql(statement)
+    except sa.exc.DBAPIError as error:
+        code, *details = error.orig.args if error.orig else (None,)
+        if code == _LOCK_WAIT_TIMEOUT:
+            raise Retry(
+                "An open transaction is using the outbox, so the table was not changed. "
+                "Run `relay migrate` again when that transaction has ended."
+            ) from None
+        if code == _CHECK_VIOLATED:
+            raise Stop(
+                f"The outbox was not changed, because a stored event would break the new rule: {details[0]} "
+                "Run `relay migrate` again when that event has been published and pruned."
+            ) from None
+        raise
+    finally:
+        if not connection.invalidated:
+            connection.exec_driver_sql(f"SET lock_wait_timeout = {usual_wait:d}")
