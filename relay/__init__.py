@@ -1,0 +1,1 @@
+"""MySQL changes into Kafka and back out."""

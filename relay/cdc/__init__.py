@@ -1,0 +1,1 @@
+"""Change capture: the stream, snapshots and table generations."""

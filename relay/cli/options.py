@@ -1,0 +1,70 @@
+"""How options are declared, and the kinds of value that several commands take."""
+
+import functools
+import inspect
+import re
+from collections.abc import Callable
+from datetime import UTC, datetime
+from typing import Any
+
+import click
+
+Command = Callable[..., Any]
+Decorator = Callable[[Command], Command]
+
+
+def option(*names: str, **settings: Any) -> Decorator:
+    """A click option that also comes from its RELAY_* variable."""
+    flag = next(name for name in names if name.startswith("--")).partition("/")[0]
+    settings.setdefault("envvar", "RELAY_" + flag.removeprefix("--").replace("-", "_").upper())
+    return click.option(*names, **settings)
+
+
+def bundle(parameter: str, build: Callable[..., object], *options: Decorator) -> Decorator:
+    """Adds the options, and passes the command one object that `build` makes from their values."""
+    names = list(inspect.signature(build).parameters)
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def with_bundle(*arguments: Any, **values: Any) -> Any:
+            built = build(**{name: values.pop(name) for name in names})
+            return command(*arguments, **values, **{parameter: built})
+
+        decorated: Command = with_bundle
+        for add in reversed(options):
+            decorated = add(decorated)
+        return decorated
+
+    return decorate
+
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
+_LONGEST_DURATION = 100 * 365 * 86400
+
+
+def duration(text: str) -> float:
+    """Seconds, from a number and a unit."""
+    if text.strip() == "0":
+        return 0.0
+    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*(ms|s|m|h|d|w)\s*", text.lower(), re.ASCII)
+    if match is None:
+        raise ValueError(
+            f"{text!r} is not a duration. Write a number and a unit, as in 500ms, 30s, 12h or 7d."
+        )
+    if (seconds := float(match[1]) * _SECONDS[match[2]]) > _LONGEST_DURATION:
+        raise ValueError(f"{text!r} is longer than 100 years. Choose a shorter duration.")
+    return seconds
+
+
+def time(text: str) -> datetime:
+    """An ISO 8601 time, in UTC unless it has an offset."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        raise ValueError(f"{text!r} is not an ISO 8601 time. Write it as 2024-05-01T10:00:00Z.") from None
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+json_option = option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
+yes_option = option("--yes", is_flag=True, help="Do not ask first.")
+drain_option = option("--drain", is_flag=True, help="Handle all that exists now, then exit.")

@@ -1,0 +1,1 @@
+"""The publishing loop and everything else that talks to Kafka."""

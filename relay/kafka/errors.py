@@ -1,0 +1,45 @@
+"""Turns the Kafka client's errors into ours."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from confluent_kafka import KafkaError, KafkaException
+
+from relay.errors import RelayError, Retry, Stop
+
+_ACL_FIX = "Add the ACL; `relay doctor` lists what is missing."
+_LOGIN_FIX = "Check the SASL mechanism and the credentials."
+# Whatever is not listed here may pass.
+_FIXES = {
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _ACL_FIX,
+    KafkaError.GROUP_AUTHORIZATION_FAILED: _ACL_FIX,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED: _ACL_FIX,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _ACL_FIX,
+    KafkaError.SASL_AUTHENTICATION_FAILED: _LOGIN_FIX,
+    KafkaError.UNSUPPORTED_SASL_MECHANISM: _LOGIN_FIX,
+    KafkaError._AUTHENTICATION: _LOGIN_FIX,
+    KafkaError.INVALID_CONFIG: "Correct that setting.",
+    KafkaError._INVALID_ARG: "Correct that setting.",
+    KafkaError.INVALID_PARTITIONS: "Choose another number of partitions.",
+    KafkaError.INVALID_REPLICATION_FACTOR: "Choose a replication factor that the cluster can hold.",
+    KafkaError.INVALID_SESSION_TIMEOUT: "Allow it with the broker's group.min.session.timeout.ms.",
+    KafkaError.INVALID_TRANSACTION_TIMEOUT: "Allow it with the broker's transaction.max.timeout.ms.",
+    KafkaError.POLICY_VIOLATION: "Follow the cluster's policy, or ask its operator.",
+    KafkaError.TOPIC_EXCEPTION: "Use at most 249 letters, digits, dots, dashes and underscores.",
+    KafkaError.UNSUPPORTED_VERSION: "Upgrade the broker.",
+    KafkaError._UNSUPPORTED_FEATURE: "Upgrade the broker.",
+}
+
+
+def translate(error: KafkaError, place: str) -> RelayError:
+    message = f"{place}: {error.str().rstrip('.')}."
+    fix = _FIXES.get(error.code())
+    return Stop(f"{message} {fix}") if fix else Retry(message)
+
+
+@contextmanager
+def translated(place: str) -> Iterator[None]:
+    try:
+        yield
+    except KafkaException as exception:
+        raise translate(exception.args[0], place) from None

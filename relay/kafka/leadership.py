@@ -1,0 +1,93 @@
+"""Which of the relays of one name publishes: the group member that holds the position topic's partition."""
+
+import hashlib
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Self
+
+import orjson
+from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka.admin import MemberDescription
+
+from relay.errors import Stop
+from relay.kafka.cluster import REQUEST_TIMEOUT
+from relay.kafka.errors import translate, translated
+from relay.kafka.names import client_name, position_topic
+from relay.kafka.topics import Topics
+
+# The shortest that a stock broker allows.
+SESSION_TIMEOUT = 6.0
+
+
+def members(topics: Topics, name: str) -> list[MemberDescription]:
+    group = client_name(name)
+    with translated(f"{topics.cluster}, group {group}"):
+        answers = topics.admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT)
+        return list(answers[group].result().members)
+
+
+class Leadership:
+    """The group only decides who should try. Fencing, not this, keeps a stale leader from writing."""
+
+    def __init__(self, topics: Topics, name: str, settings: Mapping[str, object]) -> None:
+        self._topics = topics
+        self._name = name
+        self._options = ", ".join(f"--{option}" for option in settings)
+        digest = hashlib.sha256(orjson.dumps(settings, option=orjson.OPT_SORT_KEYS)).hexdigest()
+        # Members can see each other's client ids, which makes it the place for a digest of the settings.
+        self._client_id = f"relay-{digest[:16]}"
+        self._place = f"{topics.cluster}, group {client_name(name)}"
+        self.has_joined = False
+        self.is_leader = False
+        self.polled_at = time.monotonic()
+        self._consumer = topics.cluster.consumer(
+            {
+                "group.id": client_name(name),
+                "client.id": self._client_id,
+                # The newer protocol leaves the session to the broker, whose default is 45 s.
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "cooperative-sticky",
+                "session.timeout.ms": int(SESSION_TIMEOUT * 1000),
+                "heartbeat.interval.ms": 1000,
+                "auto.offset.reset": "latest",
+            }
+        )
+        self._consumer.subscribe(
+            [position_topic(name)], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked
+        )
+
+    def poll(self, timeout: float = 0) -> None:
+        with translated(self._place):
+            message = self._consumer.poll(timeout)
+        self.polled_at = time.monotonic()
+        if message is not None and (error := message.error()):
+            raise translate(error, self._place)
+
+    def check_leader_agrees(self) -> bool:
+        """Stops if the live leader has other settings. False while no leader can be seen."""
+        leaders = [each for each in members(self._topics, self._name) if each.assignment.topic_partitions]
+        if leaders and leaders[0].client_id != self._client_id:
+            raise Stop(
+                f"A relay named {self._name} is running on {leaders[0].host.lstrip('/')} with other settings "
+                f"({self._options}). Stop it first, use the same settings, or choose another --name."
+            )
+        return bool(leaders)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        # Leaving the group hands over at once, with no session to wait out.
+        with suppress(KafkaException):
+            self._consumer.close()
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.has_joined = True
+        consumer.incremental_assign(partitions)
+        # The partition is only a token, so none of its records are fetched.
+        consumer.pause(partitions)
+        self.is_leader |= any(each.partition == 0 for each in partitions)
+
+    def _revoked(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.is_leader &= all(each.partition != 0 for each in partitions)

@@ -1,0 +1,38 @@
+"""Checks of the cluster that run once, at the start."""
+
+from confluent_kafka import KafkaException
+from confluent_kafka.admin import ConfigResource, ResourceType
+
+from relay.errors import Stop
+from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
+
+_GROUPS = ("__consumer_offsets", "offsets.topic.replication.factor", "")
+_TRANSACTIONS = (
+    "__transaction_state",
+    "transaction.state.log.replication.factor",
+    " and transaction.state.log.min.isr=1",
+)
+
+
+def check_cluster(cluster: Cluster, *, transactions: bool) -> None:
+    """Too few brokers for Kafka's own topics would otherwise show only as an endless wait."""
+    metadata = cluster.reach()
+    needed = [_GROUPS, _TRANSACTIONS] if transactions else [_GROUPS]
+    missing = [each for each in needed if each[0] not in metadata.topics]
+    if not missing:
+        return
+    broker = ConfigResource(ResourceType.BROKER, str(next(iter(metadata.brokers))))
+    admin = cluster.admin()
+    try:
+        config = admin.describe_configs([broker], request_timeout=REQUEST_TIMEOUT)[broker].result()
+    except KafkaException:
+        return  # A least-privilege user may not look.
+    count = len(metadata.brokers)
+    faults = [
+        (f"{setting}={config[setting].value}", f"{setting}={count}{also}")
+        for _, setting, also in missing
+        if setting in config and int(config[setting].value) > count
+    ]
+    if faults:
+        found, fixes = (" and ".join(texts) for texts in zip(*faults, strict=True))
+        raise Stop(f"{cluster} has {count} broker(s) but {found}. Set {fixes} on the broker, or add brokers.")

@@ -1,0 +1,201 @@
+"""The publishing loop: lead, read the position, and commit a source's batches with the next one."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from relay.errors import RelayError, Retry, Stop
+from relay.kafka.cluster import Cluster
+from relay.kafka.leadership import SESSION_TIMEOUT, Leadership
+from relay.kafka.names import client_name
+from relay.kafka.position import Stored, ensure_position_topic, read_position
+from relay.kafka.preflight import check_cluster
+from relay.kafka.source import Batch, Position, Rejected, Source
+from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.writer import RequestTooLarge, Writer
+from relay.monitor.activity import Activity
+from relay.shutdown import Shutdown
+
+log = logging.getLogger(__name__)
+
+# A backlog shares transactions, up to these limits. The count also bounds what the client holds in memory.
+_TRANSACTION_SECONDS = 0.25
+_TRANSACTION_BATCHES = 8
+# A transaction that starts while the broker still ends the last one costs a 20 ms back-off.
+_PAUSE_AFTER_COMMIT = 0.002
+_FIRST_BACKOFF = 0.25
+_LONGEST_BACKOFF = 4.0
+_STANDBY_LOOK_INTERVAL = 0.5
+
+
+@dataclass(frozen=True)
+class Publishing:
+    exactly_once: bool = True
+    shape: TopicShape = field(default_factory=TopicShape)
+
+
+class Publisher:
+    def __init__(
+        self,
+        source: Source,
+        cluster: Cluster,
+        publishing: Publishing,
+        activity: Activity,
+        shutdown: Shutdown,
+        *,
+        drain: bool,
+    ) -> None:
+        self._source = source
+        self._cluster = cluster
+        self._publishing = publishing
+        self._activity = activity
+        self._shutdown = shutdown
+        self._drain = drain
+        self._name = activity.name
+        self._request_size: int | None = None
+        self._backoff = _FIRST_BACKOFF
+
+    def run(self) -> None:
+        """Returns when the source is done or a shutdown is requested."""
+        self._source.preflight()
+        check_cluster(self._cluster, transactions=self._publishing.exactly_once)
+        while not self._shutdown.requested:
+            try:
+                self._take_part()
+                return
+            except Rejected as rejected:
+                raise Stop(f"{rejected} {self._source.explain(rejected)}") from None
+            except Retry as error:
+                self._activity.note_outage(error)
+                log.warning("%s Trying again in %g s.", error, self._backoff)
+            self._shutdown.sleep(self._backoff)
+            self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF)
+
+    def _take_part(self) -> None:
+        # Joining anew after a failure gives a standby its chance, and keeps a fenced relay from fencing back.
+        topics = Topics(self._cluster, self._publishing.shape)
+        self._look_at_position(topics)
+        ensure_position_topic(topics, self._name)
+        settings = {**self._source.settings, "delivery": self._publishing.exactly_once}
+        with Leadership(topics, self._name, settings) as leadership:
+            if not self._stand_by(topics, leadership):
+                return None
+            while True:
+                try:
+                    return self._lead(topics, leadership)
+                except RequestTooLarge as error:
+                    log.info("%s Sending less at a time.", error)
+
+    def _look_at_position(self, topics: Topics) -> Position | None:
+        stored = read_position(topics, self._name, self._source.kind)
+        if stored is None:
+            return None
+        self._source.check(stored.position)
+        return stored.position
+
+    def _stand_by(self, topics: Topics, leadership: Leadership) -> bool:
+        """Waits to lead. False if nothing is left to lead for."""
+        vetted = False
+        next_look = 0.0
+        while not self._shutdown.requested:
+            leadership.poll(0.25 if leadership.has_joined else 0.01)
+            if leadership.is_leader:
+                return True
+            if not leadership.has_joined or (vetted and not self._drain) or time.monotonic() < next_look:
+                continue
+            next_look = time.monotonic() + _STANDBY_LOOK_INTERVAL
+            if not leadership.check_leader_agrees() or (position := self._look_at_position(topics)) is None:
+                continue
+            if not vetted:
+                vetted = True
+                self._activity.role = "standby"
+                log.info("%s: standing by, because another relay leads.", self._name)
+            if self._drain and self._source.is_done(position):
+                break
+        return False
+
+    def _lead(self, topics: Topics, leadership: Leadership) -> None:
+        # Fence first, then read. The other way round, a predecessor could still commit.
+        transactional_id = client_name(self._name) if self._publishing.exactly_once else None
+        with Writer(topics, transactional_id, self._shutdown, self._request_size) as writer:
+            stored = read_position(topics, self._name, self._source.kind, fenced=True)
+            self._activity.position = stored.position if stored else None
+            try:
+                with closing(self._source.open(self._activity.position, topics)) as batches:
+                    self._publish(batches, writer, leadership)
+            except RequestTooLarge:
+                self._request_size = max(writer.request_size // 4, 1)
+                raise
+            except Stop as complaint:
+                raise self._reconsider(complaint, topics) from None
+
+    def _reconsider(self, complaint: Stop, topics: Topics) -> RelayError:
+        """A relay that was paused may complain of what its successor did, such as pruning."""
+        stored = read_position(topics, self._name, self._source.kind)
+        if stored and self._activity.position and stored.position != self._activity.position:
+            return Retry(f"{self._name}: another relay has moved the position.")
+        return complaint
+
+    def _publish(self, batches: Iterator[Batch], writer: Writer, leadership: Leadership) -> None:
+        pending = _Pending()
+        for batch in batches:
+            if self._activity.role != "leader":
+                self._activity.role = "leader"
+                log.info("%s: leading.", self._name)
+            self._confirm(leadership)
+            for run in batch.runs:
+                writer.write(run)
+            pending.add(batch)
+            if self._shutdown.requested:
+                break
+            if not batch.more or pending.is_full():
+                self._commit(pending, writer)
+                if pending.position and not batch.more and self._publishing.exactly_once:
+                    time.sleep(_PAUSE_AFTER_COMMIT)
+                pending = _Pending()
+        self._commit(pending, writer)
+
+    def _confirm(self, leadership: Leadership) -> None:
+        # Without transactions nothing fences us, so a pause that outlasts the session must end the term.
+        overslept = time.monotonic() - leadership.polled_at > SESSION_TIMEOUT
+        leadership.poll()
+        if not leadership.is_leader or (overslept and not self._publishing.exactly_once):
+            raise Retry(f"{self._name}: this relay no longer leads.")
+
+    def _commit(self, pending: "_Pending", writer: Writer) -> None:
+        source, activity = self._source, self._activity
+        position = pending.position or activity.position
+        if position is not None and (pending.position or pending.records):
+            stored = Stored(source.kind, self._publishing.exactly_once, dict(source.settings), position)
+            writer.commit(stored.run(self._name))
+            activity.position = position
+            activity.records += pending.records
+            activity.transactions += 1
+            self._backoff = _FIRST_BACKOFF
+        for callback in pending.callbacks:
+            callback()
+
+
+@dataclass
+class _Pending:
+    """What has been written since the last commit."""
+
+    started_at: float = field(default_factory=time.monotonic)
+    batches: int = 0
+    records: int = 0
+    position: Position | None = None
+    callbacks: list[Callable[[], None]] = field(default_factory=list)
+
+    def add(self, batch: Batch) -> None:
+        self.batches += 1
+        self.records += sum(len(run.values) for run in batch.runs)
+        self.position = batch.position or self.position
+        if batch.on_commit:
+            self.callbacks.append(batch.on_commit)
+
+    def is_full(self) -> bool:
+        return (
+            self.batches >= _TRANSACTION_BATCHES or time.monotonic() - self.started_at > _TRANSACTION_SECONDS
+        )

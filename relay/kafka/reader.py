@@ -1,0 +1,50 @@
+"""Reads one partition's committed records up to a known end."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+
+from confluent_kafka import IsolationLevel, KafkaError, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from relay.errors import Retry
+from relay.kafka.cluster import REQUEST_TIMEOUT
+from relay.kafka.errors import translate, translated
+from relay.kafka.topics import Topics
+
+
+def offset_range(topics: Topics, topic: str, *, settled: bool) -> range:
+    """The offsets of partition 0. `settled` leaves out all from the first open transaction on."""
+    isolation = IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED
+
+    def find(spec: OffsetSpec) -> int:
+        [answer] = topics.admin.list_offsets(
+            {TopicPartition(topic, 0): spec}, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT
+        ).values()
+        return int(answer.result().offset)
+
+    with translated(f"{topics.cluster}, topic {topic}"):
+        return range(find(OffsetSpec.earliest()), find(OffsetSpec.latest()))  # type: ignore[no-untyped-call]
+
+
+def read_committed(topics: Topics, topic: str, offsets: range) -> Iterator[Message]:
+    """Every committed record of partition 0 in the range, and perhaps later ones."""
+    if not offsets:
+        return
+    place = f"{topics.cluster}, topic {topic}"
+    settings = {"enable.partition.eof": True, "fetch.wait.max.ms": 10, "isolation.level": "read_committed"}
+    with translated(place), closing(topics.cluster.consumer(settings)) as consumer:
+        consumer.assign([TopicPartition(topic, 0, offsets.start)])
+        deadline = time.monotonic() + REQUEST_TIMEOUT
+        while time.monotonic() < deadline:
+            if (message := consumer.poll(0.1)) is None:
+                continue
+            if (error := message.error()) is None:
+                yield message
+                deadline = time.monotonic() + REQUEST_TIMEOUT
+            elif error.code() != KafkaError._PARTITION_EOF:
+                raise translate(error, place)
+            # Markers and aborted records have offsets but never arrive, so only an EOF shows the end.
+            elif (message.offset() or 0) >= offsets.stop:
+                return
+    raise Retry(f"{place}: reading it timed out.")

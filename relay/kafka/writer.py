@@ -1,0 +1,184 @@
+"""One producer's life: records go in, and are committed together or fail together."""
+
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import repeat
+from typing import Self
+
+from confluent_kafka import KafkaError, KafkaException, Message
+
+from relay.errors import RelayError, Retry
+from relay.kafka.errors import translate
+from relay.kafka.source import Rejected, Run
+from relay.kafka.topics import Topics
+from relay.shutdown import Shutdown
+
+_TIMEOUT = 30
+_WAIT_STEP = 0.5
+# How long a commit may still take once the process has been asked to end.
+_SHUTDOWN_GRACE = 3.0
+_ANY_PARTITION = -1
+_TOO_LARGE = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE}
+_REJECTIONS = _TOO_LARGE | {KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG}
+# What the client reports for records that only shared a failure.
+_SIDE_EFFECTS = {KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT, KafkaError._INVALID_DIFFERENT_RECORD}
+
+
+class RequestTooLarge(Retry):
+    """A topic refused several records that were sent together. Each might fit alone."""
+
+
+class Writer:
+    """Any error ends its use. With a transactional id, making one fences every earlier writer of that id."""
+
+    def __init__(
+        self,
+        topics: Topics,
+        transactional_id: str | None,
+        shutdown: Shutdown,
+        request_size: int | None = None,
+    ) -> None:
+        self._topics = topics
+        self._place = str(topics.cluster)
+        self._shutdown = shutdown
+        self._transactional = transactional_id is not None
+        self._in_transaction = False
+        self._failures = failures = _Failures()
+        self.request_size = request_size or int(topics.cluster.properties.get("batch.size", 900_000))
+        required = {
+            "on_delivery": failures.note,
+            "delivery.report.only.error": True,
+            "batch.size": self.request_size,
+            "batch.num.messages": 100_000,
+            # The loop bounds what is in flight, so the client's own queue never has to refuse.
+            "queue.buffering.max.messages": 0,
+            "queue.buffering.max.kbytes": 2**31 - 1,
+            "message.timeout.ms": _TIMEOUT * 1000,
+        }
+        if transactional_id is None:
+            # Otherwise later records would overtake one that failed.
+            required["enable.gapless.guarantee"] = True
+        else:
+            required |= {"transactional.id": transactional_id, "transaction.timeout.ms": _TIMEOUT * 1000}
+        self._producer = topics.cluster.producer(required)
+        if self._transactional:
+            self._await(self._producer.init_transactions, "starting transactions")
+
+    def write(self, run: Run) -> None:
+        self._topics.ensure(run.topic)
+        nothing = repeat(None)
+        calls = map(
+            self._producer.produce,
+            repeat(run.topic),
+            run.values,
+            run.keys,
+            run.partitions or repeat(_ANY_PARTITION),
+            nothing,
+            nothing,
+            run.timestamps or repeat(0),
+            run.headers or nothing,
+        )
+        try:
+            if self._transactional and not self._in_transaction:
+                self._producer.begin_transaction()
+                self._in_transaction = True
+            deque(calls, maxlen=0)
+            self._producer.poll(0)
+        except KafkaException as exception:
+            error: KafkaError = exception.args[0]
+            if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
+                key, value = max(zip(run.keys, run.values, strict=True), key=lambda pair: _size(*pair))
+                raise Rejected(run.topic, key, value, _size(key, value), error.str()) from None
+            raise self._failure(error) from None
+        except SystemError as error:
+            raise self._fatal(error) from None
+
+    def flush(self) -> None:
+        """Returns once the broker has acknowledged every record."""
+
+        def flush_all(timeout: float) -> None:
+            if self._producer.flush(timeout):
+                raise KafkaException(KafkaError(KafkaError._TIMED_OUT, retriable=True))
+
+        self._await(flush_all, "sending records")
+        if self._failures.error:
+            raise self._failure(self._failures.error)
+
+    def commit(self, last: Run | None = None) -> None:
+        """Commits all records. `last` becomes visible only if all the others do."""
+        if last:
+            if not self._transactional:
+                self.flush()
+            self.write(last)
+        self.flush()
+        if self._in_transaction:
+            self._await(self._producer.commit_transaction, "committing")
+            self._in_transaction = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        with suppress(KafkaException, SystemError):
+            self._producer.purge(blocking=False)
+            # An open transaction would hold back every read_committed consumer until it timed out.
+            if self._in_transaction:
+                self._producer.abort_transaction(2)
+        del self._producer
+
+    def _await(self, call: Callable[[float], object], doing: str) -> None:
+        deadline = time.monotonic() + _TIMEOUT
+        while True:
+            try:
+                call(_WAIT_STEP)
+                return
+            except KafkaException as exception:
+                if not exception.args[0].retriable():
+                    raise self._failure(exception.args[0]) from None
+            except SystemError as error:
+                raise self._fatal(error) from None
+            if self._shutdown.requested:
+                deadline = min(deadline, time.monotonic() + _SHUTDOWN_GRACE)
+            if time.monotonic() > deadline:
+                raise Retry(f"{self._place}: {doing} timed out. Check that its brokers are running.")
+
+    def _fatal(self, error: SystemError) -> RelayError:
+        # The client wraps its own exception like this when it raises from inside a callback.
+        return self._failure(KafkaError(KafkaError._FATAL, str(error.__cause__ or error)))
+
+    def _failure(self, error: KafkaError) -> RelayError:
+        # Only the delivery reports know why a record failed.
+        with suppress(KafkaException, SystemError):
+            self._producer.poll(0)
+        message, cause = self._failures.message, self._failures.error
+        if message is None or cause is None:
+            return translate(error, self._place)
+        topic, size = str(message.topic()), _size(message.key(), message.value())
+        if cause.code() in _TOO_LARGE and size < self.request_size and self.request_size > 1:
+            return RequestTooLarge(
+                f"{self._place}: the topic {topic} refuses {self.request_size} bytes at once."
+            )
+        if cause.code() in _REJECTIONS:
+            return Rejected(topic, message.key(), message.value(), size, cause.str())
+        return translate(cause, f"{self._place}, topic {topic}")
+
+
+class _Failures:
+    """Keeps the delivery report that best explains a failure."""
+
+    def __init__(self) -> None:
+        self.error: KafkaError | None = None
+        self.message: Message | None = None
+        self._rank = (False, False, -1)
+
+    def note(self, error: KafkaError, message: Message) -> None:
+        code = error.code()
+        rank = (code not in _SIDE_EFFECTS, code in _REJECTIONS, len(message) if code in _TOO_LARGE else 0)
+        if rank > self._rank:
+            self._rank, self.error, self.message = rank, error, message
+
+
+def _size(key: bytes | None, value: bytes | None) -> int:
+    return len(key or b"") + len(value or b"")

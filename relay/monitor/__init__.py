@@ -1,0 +1,1 @@
+"""Logs, status, health, metrics, traces and the web page."""

@@ -1,0 +1,41 @@
+"""What a long-running command is doing. It writes here; progress, metrics and status only read."""
+
+import time
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from relay.redact import redact
+
+Role = Literal["starting", "standby", "leader", "member", "waiting"]
+
+
+@dataclass
+class Activity:
+    kind: str
+    name: str
+    role: Role = "starting"
+    # Committed since this process started.
+    records: int = 0
+    transactions: int = 0
+    retries: int = 0
+    position: dict[str, Any] | None = None
+    # What is left to do, in `backlog_unit`. None where it is not known.
+    backlog: int | None = None
+    backlog_unit: str = "records"
+    # When the oldest change that is not done yet was written, in seconds since 1970. None when caught up.
+    oldest_pending_at: float | None = None
+    open_gaps: int = 0
+    pruned: int = 0
+    dead_letters: int = 0
+    # Table name to rows done and rows expected, for snapshots that are running or due.
+    snapshots: dict[str, tuple[int, int]] = field(default_factory=dict)
+    # What an operator should know although nothing has stopped, by subject.
+    notices: dict[str, str] = field(default_factory=dict)
+    last_error: str | None = None
+    last_error_at: float | None = None
+
+    def note_outage(self, error: Exception) -> None:
+        self.role = "waiting"
+        self.retries += 1
+        self.last_error = redact(str(error))
+        self.last_error_at = time.time()

@@ -1,0 +1,35 @@
+"""Log lines on standard error, plain or JSON."""
+
+import logging
+import sys
+from datetime import UTC, datetime
+
+import orjson
+
+from relay.redact import redact
+
+
+class _Handler(logging.Handler):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def emit(self, record: logging.LogRecord) -> None:
+        time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+        level = record.levelname.lower()
+        message = redact(self.format(record))
+        if self._as_json:
+            line = orjson.dumps({"time": time, "level": level, "message": message}).decode()
+        else:
+            line = f"{time} {level} {message}"
+        # Looked up each time, because a progress bar swaps the stream to keep lines above itself.
+        print(line, file=sys.stderr, flush=True)
+
+
+def configure_logs(log_format: str, level: str) -> None:
+    logging.basicConfig(
+        handlers=[_Handler(log_format == "json")], format="%(message)s", level=logging.WARNING, force=True
+    )
+    logging.getLogger("relay").setLevel(level.upper())
+    # The client reports every failed attempt. Our own line says it once, with the fix.
+    logging.getLogger("relay.librdkafka").disabled = level != "debug"

@@ -1,0 +1,1 @@
+"""MySQL connections and checks."""

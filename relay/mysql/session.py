@@ -1,0 +1,65 @@
+"""One open MySQL connection whose errors are ours."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+import pymysql
+
+from relay.errors import RelayError
+from relay.mysql.errors import translate
+
+Row = tuple[Any, ...]
+
+
+def quote(*names: str) -> str:
+    """An identifier for SQL text. Double its % signs if the statement also takes parameters."""
+    return ".".join("`" + name.replace("`", "``") + "`" for name in names)
+
+
+class Session:
+    def __init__(self, connection: "pymysql.Connection[Any]", place: str) -> None:
+        self.connection = connection
+        self.place = place
+        self._cursor = connection.cursor()
+
+    def execute(self, statement: str | bytes, parameters: Sequence[object] | None = None) -> int:
+        """Returns the number of rows that the statement changed or found."""
+        try:
+            return int(self._cursor.execute(statement, parameters))
+        except pymysql.Error as error:
+            raise translate(error, self.place) from None
+
+    def rows(self, statement: str | bytes, parameters: Sequence[object] | None = None) -> Sequence[Row]:
+        self.execute(statement, parameters)
+        rows: Sequence[Row] = self._cursor.fetchall()
+        return rows
+
+    def row(self, statement: str | bytes, parameters: Sequence[object] | None = None) -> Row | None:
+        return next(iter(self.rows(statement, parameters)), None)
+
+    def value(self, statement: str | bytes, parameters: Sequence[object] | None = None) -> Any:
+        """The first column of the first row, or None."""
+        row = self.row(statement, parameters)
+        return row[0] if row else None
+
+    @contextmanager
+    def transaction(self, start: str = "BEGIN") -> Iterator[None]:
+        self.execute(start)
+        try:
+            yield
+        except BaseException:
+            with suppress(RelayError):
+                self.execute("ROLLBACK")
+            raise
+        self.execute("COMMIT")
+
+    def close(self) -> None:
+        with suppress(pymysql.Error):
+            self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()

@@ -1,0 +1,1 @@
+"""Applies topics to a MySQL database."""
