@@ -1,0 +1,1 @@
+"""Development tools: local servers, demos and the benchmark. None of this ships in the wheel."""

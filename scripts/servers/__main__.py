@@ -1,0 +1,34 @@
+from pathlib import Path
+
+import click
+
+from scripts.servers.stack import DEFAULT_DIRECTORY, Stack
+
+directory_option = click.option(
+    "--dir", "directory", type=Path, default=DEFAULT_DIRECTORY, help="Where data and logs go. [default: .run]"
+)
+
+
+@click.group()
+def main() -> None:
+    """Run MySQL and Apache Kafka on loopback."""
+
+
+@main.command()
+@directory_option
+def up(directory: Path) -> None:
+    """Start the servers, unless they are running."""
+    stack = Stack(directory)
+    stack.up()
+    click.echo(f"MySQL  {stack.mysql.url()}\nKafka  {stack.kafka.bootstrap}\nLogs   {stack.directory}")
+
+
+@main.command()
+@directory_option
+def down(directory: Path) -> None:
+    """Stop everything that was started in the directory. The data stays."""
+    stopped = Stack(directory).down()
+    click.echo(f"Stopped {', '.join(stopped)}." if stopped else "Nothing was running.")
+
+
+main(prog_name="python -m scripts.servers")

@@ -1,0 +1,143 @@
+"""A background process that a later command can find again, and stop, through its directory."""
+
+import json
+import os
+import random
+import signal
+import socket
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from scripts.servers.errors import PortTaken, ServerError
+
+HOST = "127.0.0.1"
+# Below the ephemeral range, or an outgoing connection could take a port while its server restarts.
+PORTS = range(20000, 32000)
+START_TIMEOUT = 180
+STOP_TIMEOUT = 60
+
+
+def is_free(port: int) -> bool:
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        return False
+    return True
+
+
+def free_port(preferred: int | None = None) -> int:
+    port = preferred
+    while port is None or not is_free(port):
+        port = random.SystemRandom().choice(PORTS)
+    return port
+
+
+def _birth(process: psutil.Process) -> float:
+    # Since boot, so that setting the clock does not disown the process.
+    return float(process.create_time() - psutil.boot_time())
+
+
+def _alive(process: psutil.Process) -> bool:
+    try:
+        # The first thread turns zombie while the others still hold the ports.
+        return process.is_running() and (
+            process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+        )
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Process:
+    def __init__(self, directory: Path, name: str) -> None:
+        self.name = name
+        self.log = directory / f"{name}.log"
+        self._record = directory / f"{name}.process"
+        self._log_start = 0
+
+    def spawn(
+        self, command: Sequence[str | Path], *, env: Mapping[str, str] | None = None, detach: bool = False
+    ) -> None:
+        """With `detach` it outlives this terminal; without, it gets the signals that our group gets."""
+        self.log.parent.mkdir(parents=True, exist_ok=True)
+        with self.log.open("ab") as log:
+            self._log_start = log.tell()
+            child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={**os.environ, **(env or {})},
+                start_new_session=detach,
+            )
+        self._record.write_text(json.dumps({"pid": child.pid, "birth": _birth(psutil.Process(child.pid))}))
+        threading.Thread(target=child.wait, daemon=True).start()
+
+    def find(self) -> psutil.Process | None:
+        """The process that we started, never a stranger that was given its pid."""
+        try:
+            record = json.loads(self._record.read_text())
+            process = psutil.Process(record["pid"])
+            ours = abs(_birth(process) - record["birth"]) < 0.005
+        except (FileNotFoundError, ValueError, psutil.NoSuchProcess):
+            return None
+        return process if ours and _alive(process) else None
+
+    @property
+    def running(self) -> bool:
+        return self.find() is not None
+
+    @property
+    def pid(self) -> int:
+        if (process := self.find()) is None:
+            raise ServerError(f"{self.name} is not running. Its log is {self.log}.")
+        return int(process.pid)
+
+    def output(self) -> str:
+        """What it has logged since this object spawned it."""
+        with self.log.open("rb") as log:
+            log.seek(self._log_start)
+            return log.read().decode(errors="replace")
+
+    def wait_until(self, ready: Callable[[], object], timeout: float = START_TIMEOUT) -> None:
+        deadline = time.monotonic() + timeout
+        while not ready():
+            if not self.running or time.monotonic() > deadline:
+                output = self.output()
+                kind = PortTaken if "address already in use" in output.lower() else ServerError
+                problem = f"was not ready after {timeout:.0f} s" if self.running else "exited"
+                tail = "\n".join(output.splitlines()[-20:])
+                raise kind(f"{self.name} {problem}. The end of {self.log}:\n{tail}")
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        if not self._end(signal.SIGTERM):
+            self.kill()
+
+    def kill(self) -> None:
+        if not self._end(signal.SIGKILL):
+            raise ServerError(f"{self.name} (pid {self.pid}) survived SIGKILL.")
+
+    def _end(self, number: signal.Signals) -> bool:
+        if process := self.find():
+            with suppress(psutil.NoSuchProcess):
+                process.send_signal(number)
+                process.resume()
+            deadline = time.monotonic() + STOP_TIMEOUT
+            while _alive(process):
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.02)
+        self._record.unlink(missing_ok=True)
+        return True
+
+
+def processes_in(directory: Path) -> list[Process]:
+    """Every process recorded under `directory`, newest first: clients stop before their servers."""
+    records = sorted(directory.rglob("*.process"), key=lambda record: record.stat().st_mtime, reverse=True)
+    return [Process(record.parent, record.stem) for record in records]

@@ -1,0 +1,83 @@
+"""A TCP proxy on loopback that fails on command."""
+
+import socket
+import threading
+from contextlib import suppress
+
+from scripts.servers.process import HOST
+
+
+class Proxy:
+    """Forwards to `target`, a port on loopback, which may be set once the server is up."""
+
+    def __init__(self, target=None):
+        self.target = target
+        self._listener = socket.create_server((HOST, 0))
+        self.port = self._listener.getsockname()[1]
+        self.address = f"{HOST}:{self.port}"
+        self._lock = threading.Lock()
+        self._sockets = set()
+        self._refusing = False
+        self._requests, self._replies = threading.Event(), threading.Event()
+        self.restore()
+        threading.Thread(target=self._accept, daemon=True).start()
+
+    def cut(self):
+        """Close every connection, and each new one, until `restore`."""
+        with self._lock:
+            self._refusing = True
+            _hang_up(*self._sockets)
+
+    def silence(self, *, replies_only=False):
+        """Keep connections open but hold their bytes, as a black hole would, until `restore`."""
+        self._replies.clear()
+        if not replies_only:
+            self._requests.clear()
+
+    def restore(self):
+        self._refusing = False
+        self._requests.set()
+        self._replies.set()
+
+    def close(self):
+        _hang_up(self._listener)
+        self._listener.close()
+        self.cut()
+        self._requests.set()
+        self._replies.set()
+
+    def _accept(self):
+        with suppress(OSError):
+            while True:
+                client, _ = self._listener.accept()
+                threading.Thread(target=self._serve, args=(client,), daemon=True).start()
+
+    def _serve(self, client):
+        with client, socket.socket() as server, suppress(OSError):
+            with self._lock:
+                if self._refusing or self.target is None:
+                    return
+                server.connect((HOST, self.target))
+                self._sockets |= {client, server}
+            replies = threading.Thread(target=_pump, args=(server, client, self._replies), daemon=True)
+            replies.start()
+            _pump(client, server, self._requests)
+            replies.join()
+            with self._lock:
+                self._sockets -= {client, server}
+
+
+def _pump(source, destination, flowing):
+    with suppress(OSError):
+        destination.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        while data := source.recv(1 << 16):
+            flowing.wait()
+            destination.sendall(data)
+    flowing.wait()  # A black hole swallows the close too.
+    _hang_up(source, destination)
+
+
+def _hang_up(*sockets):
+    for end in sockets:
+        with suppress(OSError):
+            end.shutdown(socket.SHUT_RDWR)
