@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from scripts.servers.debezium import Debezium
 from scripts.servers.kafka import Kafka
 from scripts.servers.mysql import MySQL
 from scripts.servers.process import processes_in
@@ -120,6 +121,12 @@ def own_mysql(server_directory):
 def own_kafka(server_directory):
     """Starts a Kafka that the test may reconfigure, stop or kill."""
     return lambda **options: Kafka(server_directory(), **options).start()
+
+
+@pytest.fixture
+def debezium(kafka, name, server_directory):
+    """A Kafka Connect worker with real Debezium, on the shared Kafka."""
+    return Debezium(server_directory(), kafka, f"{name}-connect").start()
 
 
 @pytest.fixture

@@ -2,6 +2,8 @@ from pathlib import Path
 
 import click
 
+from scripts.servers.kafka import class_path
+from scripts.servers.mysql import program
 from scripts.servers.stack import DEFAULT_DIRECTORY, Stack
 
 directory_option = click.option(
@@ -12,6 +14,13 @@ directory_option = click.option(
 @click.group()
 def main() -> None:
     """Run MySQL and Apache Kafka on loopback."""
+
+
+@main.command()
+def fetch() -> None:
+    """Download the servers now, so that no test's time limit has to cover that."""
+    class_path()
+    program("mysqld")
 
 
 @main.command()

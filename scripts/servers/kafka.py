@@ -31,6 +31,10 @@ DEFAULTS: dict[str, object] = {
 }
 
 
+def class_path() -> str:
+    return f"{jars(f'kafka-{VERSION}', ARTIFACTS)}/*"
+
+
 def java(main: str, *arguments: str | Path, jvm: Sequence[str] = QUICK_JVM) -> list[str]:
     """The command that runs a class of Kafka's."""
     return [
@@ -41,7 +45,7 @@ def java(main: str, *arguments: str | Path, jvm: Sequence[str] = QUICK_JVM) -> l
         "-Dorg.slf4j.simpleLogger.dateTimeFormat=HH:mm:ss.SSS",
         "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info",
         *jvm,
-        *("-cp", f"{jars(f'kafka-{VERSION}', ARTIFACTS)}/*", main),
+        *("-cp", class_path(), main),
         *map(str, arguments),
     ]
 

@@ -45,6 +45,10 @@ WITHOUT_FSYNC: dict[str, object] = {
 FIXED_AT_INITIALISATION = ("lower_case_table_names", "innodb_page_size")
 
 
+def program(name: str, version: str = VERSIONS["8.4"]) -> Path:
+    return conda_program(f"mysql-server={version}", name)
+
+
 class MySQL(Server):
     """`options` are my.cnf settings, read at each start; None removes one of our defaults."""
 
@@ -120,7 +124,7 @@ class MySQL(Server):
 
     def _mysqld(self, *arguments: str) -> list[str]:
         as_root = ["--user=root"] if os.geteuid() == 0 else []
-        return [str(conda_program(f"mysql-server={self.version}", "mysqld")), *arguments, *as_root]
+        return [str(program("mysqld", self.version)), *arguments, *as_root]
 
     def _template(self) -> Path:
         """An initialised data directory. Copying one is many times quicker than making one."""

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import threading
 import time
+import urllib.request
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -21,6 +22,8 @@ HOST = "127.0.0.1"
 PORTS = range(20000, 32000)
 START_TIMEOUT = 180
 STOP_TIMEOUT = 60
+# Opens loopback URLs without the user's HTTP proxy.
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def is_free(port: int) -> bool:
@@ -104,7 +107,9 @@ class Process:
             log.seek(self._log_start)
             return log.read().decode(errors="replace")
 
-    def wait_until(self, ready: Callable[[], object], timeout: float = START_TIMEOUT) -> None:
+    def wait_until(
+        self, ready: Callable[[], object], timeout: float = START_TIMEOUT, interval: float = 0.05
+    ) -> None:
         deadline = time.monotonic() + timeout
         while not ready():
             if not self.running or time.monotonic() > deadline:
@@ -113,7 +118,7 @@ class Process:
                 problem = f"was not ready after {timeout:.0f} s" if self.running else "exited"
                 tail = "\n".join(output.splitlines()[-20:])
                 raise kind(f"{self.name} {problem}. The end of {self.log}:\n{tail}")
-            time.sleep(0.05)
+            time.sleep(interval)
 
     def stop(self) -> None:
         if not self._end(signal.SIGTERM):

@@ -1,0 +1,38 @@
+# Needs only Python 3.11 or later, and make. Every target does its own set-up.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
+
+.DEFAULT_GOAL := help
+.PHONY: help down test test-slow test-setup lint format
+
+help:
+	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
+
+$(INSTALLED): pyproject.toml
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+down: $(INSTALLED) ## Stop the demos and their servers
+	@$(BIN)/python -m scripts.servers down
+
+test-setup: $(INSTALLED)
+	@$(BIN)/python -m scripts.mysqlclient
+	@$(BIN)/python -m scripts.servers fetch
+
+test: test-setup ## Run the tests against real servers (ARGS goes to pytest)
+	$(PYTEST) $(ARGS)
+
+test-slow: test-setup ## Run the tests that are too long for `make test`
+	$(PYTEST) -m slow --timeout 900 $(ARGS)
+
+lint: $(INSTALLED) ## Check style and types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+format: $(INSTALLED) ## Format the code
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
