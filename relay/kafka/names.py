@@ -12,6 +12,11 @@ def is_legal_topic(text: str) -> bool:
     return text not in (".", "..") and bool(re.fullmatch(rf"[A-Za-z0-9._-]{{1,{LONGEST_TOPIC}}}", text))
 
 
+def is_reserved_topic(topic: str) -> bool:
+    """Whether it belongs to Kafka or to a relay, so that a stray record would damage it."""
+    return topic.startswith(("relay.", "__"))
+
+
 def relay_name(given: str | None, kind: str, database: str) -> str:
     if given is None:
         escaped = re.sub(r"[^A-Za-z0-9_]", lambda match: "-" + match[0].encode().hex(), database)

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 
+import orjson
+
 from relay.errors import RelayError, Retry, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.leadership import SESSION_TIMEOUT, Leadership
@@ -134,7 +136,8 @@ class Publisher:
     def _reconsider(self, complaint: Stop, topics: Topics) -> RelayError:
         """A relay that was paused may complain of what its successor did, such as pruning."""
         stored = read_position(topics, self._name, self._source.kind)
-        if stored and self._activity.position and stored.position != self._activity.position:
+        ours = self._activity.position
+        if stored and ours and orjson.dumps(stored.position) != orjson.dumps(ours):
             return Retry(f"{self._name}: another relay has moved the position.")
         return complaint
 

@@ -1,0 +1,46 @@
+import click
+
+from relay.cli.cluster_options import cluster_options
+from relay.cli.database_options import database_options
+from relay.cli.options import drain_option, duration, option
+from relay.cli.publishing_options import name_option, publishing_options
+from relay.cli.service import Service, service_options
+from relay.kafka.cluster import Cluster
+from relay.kafka.names import relay_name
+from relay.kafka.publisher import Publisher, Publishing
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.outbox.routing import DEFAULT_TEMPLATE, Router
+from relay.outbox.source import KIND, OutboxSource
+
+
+@click.command("outbox")
+@database_options()
+@cluster_options()
+@name_option
+@option("--retention", type=duration, default="7d", help="How long published events stay in the table.")
+@option("--topic-template", default=DEFAULT_TEMPLATE, help="The topic of an event that names none.")
+@publishing_options
+@drain_option
+@service_options
+def command(
+    database: Database,
+    cluster: Cluster,
+    name: str | None,
+    retention: float,
+    topic_template: str,
+    publishing: Publishing,
+    drain: bool,
+    service: Service,
+) -> None:
+    """Publish outbox events to Kafka, and prune old ones.
+
+    Run it more than once for standbys: one leads, and another takes over when it dies.
+
+    \b
+    relay outbox --db mysql://relay:secret@localhost/shop --brokers localhost:9092
+    """
+    activity = Activity(KIND, relay_name(name, KIND, database.name))
+    source = OutboxSource(database, Router(topic_template), retention, activity, drain=drain)
+    with service.running(activity, cluster) as shutdown:
+        Publisher(source, cluster, publishing, activity, shutdown, drain=drain).run()

@@ -1,0 +1,56 @@
+from datetime import datetime
+
+import click
+
+from relay.cli.cluster_options import cluster_options
+from relay.cli.database_options import database_options
+from relay.cli.options import option, time
+from relay.cli.publishing_options import name_option
+from relay.errors import BadInput
+from relay.kafka.cluster import Cluster
+from relay.kafka.names import relay_name
+from relay.monitor.activity import Activity
+from relay.monitor.progress import show_progress
+from relay.mysql.database import Database
+from relay.outbox.republish import Selection, republish
+from relay.outbox.source import KIND
+from relay.shutdown import Shutdown
+
+
+@click.command("republish")
+@database_options()
+@cluster_options()
+@name_option
+@option("--from-id", type=click.IntRange(1), metavar="ID", help="The first row.")
+@option("--to-id", type=click.IntRange(1), metavar="ID", help="The last row.")
+@option("--since", type=time, help="Rows created at or after this ISO 8601 time.")
+@option("--until", type=time, help="Rows created before this ISO 8601 time.")
+@option("--topic-template", help="Send the copies elsewhere.  [default: the relay's]")
+def command(
+    database: Database,
+    cluster: Cluster,
+    name: str | None,
+    from_id: int | None,
+    to_id: int | None,
+    since: datetime | None,
+    until: datetime | None,
+    topic_template: str | None,
+) -> None:
+    """Publish retained events again. They keep their `id` headers, and arrive after newer events.
+
+    \b
+    relay republish --since 2024-05-01T10:00:00Z
+    relay republish --from-id 100 --to-id 200
+    """
+    if not (from_id or to_id or since or until):
+        raise BadInput(
+            "Choose the events with --from-id, --to-id, --since or --until. For all, use --from-id 1."
+        )
+    activity = Activity(KIND, relay_name(name, KIND, database.name), role="member")
+    shutdown = Shutdown()
+    shutdown.listen()
+    with show_progress(activity):
+        republish(
+            database, cluster, Selection(from_id, to_id, since, until), topic_template, activity, shutdown
+        )
+    click.echo(f"Published {activity.records:,} events again.")

@@ -1,0 +1,38 @@
+from datetime import datetime
+
+import click
+
+from relay.cli.cluster_options import cluster_options
+from relay.cli.database_options import database_options
+from relay.cli.options import option, time
+from relay.cli.publishing_options import name_option
+from relay.errors import BadInput
+from relay.kafka.cluster import Cluster
+from relay.kafka.names import relay_name
+from relay.mysql.database import Database
+from relay.outbox.resume import resume
+from relay.outbox.source import KIND
+
+
+@click.command("resume")
+@database_options()
+@cluster_options()
+@name_option
+@option("--from-id", type=click.IntRange(1), metavar="ID", help="Publish this row and all later ones.")
+@option("--since", type=time, help="Publish from the first row created at or after this ISO 8601 time.")
+def command(
+    database: Database, cluster: Cluster, name: str | None, from_id: int | None, since: datetime | None
+) -> None:
+    """Let `relay outbox` go on after a restore, a TRUNCATE or the loss of its position.
+
+    After a restore or a TRUNCATE it needs no option: it finds the rows that are not published yet.
+    Without a position, say where to go on. Earlier rows then count as published.
+
+    \b
+    relay resume
+    relay resume --since 2024-05-01T10:00:00Z
+    """
+    if from_id and since:
+        raise BadInput("--from-id and --since both say where to go on. Give only one.")
+    position = resume(database, cluster, relay_name(name, KIND, database.name), from_id, since)
+    click.echo(f"The relay will go on with the rows after id {position.cursor}. Start it again.")

@@ -1,0 +1,59 @@
+"""The row in which a database records who publishes its outbox."""
+
+from typing import NamedTuple
+
+from relay.errors import Stop
+from relay.mysql.session import Session
+from relay.outbox.position import OutboxPosition
+
+
+class Owner(NamedTuple):
+    name: str
+    token: str
+    # Set once the name has a position. Until then any name may still take the outbox.
+    has_published: bool
+
+
+def read_owner(session: Session, name: str) -> Owner:
+    """Gives the outbox its identity, if it has none yet."""
+    while (row := session.row("SELECT name, token, has_published FROM outbox_owner")) is None:
+        session.execute("INSERT IGNORE INTO outbox_owner (id, name, token) VALUES (1, %s, UUID())", [name])
+    return Owner(*row)
+
+
+def require_owner(session: Session, name: str) -> Owner:
+    owner = read_owner(session, name)
+    if owner.has_published and owner.name != name:
+        # Each would prune rows that the other has not published.
+        raise Stop(
+            f"The outbox in {session.place} is published under the name {owner.name}, not {name}. "
+            f"Use --name {owner.name}, or move it to the new name with `relay resume`."
+        )
+    return owner
+
+
+def claim(session: Session, name: str) -> None:
+    session.execute("UPDATE outbox_owner SET name = %s, has_published = 1 WHERE NOT has_published", [name])
+    require_owner(session, name)
+
+
+def require_same_outbox(session: Session, name: str, position: OutboxPosition) -> None:
+    if position.token != require_owner(session, name).token:
+        raise Stop(
+            f"The position of {name} belongs to another outbox than the one in {session.place}. Give each "
+            "database its own --name. If this outbox replaces the other, run `relay resume --from-id 1`."
+        )
+
+
+def require_cursor_row(session: Session, position: OutboxPosition) -> None:
+    found = session.value("SELECT event_id FROM outbox WHERE id = %s", [position.cursor])
+    if found != position.event_id:
+        raise reset_error(session, position)
+
+
+def reset_error(session: Session, position: OutboxPosition) -> Stop:
+    return Stop(
+        f"The last published row, id {position.cursor}, is missing or different in {session.place}, so the "
+        "outbox was truncated or restored, or this is a copy of it. If it is the right database, "
+        "run `relay resume` to go on with what is not published yet."
+    )

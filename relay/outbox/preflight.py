@@ -1,0 +1,110 @@
+"""What the outbox relay needs of its database."""
+
+from contextlib import suppress
+
+from pymysql.constants import ER
+
+from relay.errors import Retry, Stop
+from relay.mysql.database import Database
+from relay.mysql.errors import Refused
+from relay.mysql.server import require_mysql_8
+from relay.mysql.session import Session, quote
+from relay.outbox.names import OUTBOX, OWNER, SCHEMA_VERSION, SET_ASIDE, VERSION
+
+GRANTS = {
+    OUTBOX: "SELECT, DELETE",
+    OWNER: "SELECT, INSERT, UPDATE",
+    SET_ASIDE: "SELECT, INSERT",
+    VERSION: "SELECT",
+}
+
+_PROBES = (
+    "SELECT id, size FROM outbox LIMIT 0",
+    "DELETE FROM outbox WHERE FALSE",
+    "SELECT token FROM outbox_owner LIMIT 0",
+)
+_PRIMARY_FIX = "Point --db at the one server that the application writes to."
+
+
+class NotPrimary(Retry):
+    """At the start this is a mistake. Later it is a failover, which passes."""
+
+
+def connect_to_primary(database: Database) -> Session:
+    session = database.connect()
+    try:
+        require_writable(session)
+        _require_sole_writer(session)
+        # A poll reads its gaps and its tail in one snapshot, whatever the server's default is.
+        session.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+    except BaseException:
+        session.close()
+        raise
+    return session
+
+
+def open_outbox(database: Database) -> Session:
+    """Connects as a command does at its start, with every check."""
+    try:
+        session = connect_to_primary(database)
+    except NotPrimary as error:
+        raise Stop(str(error)) from None
+    try:
+        require_mysql_8(session)
+        _require_tables(session, database.name)
+    except BaseException:
+        session.close()
+        raise
+    return session
+
+
+def require_writable(session: Session) -> None:
+    if session.value("SELECT @@global.read_only OR @@global.innodb_read_only"):
+        raise NotPrimary(f"{session.place} is read-only, as a replica is. {_PRIMARY_FIX}")
+
+
+def _require_sole_writer(session: Session) -> None:
+    if session.rows(
+        "SHOW GLOBAL VARIABLES WHERE (variable_name, value)"
+        " IN (('wsrep_on', 'ON'), ('group_replication_single_primary_mode', 'OFF'))"
+    ):
+        raise Stop(
+            f"{session.place} is one of several servers that take writes, so polling could miss events. "
+            "Publish the outbox from the binlog, with `relay cdc`."
+        )
+    # A replica that is not read-only shows itself only to a user who may look.
+    with suppress(Refused):
+        if any("Yes" in channel[10:12] for channel in session.rows("SHOW REPLICA STATUS")):
+            raise NotPrimary(f"{session.place} is a replica. {_PRIMARY_FIX}")
+
+
+def _require_tables(session: Session, database: str) -> None:
+    migrate = "Run `relay migrate` on this database."
+    try:
+        for probe in _PROBES:
+            session.execute(probe)
+        version = session.value("SELECT version_num FROM outbox_version") or SCHEMA_VERSION
+    except Refused as error:
+        if error.code == ER.NO_SUCH_TABLE:
+            raise Stop(f"{session.place} has no outbox tables. {migrate}") from None
+        if error.code == ER.BAD_FIELD_ERROR:
+            raise Stop(
+                f"{session.place} has an outbox table of another layout. Rename it. {migrate}"
+            ) from None
+        if error.code != ER.TABLEACCESS_DENIED_ERROR:
+            raise
+        user = quote_account(session.value("SELECT CURRENT_USER()"))
+        grants = " ".join(
+            f"GRANT {what} ON {quote(database, table)} TO {user};" for table, what in GRANTS.items()
+        )
+        raise Stop(
+            f"{session.place} denies access to the outbox. After `relay migrate`, run: {grants}"
+        ) from None
+    if version != SCHEMA_VERSION:
+        fix = migrate if version < SCHEMA_VERSION else "Upgrade this relay."
+        raise Stop(f"{session.place} has outbox tables of version {version}, not {SCHEMA_VERSION}. {fix}")
+
+
+def quote_account(account: str) -> str:
+    user, _, host = account.rpartition("@")
+    return f"{quote(user)}@{quote(host)}"

@@ -1,0 +1,72 @@
+"""Gives a relay a new position after its outbox was restored or its position was lost."""
+
+from dataclasses import replace
+from datetime import datetime
+
+from relay.errors import Stop
+from relay.kafka.cluster import Cluster
+from relay.kafka.leadership import members
+from relay.kafka.rewrite import rewrite_position
+from relay.kafka.source import Position
+from relay.kafka.topics import Topics, TopicShape
+from relay.mysql.database import Database
+from relay.mysql.session import Session
+from relay.outbox.owner import read_owner
+from relay.outbox.position import OutboxPosition, clipped, span_holding
+from relay.outbox.preflight import open_outbox
+from relay.outbox.source import KIND
+
+_AFTER_ALL = 2**64
+
+
+def resume(
+    database: Database, cluster: Cluster, name: str, from_id: int | None, since: datetime | None
+) -> OutboxPosition:
+    """Without an id or a time, it goes on with exactly the rows that the old position has not published."""
+    with open_outbox(database) as session:
+        owner = read_owner(session, name)
+        cluster.reach()
+        # A live relay has neither lost its place nor may be robbed of it.
+        for relay in {name, owner.name}:
+            if members(Topics(cluster, TopicShape()), relay):
+                raise Stop(f"A relay named {relay} is running. Stop it, then run this again.")
+
+        def choose(stored: Position | None) -> Position:
+            if from_id is not None:
+                return _before(session, owner.token, from_id).encode()
+            if since is not None:
+                first = session.value("SELECT MIN(id) FROM outbox WHERE created_at >= %s", [since])
+                return _before(session, owner.token, first or _AFTER_ALL).encode()
+            if stored is None or (old := OutboxPosition.decode(stored)).token != owner.token:
+                raise Stop(
+                    f"{name} has no position in this outbox, so it cannot tell what is published. "
+                    "Choose the first row to publish with --from-id or --since."
+                )
+            return _after_restore(session, old).encode()
+
+        position = rewrite_position(cluster, name, KIND, choose)
+        session.execute("UPDATE outbox_owner SET name = %s, has_published = 1", [name])
+        return OutboxPosition.decode(position)
+
+
+def _after_restore(session: Session, old: OutboxPosition) -> OutboxPosition:
+    if session.value("SELECT event_id FROM outbox WHERE id = %s", [old.cursor]) == old.event_id:
+        return old
+    # A row that is younger than the last read cannot be the one that was published under its id.
+    first_new = session.value(
+        "SELECT MIN(id) FROM outbox WHERE id <= %s AND created_at > %s", [old.cursor, old.read_at]
+    )
+    new = _before(session, old.token, first_new or old.cursor)
+    # The cursor's row counts as published, so it cannot lie in a gap.
+    while gap := span_holding(old.gaps, new.cursor):
+        new = _before(session, old.token, gap[0])
+    return replace(new, gaps=clipped(old.gaps, new.cursor))
+
+
+def _before(session: Session, token: str, first_id: int) -> OutboxPosition:
+    row = session.row(
+        "SELECT id, event_id, CAST(UTC_TIMESTAMP(6) AS CHAR) FROM outbox"
+        " WHERE id < %s ORDER BY id DESC LIMIT 1",
+        [first_id],
+    )
+    return OutboxPosition(token, *row or ())

@@ -1,0 +1,153 @@
+"""The outbox as a source on the publishing loop."""
+
+import hashlib
+import time
+from collections.abc import Generator, Iterator
+from contextlib import nullcontext
+from functools import partial
+
+from relay.errors import Stop
+from relay.kafka.names import position_topic
+from relay.kafka.source import Batch, Position, Rejected, Run, Source
+from relay.kafka.topics import Topics
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.mysql.session import Session
+from relay.outbox import owner
+from relay.outbox.poller import Poller
+from relay.outbox.position import OutboxPosition, clipped
+from relay.outbox.preflight import connect_to_primary, open_outbox
+from relay.outbox.pruner import Pruner
+from relay.outbox.routing import Router, Unroutable
+from relay.outbox.rows import Page, RowReader
+
+KIND = "outbox"
+TEMPLATE_SETTING = "topic-template"
+
+# Polls come quickly after an event, and slow down as the silence grows.
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.03
+_PAUSE_SHARE_OF_SILENCE = 0.1
+
+
+class OutboxSource(Source):
+    kind = KIND
+
+    def __init__(
+        self, database: Database, router: Router, retention: float, activity: Activity, *, drain: bool
+    ) -> None:
+        self.settings = {TEMPLATE_SETTING: router.template}
+        self._database = database
+        self._router = router
+        self._retention = retention
+        self._activity = activity
+        self._name = activity.name
+        self._drain = drain
+        self._newest_at_start = 0
+
+    def preflight(self) -> None:
+        with open_outbox(self._database) as session:
+            owner.require_owner(session, self._name)
+            self._newest_at_start = session.value("SELECT IFNULL(MAX(id), 0) FROM outbox")
+
+    def check(self, position: Position) -> None:
+        stale = OutboxPosition.decode(position)
+        with connect_to_primary(self._database) as session:
+            owner.require_same_outbox(session, self._name, stale)
+            # The cursor's row may be pruned by now, but only once a later row is the cursor.
+            row = session.row(
+                "SELECT id, event_id FROM outbox WHERE id >= %s ORDER BY id LIMIT 1", [stale.cursor]
+            )
+            if stale.cursor and (row is None or (row[0] == stale.cursor and row[1] != stale.event_id)):
+                raise owner.reset_error(session, stale)
+
+    def open(self, position: Position | None, topics: Topics) -> Generator[Batch, None, None]:
+        with connect_to_primary(self._database) as session:
+            start = OutboxPosition.decode(position) if position else self._first_position(session)
+            owner.require_same_outbox(session, self._name, start)
+            # The claim follows the first position, so a claim without a position always means a lost one.
+            yield Batch(position=start.encode())
+            owner.claim(session, self._name)
+            pruner = Pruner(self._database, self._retention, self._activity, start)
+            with nullcontext() if self._drain else pruner.in_background():
+                yield from self._follow(Poller(session, start, self._activity), pruner, topics)
+            for _ in pruner.prune():
+                yield Batch()
+
+    def is_done(self, position: Position) -> bool:
+        reached = OutboxPosition.decode(position)
+        if reached.cursor < self._newest_at_start:
+            return False
+        with self._database.connect() as session:
+            return not RowReader(session).fitting(clipped(reached.gaps, self._newest_at_start))[0]
+
+    def explain(self, rejected: Rejected) -> str:
+        with self._database.connect() as session:
+            position = OutboxPosition.decode(self._activity.position or {})
+            first = position.gaps[0][0] if position.gaps else position.cursor + 1
+            rows = session.rows(
+                "SELECT id, aggregate_type, IFNULL(topic, '') FROM outbox WHERE id >= %s"
+                " AND aggregate_id = %s AND SHA2(payload, 256) <=> %s ORDER BY id LIMIT 1000",
+                [first, (rejected.key or b"").decode(), _digest(rejected.value)],
+            )
+        for row_id, aggregate_type, topic in rows:
+            routed = self._router.topic(aggregate_type.encode(), topic.encode())
+            if routed == rejected.topic and not position.is_published(row_id):
+                return f"Change the topic's settings to allow it. {_set_aside_hint(row_id)}"
+        return "Its row has left the outbox since. Start the relay again."
+
+    def _first_position(self, session: Session) -> OutboxPosition:
+        found = owner.require_owner(session, self._name)
+        if found.has_published:
+            raise Stop(
+                f"{self._name} has run before, but its position in {position_topic(self._name)} is gone. "
+                "Check --brokers. If the topic was deleted, choose where to go on with "
+                "`relay resume --from-id ID` or `relay resume --since TIME`."
+            )
+        return OutboxPosition(found.token)
+
+    def _follow(self, poller: Poller, pruner: Pruner, topics: Topics) -> Iterator[Batch]:
+        yielded = poller.position
+        last_event_at = time.monotonic()
+        while True:
+            poll = poller.poll()
+            done = self._drain and poller.position.cursor >= self._newest_at_start and not poll.late_left_over
+            if done:
+                poller.retire_gaps()
+            batch = Batch(self._route(poll.page, topics) if poll.page else (), more=poll.more and not done)
+            if poller.position is not yielded:
+                yielded = poller.position
+                batch.position = yielded.encode()
+                batch.on_commit = partial(setattr, pruner, "committed", yielded)
+            yield batch
+            if not batch.more:
+                self._activity.oldest_pending_at = None
+            if done:
+                return
+            if poll.page or poll.more:
+                last_event_at = time.monotonic()
+            else:
+                pause = (time.monotonic() - last_event_at) * _PAUSE_SHARE_OF_SILENCE
+                time.sleep(min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+
+    def _route(self, page: Page, topics: Topics) -> list[Run]:
+        try:
+            runs = self._router.runs(page.events)
+        except Unroutable as error:
+            raise Stop(f"{error} {_set_aside_hint(page.ids[error.index])}") from None
+        for run in runs:
+            try:
+                topics.ensure(run.topic)
+            except Stop as error:
+                routed = list(map(self._router.topic, page.events.aggregate_types, page.events.topics))
+                raise Stop(f"{error} {_set_aside_hint(page.ids[routed.index(run.topic)])}") from None
+        return runs
+
+
+def _set_aside_hint(row_id: int) -> str:
+    return (
+        f"To go on without outbox row {row_id}, and keep a copy of it, run `relay set-aside --id {row_id}`."
+    )
+
+
+def _digest(payload: bytes | None) -> str | None:
+    return None if payload is None else hashlib.sha256(payload).hexdigest()
