@@ -21,10 +21,14 @@ _TYPE_ALIASES = {"integer": "int", "bool": "tinyint"}
 def refuse_foreign_tables(connection: sa.Connection, existing: Iterable[str]) -> None:
     for name in sorted(existing):
         if difference := next(_differences(connection, table.metadata.tables[name]), None):
-            raise Stop(
-                f"This database has a table `{name}` that is not the relay's: {difference}. "
-                "Rename that table, or make it match `relay migrate --sql`."
-            )
+            raise foreign_table(name, difference)
+
+
+def foreign_table(name: str, difference: str) -> Stop:
+    return Stop(
+        f"This database has a table `{name}` that is not the relay's: {difference}. "
+        "Rename that table, or make it match `relay migrate --sql`."
+    )
 
 
 def missing_checks_statement(connection: sa.Connection, max_event_bytes: int) -> str | None:

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 from relay.errors import BadInput
 from relay.outbox import names
 
-LIMITS_QUERY = (
-    "SELECT (SELECT check_clause FROM information_schema.check_constraints"
-    f" WHERE constraint_schema = DATABASE() AND constraint_name = '{names.SIZE_CHECK}'), @@max_allowed_packet"
-)
+
+def limits_query(schema_sql: str = "DATABASE()") -> str:
+    return (
+        "SELECT (SELECT check_clause FROM information_schema.check_constraints"
+        f" WHERE constraint_schema = {schema_sql} AND constraint_name = '{names.SIZE_CHECK}') AS size_check,"
+        " @@max_allowed_packet AS packet_bytes"
+    )
 
 
 class Limits(NamedTuple):
@@ -19,7 +22,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> "Limits":
-        """Read the answer to LIMITS_QUERY."""
+        """Read the answer to `limits_query`."""
         clause, packet_bytes = row
         number = re.search(r"<= (\d+)", str(clause))
         return cls(int(number[1]) if number else None, int(packet_bytes))

@@ -16,7 +16,7 @@ from sqlalchemy.dialects import mysql
 from relay import migrations
 from relay.errors import BadInput, Retry, Stop
 from relay.outbox import adoption, names, table
-from relay.outbox.limits import LIMITS_QUERY, Limits, check_max_event_bytes
+from relay.outbox.limits import Limits, check_max_event_bytes, limits_query
 
 # The application's inserts queue behind a waiting ALTER, so it gives up soon.
 TABLE_WAIT_SECONDS = 3
@@ -83,7 +83,7 @@ def _migrate(connection: sa.Connection, wanted_limit: int | None) -> Outcome:
     existing = names.TABLE_NAMES.intersection(sa.inspect(connection).get_table_names())
     adoption.refuse_foreign_tables(connection, existing)
 
-    old_limit = Limits.from_row(connection.exec_driver_sql(LIMITS_QUERY).one()).event_bytes
+    old_limit = Limits.from_row(connection.exec_driver_sql(limits_query()).one()).event_bytes
     limit = wanted_limit or old_limit or names.DEFAULT_MAX_EVENT_BYTES
     if version is not None and existing != names.TABLE_NAMES:
         # Someone dropped a table. The revisions create only what is missing, so they can all run again.

@@ -59,7 +59,7 @@ def _compile_default(default: _Default, compiler: sa.sql.compiler.SQLCompiler, *
 
 
 def _utc_now() -> _Default:
-    return _Default("utc_timestamp(6)", "strftime('%Y-%m-%d %H:%M:%f', 'now')")
+    return _Default("utc_timestamp(6)", "datetime('now')")
 
 
 def _check(name: str, condition: str) -> sa.CheckConstraint:
@@ -126,3 +126,12 @@ def add_tables(metadata: sa.MetaData, *, max_event_bytes: int = names.DEFAULT_MA
 
 metadata = sa.MetaData()
 outbox = add_tables(metadata)
+
+
+def create_statements(dialect_name: str) -> list[str]:
+    """Today's definition as SQL, for test databases. Real ones get the migrations."""
+    dialect = sa.URL.create(dialect_name).get_dialect()()
+    return [
+        str(sa.schema.CreateTable(table, if_not_exists=True).compile(dialect=dialect))
+        for table in metadata.sorted_tables
+    ]

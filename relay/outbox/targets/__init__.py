@@ -1,0 +1,42 @@
+"""What `enqueue` can write through. A library is loaded only when one of its objects arrives."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from importlib import import_module
+from typing import Any
+
+from relay.outbox.refusals import InvalidTarget
+from relay.outbox.targets.base import Target
+
+# By the package and name of a base class, since `isinstance` would have to import every library.
+_ADAPTERS = {
+    "sqlalchemy.Session": "alchemy.SessionTarget",
+    "sqlalchemy.scoped_session": "alchemy.scoped_session_target",
+    "sqlalchemy.Connection": "alchemy.ConnectionTarget",
+    "sqlalchemy.AsyncSession": "alchemy_async.AsyncSessionTarget",
+    "sqlalchemy.async_scoped_session": "alchemy_async.scoped_session_target",
+    "sqlalchemy.AsyncConnection": "alchemy_async.AsyncConnectionTarget",
+    "django.BaseDatabaseWrapper": "drivers.DjangoTarget",
+    "django.ConnectionProxy": "drivers.DjangoTarget",
+    "pymysql.Connection": "drivers.MySQLTarget",
+    "MySQLdb.Connection": "drivers.MySQLTarget",
+    "sqlite3.Connection": "drivers.SQLiteTarget",
+}
+
+
+def adapt(target: object) -> Target:
+    return _adapter_for(target.__class__)(target)  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=256)
+def _adapter_for(kind: type) -> Callable[[Any], Target]:
+    for base in kind.__mro__:
+        if adapter := _ADAPTERS.get(f"{base.__module__.partition('.')[0]}.{base.__name__}"):
+            module, name = adapter.split(".")
+            found: Callable[[Any], Target] = getattr(import_module(f"{__name__}.{module}"), name)
+            return found
+    raise InvalidTarget(
+        f"The target is of type {kind.__module__}.{kind.__name__}. Pass what holds your transaction: "
+        "a SQLAlchemy session or connection, django.db.connection, "
+        "or a PyMySQL, mysqlclient or sqlite3 connection."
+    )

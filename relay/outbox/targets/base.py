@@ -1,0 +1,178 @@
+"""How rows are checked against the database and inserted, whatever the library."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from relay.outbox import names
+from relay.outbox.event import Row
+from relay.outbox.limits import Limits, limits_query
+from relay.outbox.refusals import InvalidEvent, InvalidTarget, NoTransaction
+
+COLUMNS = "event_id, aggregate_type, aggregate_id, event_type, payload, headers, topic"
+
+_STATEMENT_BYTES = 1024 * 1024
+_STATEMENT_ROWS = 1000
+_SQL_BYTES_PER_ROW = 200  # quotes, commas, and the statement's own words
+
+_NO_SUCH_TABLE = 1146
+_NO_SUCH_SAVEPOINT = 1305
+_CHECK_VIOLATED = 3819
+
+
+class Target(ABC):
+    """The caller's session or connection. Async targets return their results as coroutines."""
+
+    @abstractmethod
+    def enqueue(self, rows: Sequence[Row], result: object) -> object:
+        """Write `rows` in the open transaction, and return `result`."""
+
+    @abstractmethod
+    def run(self, work: Callable[["SqlTarget"], object]) -> object:
+        """Call `work` with the connection behind this target."""
+
+
+class SqlTarget(Target):
+    """A target that is one connection."""
+
+    is_sqlite = False
+    placeholder = "%s"
+    schema: str | None = None
+    table = names.OUTBOX
+    how_to_begin: str
+
+    @abstractmethod
+    def execute(self, sql: str, parameters: tuple[object, ...] = ()) -> None: ...
+
+    @abstractmethod
+    def query(self, sql: str, parameters: tuple[object, ...] = ()) -> Sequence[Sequence[Any]]: ...
+
+    @abstractmethod
+    def in_transaction(self) -> bool: ...
+
+    @abstractmethod
+    def known_limits(self) -> dict[str | None, Limits]:
+        """The limits of each schema, in a place that lasts as long as the connection."""
+
+    def run(self, work: Callable[["SqlTarget"], object]) -> object:
+        return work(self)
+
+    def enqueue(self, rows: Sequence[Row], result: object) -> object:
+        self.check(rows)
+        self.insert(rows)
+        return result
+
+    def check(self, rows: Sequence[Row]) -> None:
+        if not self.in_transaction():
+            raise no_transaction(self.how_to_begin)
+        for row in rows:
+            # Small events fit under every limit, and cost no query.
+            if row.size > names.LOWEST_MAX_EVENT_BYTES and _too_large(row, self._limits()):
+                self._refuse_if_too_large([row])
+
+    def insert(self, rows: Sequence[Row]) -> None:
+        mark = self.placeholder
+        # Drivers disagree on how to bind bytes, and some corrupt them. All can bind hex digits.
+        payload_mark = mark if self.is_sqlite else f"UNHEX({mark})"
+        values = f"({mark}, {mark}, {mark}, {mark}, {payload_mark}, {mark}, {mark})"
+        for batch in (rows,) if len(rows) == 1 else self._batches(rows):
+            parameters: list[object] = []
+            for row in batch:
+                parameters += row[:-1]
+                if row.payload is not None and not self.is_sqlite:
+                    parameters[-3] = row.payload.hex()
+            sql = f"INSERT INTO {self.table} ({COLUMNS}) VALUES {', '.join([values] * len(batch))}"
+            try:
+                self.execute(sql, tuple(parameters))
+            except Exception as error:
+                self._explain(error, batch)
+                raise
+
+    def driver_in_transaction(self, driver_connection: Any) -> bool:
+        """Whether the next statement would wait for a commit."""
+        if self.is_sqlite:
+            autocommit = getattr(driver_connection, "autocommit", None) is True
+            begins_itself = driver_connection.isolation_level is not None and not autocommit
+            return bool(begins_itself or driver_connection.in_transaction)
+        if hasattr(driver_connection, "get_autocommit") and not driver_connection.get_autocommit():
+            return True
+        # Only the server knows whether a BEGIN still holds: the driver's flag is stale after a deadlock.
+        self.execute("SAVEPOINT relay_probe")
+        try:
+            self.execute("RELEASE SAVEPOINT relay_probe")
+        except Exception as error:
+            if _driver_complaint(error) == _NO_SUCH_SAVEPOINT:
+                return False
+            raise
+        return True
+
+    def _batches(self, rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
+        start = used = 0
+        room = min(_STATEMENT_BYTES, self._limits().packet_bytes) if rows else 0
+        for index, row in enumerate(rows):
+            needed = _statement_bytes(row)
+            if index > start and (used + needed > room or index - start == _STATEMENT_ROWS):
+                yield rows[start:index]
+                start, used = index, 0
+            used += needed
+        if rows:
+            yield rows[start:]
+
+    def _limits(self) -> Limits:
+        if self.is_sqlite:
+            return Limits(names.DEFAULT_MAX_EVENT_BYTES, 4 * names.DEFAULT_MAX_EVENT_BYTES)
+        known = self.known_limits()
+        if self.schema not in known:
+            sql = limits_query(f"COALESCE({self.placeholder}, DATABASE())")
+            known[self.schema] = Limits.from_row(self.query(sql, (self.schema,))[0])
+        return known[self.schema]
+
+    def _refuse_if_too_large(self, rows: Sequence[Row]) -> None:
+        self.known_limits().clear()  # `relay migrate` may have changed the limit.
+        for row in rows:
+            if complaint := _too_large(row, self._limits()):
+                raise InvalidEvent(
+                    f"The {row.event_type} event of {row.aggregate_type} {row.aggregate_id!r} "
+                    f"has {row.size:,} bytes, {complaint}"
+                ) from None
+
+    def _explain(self, error: Exception, rows: Sequence[Row]) -> None:
+        complaint = _driver_complaint(error)
+        if complaint == _CHECK_VIOLATED:
+            self._refuse_if_too_large(rows)
+        elif complaint == _NO_SUCH_TABLE:
+            raise InvalidTarget("This database has no outbox. Run `relay migrate --db URL`.") from None
+        elif complaint == f"no such table: {self.table}":
+            raise InvalidTarget("This database has no outbox. Call relay.testing.create_tables().") from None
+
+
+def no_transaction(how_to_begin: str) -> NoTransaction:
+    return NoTransaction(
+        "No transaction is open, so the event would not commit together with your change. "
+        f"Make the change and call enqueue {how_to_begin}."
+    )
+
+
+def _statement_bytes(row: Row) -> int:
+    return 2 * row.size + _SQL_BYTES_PER_ROW  # Hex digits and escapes take two bytes for one.
+
+
+def _too_large(row: Row, limits: Limits) -> str | None:
+    if limits.event_bytes is not None and row.size > limits.event_bytes:
+        return (
+            f"and the outbox takes at most {limits.event_bytes:,}. Send a reference to the data, "
+            "or raise the limit with `relay migrate --max-event-bytes`."
+        )
+    if _statement_bytes(row) > limits.packet_bytes:
+        # The server would close the connection, and the transaction with it.
+        return (
+            f"too many for MySQL's max_allowed_packet of {limits.packet_bytes:,}. "
+            f"Raise that to {_statement_bytes(row):,} or more."
+        )
+    return None
+
+
+def _driver_complaint(error: Exception) -> object:
+    """MySQL's error number or SQLite's message, also from inside SQLAlchemy's wrapper."""
+    arguments = (getattr(error, "orig", None) or error).args
+    return arguments[0] if arguments else None

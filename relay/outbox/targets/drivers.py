@@ -1,0 +1,60 @@
+"""Connections that hand out DB-API cursors: Django's, PyMySQL's, mysqlclient's and sqlite3's."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import closing
+from typing import Any
+
+from relay.outbox.limits import Limits
+from relay.outbox.refusals import InvalidTarget
+from relay.outbox.targets.base import SqlTarget
+
+
+class _CursorTarget(SqlTarget):
+    how_to_begin = "after BEGIN, or with autocommit off"
+
+    def __init__(self, connection: Any) -> None:
+        self.connection = connection
+
+    def execute(self, sql: str, parameters: tuple[object, ...] = ()) -> None:
+        with closing(self.connection.cursor()) as cursor:
+            cursor.execute(sql, parameters)
+
+    def query(self, sql: str, parameters: tuple[object, ...] = ()) -> Sequence[Sequence[Any]]:
+        with closing(self.connection.cursor()) as cursor:
+            cursor.execute(sql, parameters)
+            # The application may have chosen a cursor that returns dicts.
+            return [tuple(row.values() if isinstance(row, Mapping) else row) for row in cursor.fetchall()]
+
+    def in_transaction(self) -> bool:
+        return self.driver_in_transaction(self.connection)
+
+    def known_limits(self) -> dict[str | None, Limits]:
+        if self.is_sqlite:
+            return {}
+        if not hasattr(self.connection, "_outbox_limits"):
+            self.connection._outbox_limits = {}
+        known: dict[str | None, Limits] = self.connection._outbox_limits
+        return known
+
+
+class MySQLTarget(_CursorTarget):
+    pass
+
+
+class SQLiteTarget(_CursorTarget):
+    is_sqlite = True
+    placeholder = "?"
+
+
+class DjangoTarget(_CursorTarget):
+    how_to_begin = "inside `with transaction.atomic():`, on the same database"
+
+    def __init__(self, connection: Any) -> None:
+        super().__init__(connection)
+        vendor = getattr(connection, "vendor", "no database")
+        if vendor not in ("mysql", "sqlite"):
+            raise InvalidTarget(f"The target leads to {vendor}. Pass a connection to MySQL.")
+        self.is_sqlite = vendor == "sqlite"
+
+    def in_transaction(self) -> bool:
+        return not self.connection.get_autocommit()
