@@ -102,6 +102,7 @@ class Publisher:
         vetted = False
         next_look = 0.0
         while not self._shutdown.requested:
+            self._activity.beat()
             leadership.poll(0.25 if leadership.has_joined else 0.01)
             if leadership.is_leader:
                 return True
@@ -147,6 +148,7 @@ class Publisher:
             if self._activity.role != "leader":
                 self._activity.role = "leader"
                 log.info("%s: leading.", self._name)
+            self._activity.beat()
             self._confirm(leadership)
             for run in batch.runs:
                 writer.write(run)

@@ -33,8 +33,15 @@ class Activity:
     notices: dict[str, str] = field(default_factory=dict)
     last_error: str | None = None
     last_error_at: float | None = None
+    # When the work last went round its loop, by the monotonic clock.
+    beat_at: float = field(default_factory=time.monotonic)
+
+    def beat(self) -> None:
+        """Call it on every turn of the loop, idle or not. A process that stops calling it is stuck."""
+        self.beat_at = time.monotonic()
 
     def note_outage(self, error: Exception) -> None:
+        self.beat()
         self.role = "waiting"
         self.retries += 1
         self.last_error = redact(str(error))
