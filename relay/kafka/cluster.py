@@ -2,25 +2,32 @@
 
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
 from relay.errors import BadInput, Retry, Stop
 from relay.kafka.errors import translate, translated
+from relay.kafka.security import Tokens, checked_properties, login_failure
 
 Properties = Mapping[str, Any]
+_Client = TypeVar("_Client")
 
 REQUEST_TIMEOUT = 10.0
 LARGEST_RECORD = 100 * 1024 * 1024
 _FIRST_ANSWER_TIMEOUT = 5.0
+_NO_ANSWER_FIX = "Check its address, that it is running, and whether it wants TLS or SASL."
+
+# The client reports every failed attempt. Our own errors say it once, with the fix.
+_client_log = logging.getLogger("relay.librdkafka")
+_client_log.disabled = True
 
 _COMMON: Properties = {
     "client.id": "relay",
-    "logger": logging.getLogger("relay.librdkafka"),
+    "logger": _client_log,
     "reconnect.backoff.max.ms": 1000,
     "allow.auto.create.topics": False,
     "socket.keepalive.enable": True,
@@ -52,25 +59,24 @@ class Cluster:
     brokers: str
     # The user's client properties. They override our tuning, but not what a caller requires.
     properties: Properties = field(default_factory=dict, repr=False)
+    tokens: Tokens | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if not self.brokers.strip(", ") or "@" in self.brokers:
             raise BadInput("The list of brokers cannot be read. Write it as host:9092,host:9092.")
+        object.__setattr__(self, "properties", checked_properties(self.properties, self.brokers))
 
     def __str__(self) -> str:
         return f"Kafka at {self.brokers}"
 
     def producer(self, required: Properties | None = None) -> Producer:
-        with translated(str(self)):
-            return Producer(self._settings(_PRODUCER, required))
+        return self._client(Producer, _PRODUCER, required)
 
     def consumer(self, required: Properties | None = None) -> Consumer:
-        with translated(str(self)):
-            return Consumer(self._settings(_CONSUMER, required))
+        return self._client(Consumer, _CONSUMER, required)
 
     def admin(self, required: Properties | None = None) -> AdminClient:
-        with translated(str(self)):
-            return AdminClient(self._settings({}, required))
+        return self._client(AdminClient, {}, required)
 
     def reach(self) -> ClusterMetadata:
         """Fails within seconds, and with the real cause, where a plain call would only time out."""
@@ -83,12 +89,22 @@ class Cluster:
             except KafkaException:
                 admin.poll(0)
             for error in errors:
-                if isinstance(failure := translate(error, str(self)), Stop):
+                failure = login_failure(error, str(self)) or translate(error, str(self))
+                if isinstance(failure, Stop):
                     raise failure
             all_down = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors)
             if all_down or time.monotonic() > deadline:
                 cause = errors[0].str() if errors else "timed out"
-                raise Retry(f"{self} does not answer: {cause}. Check its address, and that it is running.")
+                raise Retry(f"{self} does not answer: {cause}. {_NO_ANSWER_FIX}")
 
-    def _settings(self, tuning: Properties, required: Properties | None) -> dict[str, Any]:
-        return {**_COMMON, **tuning, **self.properties, **(required or {}), "bootstrap.servers": self.brokers}
+    def _client(
+        self, make: Callable[[dict[str, Any]], _Client], tuning: Properties, required: Properties | None
+    ) -> _Client:
+        settings = {**_COMMON, **tuning, **self.properties, **(required or {})}
+        settings["bootstrap.servers"] = self.brokers
+        if self.tokens:
+            # Fetched here first, because inside the client a failure would show only as a long wait.
+            self.tokens.current()
+            settings["oauth_cb"] = self.tokens.for_client
+        with translated(str(self)):
+            return make(settings)

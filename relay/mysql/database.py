@@ -1,17 +1,20 @@
 """Where a database is, and how to log in to it."""
 
+import ssl
 from dataclasses import dataclass, field
 from typing import Any, Self
 
 import pymysql
-from sqlalchemy.engine import make_url
-from sqlalchemy.exc import ArgumentError
+from pymysql.constants import CR
 
-from relay.errors import BadInput
-from relay.mysql.errors import translated
+from relay.addresses import is_loopback
+from relay.errors import RelayError
+from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
+from relay.mysql.tls import Tls
+from relay.mysql.url import parameters, parse_url, tls_settings
 
-_URL_FORM = "Write it as mysql://user:password@host:3306/database, and an @ in the password as %40."
+_ER_SECURE_TRANSPORT_REQUIRED = 3159
 _CONNECT_TIMEOUT = 5
 # Without it, a link that goes silent would hang a command for ever.
 _READ_TIMEOUT = 30
@@ -27,30 +30,26 @@ class Database:
     password: str = field(repr=False)
     name: str
     unix_socket: str | None = None
+    tls: Tls = field(default_factory=Tls)
 
     @classmethod
-    def from_url(cls, text: str) -> Self:
-        try:
-            url = make_url(text.strip())
-        except (ArgumentError, ValueError):
-            raise BadInput(f"The database URL cannot be read. {_URL_FORM}") from None
-        if url.get_backend_name() != "mysql":
-            raise BadInput(f"The database URL is for {url.get_backend_name()}, not MySQL. {_URL_FORM}")
-        # After an unescaped @, the rest of the password would be shown as the host or the database.
-        if "@" in text.partition(f"@{url.host}")[2] or "@" in (url.host or ""):
-            raise BadInput(f"The database URL has more than one @. {_URL_FORM}")
-        if not url.database:
-            raise BadInput(f"The database URL names no database. {_URL_FORM}")
-        if url.port is not None and not 0 < url.port < 65536:
-            raise BadInput(f"The database URL has an impossible port. {_URL_FORM}")
+    def from_url(cls, text: str, password: str | None = None, **tls: str | None) -> Self:
+        """The password and the fields of `Tls`, where given, replace the URL's."""
+        url = parse_url(text)
+        found = parameters(url)
         return cls(
             host=url.host or "localhost",
             port=url.port or 3306,
             user=url.username or "",
-            password=url.password or "",
-            name=url.database,
-            unix_socket=url.normalized_query.get("unix_socket", (None,))[0],
+            password=password or url.password or "",
+            name=url.database or "",
+            unix_socket=found.get("unix_socket"),
+            tls=Tls(**tls_settings(found) | {name: value for name, value in tls.items() if value}),
         )
+
+    @property
+    def is_local(self) -> bool:
+        return self.unix_socket is not None or is_loopback(self.host)
 
     def __str__(self) -> str:
         return f"MySQL at {self.unix_socket or f'{self.host}:{self.port}'}/{self.name}"
@@ -72,6 +71,7 @@ class Database:
             "read_timeout": _READ_TIMEOUT,
             "write_timeout": _READ_TIMEOUT,
             "program_name": "relay",
+            **self.tls.driver_arguments(local=self.is_local),
         }
 
     def connect(self, **overrides: Any) -> Session:
@@ -80,7 +80,29 @@ class Database:
         read_timeout = arguments["read_timeout"]
         arguments["read_timeout"] = _CONNECT_TIMEOUT
         connection = pymysql.connect(**arguments, defer_connect=True)
-        with translated(str(self)):
+        try:
             connection.connect()
+        except pymysql.Error as error:
+            raise self.login_failure(error) from None
         connection._read_timeout = read_timeout  # type: ignore[attr-defined]
         return Session(connection, str(self))
+
+    def login_failure(self, error: pymysql.Error) -> RelayError:
+        """Our error for one that the driver raised while it connected."""
+        code = error.args[0] if error.args else 0
+        cause = getattr(error, "original_exception", None) or error.__context__
+        if isinstance(cause, ssl.SSLCertVerificationError):
+            return Refused(
+                f"{self} has a certificate that is not trusted: {cause.verify_message.rstrip('.')}. "
+                "Give the CA that signed it as ssl_ca in the URL, and use a host name that it lists.",
+                CR.CR_SSL_CONNECTION_ERROR,
+            )
+        if isinstance(cause, ssl.SSLError) and "ALERT" in (cause.reason or ""):
+            fix = "Check the client certificate, and that the server trusts its CA."
+            return Refused(f"{self} refuses our TLS handshake: {cause.reason}. {fix}", code)
+        if code == CR.CR_SSL_CONNECTION_ERROR:
+            fix = "Turn TLS on there, or accept plain text with ssl_mode=disabled in the URL."
+            return Refused(f"{self} does not offer TLS. {fix}", code)
+        if code == _ER_SECURE_TRANSPORT_REQUIRED:
+            return Refused(f"{self} accepts only TLS. Do not disable it.", code)
+        return translate(error, str(self))

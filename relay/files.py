@@ -1,0 +1,30 @@
+"""Reads the small files that options name: secrets and settings."""
+
+import os
+from pathlib import Path
+
+from relay.errors import BadInput
+from relay.redact import secret
+
+_LARGEST_FILE = 1024 * 1024
+
+
+def read_text(path: str | Path) -> str:
+    try:
+        with open(path, encoding="utf-8-sig") as file:
+            text = file.read(_LARGEST_FILE + 1)
+    except OSError as error:
+        raise BadInput(f"{path} cannot be read: {error.strerror}. Check its path and its owner.") from None
+    except UnicodeDecodeError:
+        raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    if len(text) > _LARGEST_FILE:
+        raise BadInput(f"{path} is larger than 1 MB, so it holds no settings. Check its path.")
+    return text
+
+
+def read_secret(path: str | None, variable: str) -> str | None:
+    """From the file if there is one, else from the variable. Never from an option, which `ps` would show."""
+    value = os.environ.get(variable) if path is None else read_text(path).rstrip("\n")
+    if path is not None and not value:
+        raise BadInput(f"{path} is empty. Write the secret into it.")
+    return secret(value) if value else None

@@ -1,0 +1,134 @@
+"""Vets the user's client properties, and logs in to Kafka."""
+
+import logging
+import re
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from confluent_kafka import KafkaError
+
+from relay.errors import BadInput, Retry, Stop
+from relay.redact import secret
+
+log = logging.getLogger(__name__)
+
+_ALL_ACKS = (("all", "-1"), "a record that one broker alone holds can be lost")
+# For each property: the values that do no harm, and what any other would break.
+_GUARDED: dict[str, tuple[tuple[str, ...], str]] = {
+    "acks": _ALL_ACKS,
+    "request.required.acks": _ALL_ACKS,
+    "enable.idempotence": (("true",), "retries would repeat and reorder records"),
+    "isolation.level": (("read_committed",), "aborted records would be read"),
+    "enable.auto.commit": (("false",), "offsets would move before records are applied"),
+    "auto.commit.enable": (("false",), "offsets would move before records are applied"),
+    "auto.offset.reset": (("error",), "missing records would go unnoticed"),
+    "partitioner": (("murmur2_random",), "a key's records would change partition, and lose their order"),
+    "allow.auto.create.topics": (("false",), "topics would be created with the wrong settings"),
+    "enable.partition.eof": ((), "each command sets it as it needs"),
+    "enable.gapless.guarantee": ((), "--delivery sets it"),
+    "delivery.report.only.error": ((), "each command sets it as it needs"),
+    "transactional.id": ((), "it comes from --name, so that relays fence each other"),
+    "group.id": ((), "it comes from --name or --group"),
+    "group.instance.id": ((), "a member that has stopped would keep its partitions"),
+}
+_SECRET_NAME = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
+_JAAS_LOGIN = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
+# A token is renewed once less than this share of its life is left.
+_TOKEN_RESERVE = 0.5
+
+
+def checked_properties(given: Mapping[str, Any], brokers: str) -> dict[str, Any]:
+    properties = dict(given)
+    for name, value in given.items():
+        if _SECRET_NAME.search(name):
+            secret(str(value))
+        # The client also takes a topic's property under this prefix.
+        harmless, reason = _GUARDED.get(name.removeprefix("topic."), (None, ""))
+        if harmless is not None and str(value).lower() not in harmless:
+            raise BadInput(f"The Kafka property {name}={value} is not allowed: {reason}. Remove it.")
+    for name in ("bootstrap.servers", "metadata.broker.list"):
+        if properties.pop(name, brokers) != brokers:
+            raise BadInput(f"The Kafka property {name} differs from the brokers given. Remove one of them.")
+    # Providers hand out this Java setting, which the client does not know.
+    if login := _JAAS_LOGIN.findall(properties.get("sasl.jaas.config", "")):
+        del properties["sasl.jaas.config"]
+        for name, _quote, value in login:
+            text = re.sub(r"\\(.)", r"\1", value)
+            properties.setdefault(f"sasl.{name}", secret(text) if name == "password" else text)
+    properties["security.protocol"] = _protocol(properties)
+    return properties
+
+
+def uses(properties: Mapping[str, Any], layer: str) -> bool:
+    """Whether any property configures the layer, which is "ssl" or "sasl"."""
+    return any(name.startswith(f"{layer}.") for name in properties)
+
+
+def _protocol(properties: Mapping[str, Any]) -> str:
+    # Left alone, the client would ignore certificates and credentials, and speak plain text.
+    implied = "sasl_ssl" if uses(properties, "sasl") else "ssl" if uses(properties, "ssl") else "plaintext"
+    protocol = str(properties.get("security.protocol", implied)).lower()
+    for layer in ("ssl", "sasl"):
+        if uses(properties, layer) and layer not in protocol:
+            raise BadInput(
+                f"Kafka is given {layer.upper()} settings, which the protocol {protocol} would ignore. "
+                "Remove them, or change the protocol."
+            )
+    if "sasl" in protocol and not {"sasl.mechanism", "sasl.mechanisms"} & properties.keys():
+        raise BadInput("Kafka is given no SASL mechanism. Add --kafka-sasl, or the property sasl.mechanism.")
+    return protocol
+
+
+def login_failure(error: KafkaError, place: str) -> Stop | None:
+    """The client reports a refused certificate like a broker that is down, but waiting will not help."""
+    text = error.str()
+    if "certificate verify failed" in text:
+        fix = "Give the CA that signed it with --kafka-ca, and use a host name that it lists."
+        return Stop(f"{place} has a certificate that is not trusted. {fix}")
+    if re.search("alert (bad cert|certificate|unknown ca)", text):
+        fix = "Give one that it trusts with --kafka-cert and --kafka-key."
+        return Stop(f"{place} refuses our client certificate, or wants one. {fix}")
+    return None
+
+
+class Tokens:
+    """OAUTHBEARER tokens from the user's function, shared by all clients of the process."""
+
+    def __init__(self, name: str, fetch: Callable[[], Any]) -> None:
+        self._name = name
+        self._fetch = fetch
+        self._token = ("", 0.0)
+        self._renew_at = 0.0
+
+    def current(self) -> tuple[str, float]:
+        """The token, and when it expires."""
+        if (now := time.time()) >= self._renew_at:
+            self._token = self._renew(now)
+            self._renew_at = now + (self._token[1] - now) * (1 - _TOKEN_RESERVE)
+        return self._token
+
+    def for_client(self, _config: str | None) -> tuple[str, float]:
+        # An exception here would surface in whichever thread next calls the client.
+        try:
+            return self.current()
+        except (Retry, BadInput) as error:
+            log.warning("%s", error)
+            # The client asks again shortly before the expiry that it is told.
+            return self._token[0], time.time() + 2
+
+    def _renew(self, now: float) -> tuple[str, float]:
+        try:
+            answer = self._fetch()
+        except Exception as error:
+            raise Retry(f"The token function {self._name} failed: {type(error).__name__}: {error}.") from None
+        match answer:
+            case (str(token), int(expiry) | float(expiry)) if token:
+                # AWS's signer for MSK counts in milliseconds.
+                seconds = expiry / 1000 if expiry > 100 * now else expiry
+                if seconds > now:
+                    return secret(token, expires=True), seconds
+        raise BadInput(
+            f"The token function {self._name} must return a token and its expiry, "
+            "a future time in seconds since 1970."
+        )
