@@ -36,7 +36,7 @@ class Topics:
     def __init__(self, cluster: Cluster, shape: TopicShape) -> None:
         self.cluster = cluster
         self.admin = cluster.admin()
-        self._shape = shape
+        self.shape = shape
         self._known: set[str] = set()
 
     def describe(self, name: str) -> TopicDescription | None:
@@ -54,11 +54,11 @@ class Topics:
         self, name: str, partitions: int | None = None, config: Mapping[str, str] = DATA_CONFIG
     ) -> None:
         if name not in self._known and self.describe(name) is None:
-            self._create(name, partitions or self._shape.partitions, config)
+            self._create(name, partitions or self.shape.partitions, config)
         self._known.add(name)
 
     def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
-        topic = NewTopic(name, partitions, self._shape.replication, config=dict(config))
+        topic = NewTopic(name, partitions, self.shape.replication, config=dict(config))
         try:
             self.admin.create_topics([topic], request_timeout=REQUEST_TIMEOUT)[name].result()
         except KafkaException as exception:
@@ -73,9 +73,9 @@ class Topics:
                 ) from None
             if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
                 raise translate(error, f"{self.cluster}, creating the topic {name}") from None
-        self._await_leaders(name)
+        self.await_leaders(name)
 
-    def _await_leaders(self, name: str) -> None:
+    def await_leaders(self, name: str) -> None:
         # The controller answers before the brokers know of the topic.
         deadline = time.monotonic() + REQUEST_TIMEOUT
         while not ((topic := self.describe(name)) and all(each.leader for each in topic.partitions)):

@@ -1,0 +1,40 @@
+"""Tables for people, JSON for scripts, and the question before a step that cannot be undone."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+import click
+import orjson
+
+from relay.errors import BadInput
+
+
+def print_json(data: object) -> None:
+    """Dataclasses become objects."""
+    click.echo(orjson.dumps(data, option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """One line for each row, never wrapped or cut, so that grep and awk work on it."""
+    lines = [[heading.upper() for heading in headings], *([_cell(value) for value in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def printable(text: str) -> str:
+    """Other people's text must not steer the terminal."""
+    return text if text.isprintable() else repr(text)[1:-1]
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    if yes:
+        return
+    if not sys.stdin.isatty():
+        raise BadInput(f"{question} There is no terminal to ask on, so add --yes.")
+    click.confirm(question, abort=True, err=True)
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
+    return "-" if value is None or value == "" else printable(str(value))

@@ -1,0 +1,99 @@
+"""Looks up offsets: where partitions begin and end, and where a time falls."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+
+from confluent_kafka import IsolationLevel, TopicPartition
+from confluent_kafka.admin import OffsetSpec, TopicDescription
+
+from relay.errors import BadInput
+from relay.kafka.cluster import REQUEST_TIMEOUT
+from relay.kafka.errors import translated
+from relay.kafka.names import is_legal_topic
+from relay.kafka.topics import Topics
+
+# By partition.
+Offsets = dict[int, int]
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+LARGEST_OFFSET = 2**63 - 1
+
+
+def check_topic_name(topic: str) -> None:
+    if not is_legal_topic(topic):
+        raise BadInput(
+            f"{topic!r} cannot be a topic's name. "
+            "Use at most 249 letters, digits, dots, dashes and underscores."
+        )
+
+
+def require_topic(topics: Topics, topic: str) -> TopicDescription:
+    check_topic_name(topic)
+    if (description := topics.describe(topic)) is None:
+        raise BadInput(f"{topics.cluster} has no topic {topic}. `relay topics list` shows those that it has.")
+    return description
+
+
+def choose_partitions(description: TopicDescription, only: int | None = None) -> list[int]:
+    count = len(description.partitions)
+    if only is not None and only >= count:
+        raise BadInput(f"The topic {description.name} has no partition {only}. Choose 0 to {count - 1}.")
+    return list(range(count)) if only is None else [only]
+
+
+@dataclass(frozen=True)
+class Partitions:
+    """Some partitions of one topic. Every method asks the cluster anew."""
+
+    topics: Topics
+    topic: str
+    numbers: Collection[int]
+
+    def first(self) -> Offsets:
+        return self._find(OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+
+    def end(self, *, settled: bool = False) -> Offsets:
+        """The offsets that come next. `settled` leaves out all from the first open transaction on."""
+        return self._find(OffsetSpec.latest(), settled)  # type: ignore[no-untyped-call]
+
+    def at_time(self, moment: datetime) -> Offsets:
+        """The first record at or after the time, or else the end."""
+        # Taken first, so that a record which arrives between the two questions is not passed over.
+        end = self.end()
+        milliseconds = max(-((EPOCH - moment) // timedelta(milliseconds=1)), 0)
+        found = self._find(OffsetSpec.for_timestamp(milliseconds))
+        return {partition: end[partition] if offset < 0 else offset for partition, offset in found.items()}
+
+    def at_offset(self, offset: int) -> Offsets:
+        """Refuses an offset that the partition does not hold."""
+        first, end = self.first(), self.end()
+        partition = self.only()
+        if not first[partition] <= offset <= end[partition]:
+            raise BadInput(
+                f"Partition {partition} of {self.topic} has no offset {offset}. "
+                f"Choose one from {first[partition]} to {end[partition]}."
+            )
+        return {partition: offset}
+
+    def only(self) -> int:
+        partition, *others = self.numbers
+        if others:
+            raise BadInput(
+                f"An offset belongs to one partition, and {self.topic} has {len(others) + 1}. "
+                "Add --partition."
+            )
+        return partition
+
+    def _find(self, spec: OffsetSpec, settled: bool = False) -> Offsets:
+        questions = {TopicPartition(self.topic, number): spec for number in self.numbers}
+        isolation = IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED
+        with translated(f"{self.topics.cluster}, topic {self.topic}"):
+            answers = self.topics.admin.list_offsets(
+                questions, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT
+            )
+            return dict(sorted((each.partition, answer.result().offset) for each, answer in answers.items()))
+
+
+def partitions_of(topics: Topics, topic: str, only: int | None = None) -> Partitions:
+    return Partitions(topics, topic, choose_partitions(require_topic(topics, topic), only))

@@ -1,0 +1,156 @@
+"""Lists, describes, creates, alters and deletes topics."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ConfigSource, ResourceType
+from confluent_kafka.cimpl import NewPartitions, NewTopic
+
+from relay.errors import BadInput
+from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
+from relay.kafka.errors import translated
+from relay.kafka.offsets import Offsets, Partitions, check_topic_name, require_topic
+from relay.kafka.topics import Topics, TopicShape
+
+
+@dataclass(frozen=True)
+class TopicSummary:
+    name: str
+    partitions: int
+    replication_factor: int
+
+
+@dataclass(frozen=True)
+class PartitionDetails:
+    partition: int
+    leader: int | None
+    replicas: list[int]
+    in_sync: list[int]
+    # None while the partition has no leader.
+    first_offset: int | None
+    end_offset: int | None
+
+
+@dataclass(frozen=True)
+class TopicDetails:
+    name: str
+    id: str
+    partitions: list[PartitionDetails]
+    config: dict[str, str | None]
+
+
+def connect(cluster: Cluster) -> Topics:
+    """Fails quickly, and with the cause, where the cluster cannot be reached."""
+    cluster.reach()
+    return Topics(cluster, TopicShape())
+
+
+def list_topics(cluster: Cluster, *, internal: bool = False) -> list[TopicSummary]:
+    return [
+        TopicSummary(
+            name,
+            len(topic.partitions),
+            max((len(each.replicas) for each in topic.partitions.values()), default=0),
+        )
+        for name, topic in sorted(cluster.reach().topics.items())
+        if internal or not name.startswith("__")
+    ]
+
+
+def describe_topic(topics: Topics, name: str, *, defaults: bool = False) -> TopicDetails:
+    """The config is what was set on the topic itself, unless `defaults` are asked for."""
+    description = require_topic(topics, name)
+    led = Partitions(topics, name, [each.id for each in description.partitions if each.leader])
+    first, end = (led.first(), led.end()) if led.numbers else ({}, {})
+    partitions = [
+        PartitionDetails(
+            each.id,
+            each.leader.id if each.leader else None,
+            [node.id for node in each.replicas],
+            [node.id for node in each.isr],
+            first.get(each.id),
+            end.get(each.id),
+        )
+        for each in sorted(description.partitions, key=lambda each: each.id)
+    ]
+    config = {
+        key: entry.value
+        for key, entry in sorted(_config_entries(topics, name).items())
+        if defaults or ConfigSource(entry.source) is ConfigSource.DYNAMIC_TOPIC_CONFIG
+    }
+    return TopicDetails(name, str(description.topic_id), partitions, config)
+
+
+def visible_config(topics: Topics, name: str) -> dict[str, str]:
+    """Every setting in force; none where the user may read or write the topic but not see them."""
+    entries = _config_entries(topics, name, optional=True)
+    return {key: entry.value for key, entry in entries.items() if entry.value is not None}
+
+
+def create_topic(topics: Topics, name: str, shape: TopicShape, config: Mapping[str, str]) -> bool:
+    """False if it exists already."""
+    check_topic_name(name)
+    topic = NewTopic(name, shape.partitions, shape.replication, config=dict(config))
+    with translated(_place(topics, name)):
+        try:
+            topics.admin.create_topics([topic], request_timeout=REQUEST_TIMEOUT)[name].result()
+        except KafkaException as exception:
+            if exception.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS:
+                return False
+            raise
+    topics.await_leaders(name)
+    return True
+
+
+def alter_topic(
+    topics: Topics, name: str, partitions: int | None, config: Mapping[str, str], unset: Sequence[str]
+) -> None:
+    present = len(require_topic(topics, name).partitions)
+    if partitions is not None and partitions < present:
+        raise BadInput(
+            f"The topic {name} has {present} partitions, and Kafka cannot remove any. "
+            "Copy it to a new topic with `relay replay`."
+        )
+    changes = [ConfigEntry(key, config[key], incremental_operation=AlterConfigOpType.SET) for key in config]
+    changes += [ConfigEntry(key, "", incremental_operation=AlterConfigOpType.DELETE) for key in unset]
+    with translated(_place(topics, name)):
+        # The config goes first: it is the likelier to be refused, and partitions cannot be taken back.
+        if changes:
+            resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=changes)
+            answers = topics.admin.incremental_alter_configs([resource], request_timeout=REQUEST_TIMEOUT)
+            answers[resource].result()
+        if partitions is not None and partitions > present:
+            more = NewPartitions(name, partitions)
+            topics.admin.create_partitions([more], request_timeout=REQUEST_TIMEOUT)[name].result()
+
+
+def delete_topic(topics: Topics, name: str) -> None:
+    with translated(_place(topics, name)):
+        topics.admin.delete_topics([name], request_timeout=REQUEST_TIMEOUT)[name].result()
+
+
+def delete_records(topics: Topics, name: str, before: Offsets) -> Offsets:
+    """Returns where the partitions now begin."""
+    cuts = [TopicPartition(name, partition, offset) for partition, offset in before.items()]
+    with translated(_place(topics, name)):
+        answers = topics.admin.delete_records(cuts, request_timeout=REQUEST_TIMEOUT)
+        return dict(
+            sorted((each.partition, answer.result().low_watermark) for each, answer in answers.items())
+        )
+
+
+def _config_entries(topics: Topics, name: str, *, optional: bool = False) -> dict[str, ConfigEntry]:
+    resource = ConfigResource(ResourceType.TOPIC, name)
+    with translated(_place(topics, name)):
+        try:
+            answers = topics.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT)
+            return dict(answers[resource].result())
+        except KafkaException as exception:
+            if optional and exception.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                return {}
+            raise
+
+
+def _place(topics: Topics, name: str) -> str:
+    return f"{topics.cluster}, topic {name}"
