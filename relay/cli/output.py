@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import click
 import orjson
 
-from relay.errors import BadInput
+from relay.errors import BadInput, Stop
 
 
 def print_json(data: object) -> None:
@@ -19,6 +19,17 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> No
     lines = [[heading.upper() for heading in headings], *([_cell(value) for value in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def write_bytes(data: bytes) -> None:
+    """Returns only when the data has left the process. Click ends quietly when a pipe's reader has gone."""
+    try:
+        sys.stdout.buffer.write(data)
+        sys.stdout.buffer.flush()
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise Stop(f"Standard output cannot be written: {error.strerror}. Send it somewhere else.") from None
 
 
 def printable(text: str) -> str:

@@ -1,7 +1,9 @@
 """Lists consumer groups, shows their lag, and moves their offsets."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import ConsumerGroupDescription
@@ -9,7 +11,7 @@ from confluent_kafka.admin import ConsumerGroupDescription
 from relay.errors import BadInput, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translate, translated
-from relay.kafka.offsets import Offsets, Partitions
+from relay.kafka.offsets import Offsets, Partitions, partitions_of
 from relay.kafka.topics import Topics
 
 
@@ -48,6 +50,42 @@ class GroupDetails:
     lag: int
     members: list[Member]
     partitions: list[PartitionLag]
+
+
+@dataclass(frozen=True)
+class Move:
+    topic: str
+    partition: int
+    offset: int | None
+    new_offset: int
+
+
+@dataclass(frozen=True)
+class Destination:
+    to_earliest: bool
+    to_latest: bool
+    to_offset: int | None
+    to_time: datetime | None
+    shift_by: int | None
+
+    def __post_init__(self) -> None:
+        if sum(value is not None and value is not False for value in vars(self).values()) != 1:
+            raise BadInput("Give one of --to-earliest, --to-latest, --to-offset, --to-time and --shift-by.")
+
+    def find(self, partitions: Partitions, committed: Offsets) -> Offsets:
+        if self.to_offset is not None:
+            return partitions.at_offset(self.to_offset)
+        if self.to_time is not None:
+            return partitions.at_time(self.to_time)
+        first, end = partitions.first(), partitions.end()
+        if self.shift_by is None:
+            return first if self.to_earliest else end
+        if unknown := sorted(first.keys() - committed.keys()):
+            raise BadInput(
+                f"The group has no offset to shift in partition {unknown[0]} of {partitions.topic}. "
+                "Choose another with --partition."
+            )
+        return {each: min(max(committed[each] + self.shift_by, first[each]), end[each]) for each in first}
 
 
 def list_groups(topics: Topics) -> list[GroupSummary]:
@@ -112,13 +150,42 @@ def set_offsets(topics: Topics, group: str, offsets: dict[str, Offsets]) -> None
                     raise KafkaException(each.error)
         except KafkaException as exception:
             if exception.args[0].code() == KafkaError.UNKNOWN_MEMBER_ID:
-                raise Stop(f"The group {group} has live members. Stop them, then move its offsets.") from None
+                raise _in_use(group) from None
             raise
 
 
+def plan_reset(
+    topics: Topics, group: str, topic_names: Sequence[str], partition: int | None, destination: Destination
+) -> list[Move]:
+    """Without `topic_names`, for every topic in which the group has offsets."""
+    if (description := _description(topics, group)) and description.members:
+        raise _in_use(group)
+    committed = committed_offsets(topics, group)
+    if not topic_names and not committed:
+        raise BadInput(f"The group {group} has no offsets. Check its name, or name a topic with --topic.")
+    return [
+        Move(topic, number, committed.get(topic, {}).get(number), offset)
+        for topic in sorted(set(topic_names) or committed)
+        for number, offset in destination.find(
+            partitions_of(topics, topic, partition), committed.get(topic, {})
+        ).items()
+    ]
+
+
+def apply_moves(topics: Topics, group: str, moves: Sequence[Move]) -> None:
+    offsets: dict[str, Offsets] = {}
+    for move in moves:
+        offsets.setdefault(move.topic, {})[move.partition] = move.new_offset
+    set_offsets(topics, group, offsets)
+
+
+def _in_use(group: str) -> Stop:
+    return Stop(f"The group {group} has live members, so its offsets cannot be moved. Stop them first.")
+
+
 def group_name(text: str) -> str:
-    if not text.strip() or not text.isprintable():
-        raise BadInput(f"{text!r} cannot be a group's name. Use printable characters.")
+    if not text.strip() or not text.isprintable() or text[0] in "'\"":
+        raise ValueError(f"{text!r} cannot be a group's name. Use printable characters, without quotes.")
     return text
 
 

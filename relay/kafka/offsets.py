@@ -1,5 +1,6 @@
 """Looks up offsets: where partitions begin and end, and where a time falls."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
@@ -18,6 +19,13 @@ Offsets = dict[int, int]
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LARGEST_OFFSET = 2**63 - 1
+LARGEST_PARTITION = 2**31 - 1
+
+
+def whole_number(text: str, least: int, most: int) -> int:
+    if not re.fullmatch(r"[+-]?[0-9]{1,19}", text) or not least <= int(text) <= most:
+        raise ValueError(f"{text!r} is not a whole number from {least} to {most}. Write digits only.")
+    return int(text)
 
 
 def check_topic_name(topic: str) -> None:

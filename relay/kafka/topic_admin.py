@@ -1,5 +1,7 @@
 """Lists, describes, creates, alters and deletes topics."""
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -12,6 +14,9 @@ from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translated
 from relay.kafka.offsets import Offsets, Partitions, check_topic_name, require_topic
 from relay.kafka.topics import Topics, TopicShape
+
+_RETENTION = ("retention.ms", "retention.bytes")
+_POLICY = "cleanup.policy"
 
 
 @dataclass(frozen=True)
@@ -101,6 +106,27 @@ def create_topic(topics: Topics, name: str, shape: TopicShape, config: Mapping[s
             raise
     topics.await_leaders(name)
     return True
+
+
+def settings_that_delete(
+    topics: Topics, name: str, config: Mapping[str, str], unset: Sequence[str]
+) -> list[str]:
+    """Which of these changes may make Kafka drop records that it keeps now."""
+    present = _config_entries(topics, name)
+
+    def limit(text: str | None) -> float:
+        return int(text) if text and text.strip().isdecimal() else math.inf
+
+    def policies(text: str | None) -> set[str]:
+        return set(re.findall(r"\w+", text or ""))
+
+    risks = [key for key in unset if key in (*_RETENTION, _POLICY)]
+    for key, value in config.items():
+        if key in _RETENTION and limit(value) < limit(present[key].value):
+            risks.append(key)
+        if key == _POLICY and policies(value) - policies(present[key].value):
+            risks.append(key)
+    return risks
 
 
 def alter_topic(

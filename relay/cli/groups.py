@@ -1,0 +1,100 @@
+import click
+
+from relay.cli.cluster_options import cluster_options
+from relay.cli.options import bundle, json_option, time, yes_option
+from relay.cli.output import confirm, print_json, print_table
+from relay.cli.record_options import offset, own_options, partition
+from relay.errors import BadInput
+from relay.kafka import group_admin
+from relay.kafka.cluster import Cluster
+from relay.kafka.group_admin import Destination, group_name
+from relay.kafka.topic_admin import connect
+
+own = own_options("groups")
+group_argument = click.argument("group", type=group_name)
+
+
+@click.group("groups")
+def command() -> None:
+    """List consumer groups, show their lag, and reset their offsets.
+
+    \b
+    relay groups describe billing --brokers localhost:9092
+    relay groups reset billing --to-time 2024-05-01T10:00:00Z --brokers localhost:9092
+    """
+
+
+@command.command("list")
+@cluster_options()
+@json_option
+def list_groups(cluster: Cluster, as_json: bool) -> None:
+    """List the consumer groups."""
+    found = group_admin.list_groups(connect(cluster))
+    if as_json:
+        print_json(found)
+    else:
+        print_table(["group", "state", "protocol"], (list(vars(each).values()) for each in found))
+
+
+@command.command()
+@group_argument
+@cluster_options()
+@json_option
+def describe(group: str, cluster: Cluster, as_json: bool) -> None:
+    """Show a group's members, and its lag in each partition."""
+    if (details := group_admin.describe_group(connect(cluster), group)) is None:
+        raise BadInput(f"{cluster} has no group {group}. `relay groups list` shows those that it has.")
+    if as_json:
+        print_json(details)
+        return
+    click.echo(f"Group {group} is {details.state}, with a lag of {details.lag:,}.\n")
+    headings = ["topic", "partition", "offset", "end-offset", "lag", "member"]
+    print_table(headings, (list(vars(each).values()) for each in details.partitions))
+    if details.members:
+        click.echo()
+        print_table(
+            ["member", "client", "instance", "host"], (list(vars(each).values()) for each in details.members)
+        )
+
+
+@command.command()
+@group_argument
+@cluster_options()
+@own("--topic", "names", multiple=True, help="Repeat it for more.  [default: all that the group reads]")
+@own("--partition", "number", type=partition, metavar="N", help="Only in this partition.")
+@bundle(
+    "destination",
+    Destination,
+    own("--to-earliest", is_flag=True, help="To the first record."),
+    own("--to-latest", is_flag=True, help="Past the last record."),
+    own("--to-offset", type=offset, metavar="N", help="To this offset."),
+    own("--to-time", type=time, help="To the first record at or after this ISO 8601 time."),
+    own("--shift-by", type=int, metavar="N", help="Forwards, or backwards if negative."),
+)
+@own("--dry-run", is_flag=True, help="Only show the new offsets.")
+@yes_option
+@json_option
+def reset(
+    group: str,
+    cluster: Cluster,
+    names: tuple[str, ...],
+    number: int | None,
+    destination: Destination,
+    dry_run: bool,
+    yes: bool,
+    as_json: bool,
+) -> None:
+    """Move the offsets of a group that has no members."""
+    topics = connect(cluster)
+    moves = group_admin.plan_reset(topics, group, names, number, destination)
+    if not as_json:
+        print_table(
+            ["topic", "partition", "offset", "new-offset"], (list(vars(each).values()) for each in moves)
+        )
+    if not dry_run:
+        confirm(f"Move the offsets of {group}, so that it skips or repeats records?", yes=yes)
+        group_admin.apply_moves(topics, group, moves)
+    if as_json:
+        print_json(moves)
+    else:
+        click.echo("Nothing was changed." if dry_run else f"Moved the offsets of {group}.")

@@ -1,0 +1,82 @@
+"""Reads a topic for `relay consume`."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from confluent_kafka import Message
+
+from relay.errors import BadInput
+from relay.kafka.group_reader import GroupReader
+from relay.kafka.offsets import Offsets, Partitions, partitions_of
+from relay.kafka.range_reader import LARGEST_BATCH, RangeReader
+from relay.kafka.topics import Topics
+from relay.shutdown import Shutdown
+
+_WAIT = 0.1
+_LOOK_INTERVAL = 5.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    partition: int | None
+    from_beginning: bool
+    offset: int | None
+    time: datetime | None
+    group: str | None
+    count: int | None
+    idle_timeout: float | None
+    drain: bool
+
+    def __post_init__(self) -> None:
+        if self.from_beginning + (self.offset is not None) + (self.time is not None) > 1:
+            raise BadInput("--from-beginning, --offset and --time each say where to start. Give one of them.")
+        if self.group is not None and self.partition is not None:
+            raise BadInput(
+                "A group shares out all partitions among its members. Leave out --partition or --group."
+            )
+
+
+def consume(
+    topics: Topics, topic: str, reading: Reading, handle: Callable[[list[Message]], None], shutdown: Shutdown
+) -> None:
+    """A group's offsets pass only what `handle` has returned from."""
+    partitions = partitions_of(topics, topic, reading.partition)
+    left = reading.count
+    looked_at = time.monotonic()
+    with _reader(partitions, reading) as reader:
+        while not (reader.done or left == 0 or shutdown.requested):
+            if messages := reader.read(left or LARGEST_BATCH, _WAIT):
+                handle(messages)
+                left = None if left is None else left - len(messages)
+            reader.acknowledge()
+            timed_out = not messages and reader.idle_seconds > (reading.idle_timeout or float("inf"))
+            if timed_out or time.monotonic() > looked_at + _LOOK_INTERVAL:
+                # The client is silent about a cluster or a topic that has gone, and this call is not.
+                now = partitions_of(topics, topic, reading.partition)
+                if reading.group is None:
+                    reader.add(dict.fromkeys(set(now.numbers) - reader.offsets.keys(), 0))
+                looked_at = time.monotonic()
+                if timed_out and reader.has_reached(now.end(settled=True)):
+                    break
+        reader.acknowledge(last=True)
+
+
+def _reader(partitions: Partitions, reading: Reading) -> RangeReader:
+    starts = _starts(partitions, reading)
+    ends = partitions.end() if reading.drain else None
+    if reading.group is not None:
+        forced = reading.offset is not None or reading.time is not None
+        return GroupReader(partitions, reading.group, starts, ends, forced=forced)
+    reader = RangeReader(partitions.topics.cluster, partitions.topic, ends, {"auto.offset.reset": "earliest"})
+    reader.add(starts)
+    return reader
+
+
+def _starts(partitions: Partitions, reading: Reading) -> Offsets:
+    if reading.offset is not None:
+        return partitions.at_offset(reading.offset)
+    if reading.time is not None:
+        return partitions.at_time(reading.time)
+    return partitions.first() if reading.from_beginning or reading.drain else partitions.end(settled=True)

@@ -1,0 +1,1 @@
+"""Copies records from one topic to another, as a source on the publishing loop."""

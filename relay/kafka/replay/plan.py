@@ -1,0 +1,121 @@
+"""Works out a replay's name and offsets from what the clusters hold."""
+
+import hashlib
+import logging
+from dataclasses import replace
+
+import orjson
+
+from relay.errors import Stop
+from relay.kafka.group_admin import committed_offsets
+from relay.kafka.names import relay_name
+from relay.kafka.offsets import Offsets, Partitions, check_topic_name, choose_partitions, require_topic
+from relay.kafka.replay.job import Job
+from relay.kafka.replay.progress import Progress, distance
+from relay.kafka.topics import Topics, TopicShape
+
+log = logging.getLogger(__name__)
+
+KIND = "replay"
+_TOPIC_IN_NAME = 60
+
+
+class Plan:
+    def __init__(self, job: Job, name: str | None) -> None:
+        check_topic_name(job.from_topic)
+        check_topic_name(job.to_topic)
+        # Cluster ids, not addresses: one cluster has many spellings, and one address may serve a new cluster.
+        source_id = job.source.reach().cluster_id
+        target_id = source_id if job.target is job.source else job.target.reach().cluster_id
+        self.onto_itself = (source_id, job.from_topic) == (target_id, job.to_topic)
+        if self.onto_itself and job.follow:
+            log.warning("Source and target are one topic, so only what exists now is copied.")
+            job = replace(job, follow=False)
+        self.job = job
+        chosen = {key: value for key, value in vars(job.selection).items() if value is not None}
+        described = orjson.dumps(
+            [source_id, job.from_topic, job.to_topic, chosen], option=orjson.OPT_SORT_KEYS
+        )
+        self.identity = hashlib.sha256(described).hexdigest()[:12]
+        self.name = relay_name(name or f"{KIND}-{job.from_topic[:_TOPIC_IN_NAME]}-{self.identity}", KIND, "")
+        self.look_at_source()
+
+    def look_at_source(self) -> Partitions:
+        """Sets `topic_id` and `source_partitions`. A new client each time, since an outage can break one."""
+        topics = Topics(self.job.source, TopicShape())
+        description = require_topic(topics, self.job.from_topic)
+        self.topic_id = str(description.topic_id)
+        self.source_partitions = len(description.partitions)
+        return Partitions(
+            topics, self.job.from_topic, choose_partitions(description, self.job.selection.partition)
+        )
+
+    def begin(self, earlier: Progress | None = None) -> Progress:
+        """`earlier` is the run that this one repeats."""
+        partitions = self.look_at_source()
+        if earlier and (earlier.identity, earlier.topic_id) != (self.identity, self.topic_id):
+            earlier = None
+        starts = self._starts(partitions, earlier)
+        return Progress(self.identity, self.topic_id, starts, starts, self._ends(partitions))
+
+    def check(self, progress: Progress) -> None:
+        if progress.identity != self.identity:
+            raise Stop(
+                f"The name {self.name} belongs to a replay with another source, target or range. "
+                "Choose another --name, or take it over with --restart."
+            )
+        if progress.topic_id != self.topic_id:
+            raise Stop(
+                f"The topic {self.job.from_topic} was deleted and created again since this replay began. "
+                "Add --restart to copy the new one."
+            )
+
+    def is_finished(self, progress: Progress) -> bool:
+        if progress.copied == self.job.selection.count:
+            return True
+        return not self.job.follow and not distance(progress.offsets, progress.ends)
+
+    def at_most(self, progress: Progress, ends: Offsets) -> int:
+        """The records that are still to be copied."""
+        left, count = distance(progress.offsets, ends), self.job.selection.count
+        return left if count is None else min(left, count - progress.copied)
+
+    def _starts(self, partitions: Partitions, earlier: Progress | None) -> Offsets:
+        selection = self.job.selection
+        if selection.start_offset is not None:
+            return partitions.at_offset(selection.start_offset)
+        if selection.start_time:
+            return partitions.at_time(selection.start_time)
+        first, end = partitions.first(), partitions.end()
+        if selection.group is None:
+            return first
+        # The earlier run has moved the group to its own end, from where there would be nothing to repeat.
+        by_topic = (
+            {partitions.topic: earlier.starts}
+            if earlier
+            else committed_offsets(partitions.topics, selection.group)
+        )
+        wanted = by_topic.get(partitions.topic, {})
+        starts = first | {
+            each: wanted[each] for each in first if first[each] <= wanted.get(each, -1) <= end[each]
+        }
+        if starts != first:
+            log.info(
+                "The group %s has read %d offsets of %s already, and the replay starts after them. "
+                "Choose another group to copy those too.",
+                selection.group,
+                distance(first, starts),
+                partitions.topic,
+            )
+        return starts
+
+    def _ends(self, partitions: Partitions) -> Offsets:
+        selection = self.job.selection
+        if selection.end_time:
+            return partitions.at_time(selection.end_time)
+        # Not the settled end: committed records may lie behind a transaction that is still open.
+        ends = partitions.end()
+        if selection.end_offset is None:
+            return ends
+        partition = partitions.only()
+        return {partition: min(ends[partition], selection.end_offset)}

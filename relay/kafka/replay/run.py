@@ -1,0 +1,91 @@
+"""Runs a replay, or shows what it would do."""
+
+import time
+from dataclasses import dataclass
+
+from relay.kafka.publisher import Publisher, Publishing
+from relay.kafka.replay.job import Handling
+from relay.kafka.replay.plan import KIND, Plan
+from relay.kafka.replay.progress import Progress
+from relay.kafka.replay.source import ReplaySource
+from relay.kafka.rewrite import rewrite_position, stored_position
+from relay.kafka.source import Position
+from relay.kafka.topic_admin import connect
+from relay.monitor.activity import Activity
+from relay.shutdown import Shutdown
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    records: int
+    # Up to the last record, so that an idle timeout does not lower the rate.
+    seconds: float
+    records_per_second: int
+    # With those of earlier runs.
+    total: int
+    finished: bool
+
+
+@dataclass(frozen=True)
+class PartitionRange:
+    partition: int
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Preview:
+    name: str
+    partitions: list[PartitionRange]
+    at_most: int
+    copied_earlier: int
+    finished: bool
+    creates_target: bool
+
+
+def run(
+    plan: Plan,
+    handling: Handling,
+    publishing: Publishing,
+    activity: Activity,
+    shutdown: Shutdown,
+    *,
+    restart: bool,
+) -> Outcome:
+    started_at = time.monotonic()
+    if restart and stored_position(plan.job.target, plan.name, KIND):
+
+        def again(position: Position | None) -> Position:
+            return plan.begin(Progress.decode(position) if position else None).encode()
+
+        rewrite_position(plan.job.target, plan.name, KIND, again)
+    source = ReplaySource(plan, handling, activity)
+    Publisher(source, plan.job.target, publishing, activity, shutdown, drain=True).run()
+    seconds = (source.last_copy_at if activity.records else time.monotonic()) - started_at
+    progress = source.committed
+    return Outcome(
+        plan.name,
+        activity.records,
+        round(seconds, 3),
+        round(activity.records / seconds),
+        progress.copied if progress else 0,
+        progress is not None and plan.is_finished(progress),
+    )
+
+
+def preview(plan: Plan, *, restart: bool) -> Preview:
+    """Writes nothing, and joins no group."""
+    stored = stored_position(plan.job.target, plan.name, KIND)
+    earlier = Progress.decode(stored.position) if stored else None
+    progress = earlier if earlier and not restart else plan.begin(earlier)
+    plan.check(progress)
+    ends = plan.look_at_source().end() if plan.job.follow else progress.ends
+    return Preview(
+        plan.name,
+        [PartitionRange(each, progress.offsets.get(each, 0), end) for each, end in ends.items()],
+        plan.at_most(progress, ends),
+        progress.copied,
+        progress is earlier and plan.is_finished(progress),
+        connect(plan.job.target).describe(plan.job.to_topic) is None,
+    )

@@ -1,0 +1,195 @@
+"""A topic as a source for the publishing loop."""
+
+import logging
+import time
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from relay.errors import RelayError, Stop
+from relay.kafka.group_admin import set_offsets
+from relay.kafka.offsets import Offsets, Partitions, choose_partitions, require_topic
+from relay.kafka.pace import Pace
+from relay.kafka.range_reader import LARGEST_BATCH, RangeReader, RecordsDeleted
+from relay.kafka.replay.job import Handling
+from relay.kafka.replay.plan import KIND, Plan
+from relay.kafka.replay.progress import Progress, distance
+from relay.kafka.replay.target import Target
+from relay.kafka.source import Batch, Position, Rejected, Source
+from relay.kafka.topics import Topics
+from relay.monitor.activity import Activity
+
+log = logging.getLogger(__name__)
+
+_WAIT = 0.25
+# While a backlog lasts, the next fetch is about this far away, and worth a place in the same transaction.
+_FETCH_WAIT = 0.02
+_TRANSACTION_BYTES = 8 * 1024 * 1024
+_LOOK_INTERVAL = 5.0
+_SEARCH_TIMEOUT = 5.0
+
+
+class ReplaySource(Source):
+    kind = KIND
+
+    def __init__(self, plan: Plan, handling: Handling, activity: Activity) -> None:
+        self._plan = plan
+        self._job = job = plan.job
+        self._handling = handling
+        self._activity = activity
+        self.settings = {
+            "from": job.from_topic,
+            "to": job.to_topic,
+            "keep-partitions": handling.keep_partitions,
+        }
+        self._pace = Pace(job.interval)
+        self._group_refused = False
+        # The ends that the backlog is measured against. They move while the topic is followed.
+        self._horizon: Offsets = {}
+        self._read_to: Offsets = {}
+        self.committed: Progress | None = None
+        self.last_copy_at = time.monotonic()
+
+    def preflight(self) -> None:
+        """The plan has checked the source."""
+
+    def check(self, position: Position) -> None:
+        self._plan.check(Progress.decode(position))
+
+    def is_done(self, position: Position) -> bool:
+        self.committed = Progress.decode(position)
+        return self._plan.is_finished(self.committed)
+
+    def open(self, position: Position | None, topics: Topics) -> Generator[Batch, None, None]:
+        partitions = self._plan.look_at_source()
+        progress = Progress.decode(position) if position else self._plan.begin()
+        self._plan.check(progress)
+        self._horizon = progress.ends
+        if position and self._plan.is_finished(progress):
+            self._note_commit(progress, partitions)
+            return
+        target = Target(self._plan, partitions.topics, topics, self._handling.keep_partitions)
+        # The ends are saved before any copy exists that could be taken for an original.
+        yield self._batch(progress, partitions)
+        reset = "earliest" if self._handling.skip_deleted else "error"
+        with self._reader(None if self._job.follow else progress.ends, reset) as reader:
+            reader.add(progress.offsets)
+            try:
+                yield from self._copy(reader, progress, partitions, target)
+            except RecordsDeleted as deleted:
+                self._look(reader, partitions, progress)
+                raise Stop(
+                    f"{deleted} Kafka deleted records before they were copied. "
+                    "Add --skip-deleted to go on without them."
+                ) from None
+
+    def explain(self, rejected: Rejected) -> str:
+        fix = (
+            f"Change what the topic allows, as with `relay topics alter {rejected.topic} "
+            "--config max.message.bytes=N`, and run this again"
+        )
+        with suppress(RelayError):
+            if origin := self._find(rejected):
+                partition, offset = origin
+                place = f"It is at offset {offset} of partition {partition}."
+                return f"{place} {fix}; or add --skip {partition}:{offset}."
+        return f"{fix}."
+
+    def _copy(
+        self, reader: RangeReader, progress: Progress, partitions: Partitions, target: Target
+    ) -> Iterator[Batch]:
+        count, skip = self._job.selection.count, self._handling.skip
+        next_look = time.monotonic() + (0 if self._job.follow else _LOOK_INTERVAL)
+        uncommitted_bytes = 0
+        more = False
+        while not self._plan.is_finished(progress):
+            if not more and (time.monotonic() > next_look or self._has_idled(reader)):
+                caught_up = self._look(reader, partitions, progress)
+                # Silence alone proves nothing: the source may be down, or a delay may hold records back.
+                if caught_up and self._has_idled(reader):
+                    return
+                next_look = time.monotonic() + _LOOK_INTERVAL
+            allowed = self._pace.allowance(LARGEST_BATCH if count is None else count - progress.copied, _WAIT)
+            messages = reader.read(allowed, _FETCH_WAIT if more else _WAIT) if allowed else []
+            if skip:
+                messages = [each for each in messages if (each.partition(), each.offset()) not in skip]
+            if not messages and reader.offsets == progress.offsets:
+                more = False
+                yield Batch()
+                continue
+            self._pace.spend(len(messages))
+            progress = progress.advanced(reader.offsets, len(messages))
+            self._read_to = progress.offsets
+            uncommitted_bytes = sum(map(len, messages)) + (uncommitted_bytes if more else 0)
+            more = (
+                not self._job.interval
+                and uncommitted_bytes < _TRANSACTION_BYTES
+                and self._plan.at_most(progress, self._horizon) > 0
+            )
+            batch = self._batch(progress, partitions)
+            yield replace(batch, runs=[target.run(messages)] if messages else (), more=more)
+
+    def _batch(self, progress: Progress, partitions: Partitions) -> Batch:
+        return Batch(position=progress.encode(), on_commit=partial(self._note_commit, progress, partitions))
+
+    def _has_idled(self, reader: RangeReader) -> bool:
+        timeout = self._job.idle_timeout
+        return self._job.follow and timeout is not None and reader.idle_seconds > timeout
+
+    def _look(self, reader: RangeReader, partitions: Partitions, progress: Progress) -> bool:
+        """Notices an outage, a recreated topic and new partitions. True if nothing is left to read now."""
+        description = require_topic(partitions.topics, partitions.topic)
+        self._plan.topic_id = str(description.topic_id)
+        self._plan.check(progress)
+        if self._job.follow:
+            partitions = replace(
+                partitions, numbers=choose_partitions(description, self._job.selection.partition)
+            )
+            if added := set(partitions.numbers) - reader.offsets.keys():
+                reader.add(dict.fromkeys(added, 0))
+            self._horizon = partitions.end()
+            self._activity.backlog = self._plan.at_most(progress, self._horizon)
+        if reader.idle_seconds > _LOOK_INTERVAL and not self._job.interval:
+            settled = partitions.end(settled=True)
+            if any(settled[each] < self._horizon.get(each, 0) for each in settled):
+                log.info(
+                    "%s: waiting for an open transaction in %s to end.", self._plan.name, partitions.topic
+                )
+        return not distance(reader.offsets, self._horizon)
+
+    def _note_commit(self, progress: Progress, partitions: Partitions) -> None:
+        if self.committed and progress.copied > self.committed.copied:
+            self.last_copy_at = time.monotonic()
+        self.committed = progress
+        self._activity.backlog = self._plan.at_most(progress, self._horizon)
+        group = self._job.selection.group
+        # Of the batches that shared a transaction, only the last needs to move the group.
+        if group is None or self._read_to not in ({}, progress.offsets):
+            return
+        try:
+            set_offsets(partitions.topics, group, {partitions.topic: progress.offsets})
+        except Stop as refusal:
+            # The position is what counts. The group only shows the lag to other tools.
+            if not self._group_refused:
+                log.warning("%s The replay goes on without moving them.", refusal)
+            self._group_refused = True
+
+    def _find(self, rejected: Rejected) -> tuple[int | None, int | None] | None:
+        """Reading the failed transaction again is cheaper than remembering where every record came from."""
+        if self.committed is None:
+            return None
+        with self._reader(self._read_to, "earliest") as reader:
+            reader.add(dict.fromkeys(self._read_to, 0) | self.committed.offsets)
+            while not reader.done and reader.idle_seconds < _SEARCH_TIMEOUT:
+                for message in reader.read(LARGEST_BATCH, _WAIT):
+                    origin = message.partition(), message.offset()
+                    if origin not in self._handling.skip and (message.key(), message.value()) == (
+                        rejected.key,
+                        rejected.value,
+                    ):
+                        return origin
+        return None
+
+    def _reader(self, ends: Offsets | None, reset: str) -> RangeReader:
+        return RangeReader(self._job.source, self._job.from_topic, ends, {"auto.offset.reset": reset})

@@ -1,0 +1,67 @@
+"""The topic that a replay writes to, and the form in which records go there."""
+
+import logging
+from operator import itemgetter
+
+from confluent_kafka import Message
+
+from relay.errors import Stop
+from relay.kafka.offsets import require_topic
+from relay.kafka.range_reader import partition_of
+from relay.kafka.record_json import headers_of
+from relay.kafka.replay.plan import Plan
+from relay.kafka.source import Run
+from relay.kafka.topic_admin import visible_config
+from relay.kafka.topics import BROKER_DEFAULT, DATA_CONFIG, Topics
+
+log = logging.getLogger(__name__)
+
+# Copies keep their timestamps, so under a shorter retention than the source's they would expire at once.
+_INHERITED = ("cleanup.policy", "retention.ms", "delete.retention.ms")
+_TIMESTAMP_TYPE = "message.timestamp.type"
+_BY_KEY = -1
+
+
+class Target:
+    """Making one creates the topic if it is missing."""
+
+    def __init__(self, plan: Plan, source: Topics, topics: Topics, keep_partitions: bool) -> None:
+        self._topic = topic = plan.job.to_topic
+        self._keep_partitions = keep_partitions
+        if topics.describe(topic) is None:
+            config = visible_config(source, plan.job.from_topic)
+            inherited = {key: config[key] for key in _INHERITED if key in config}
+            partitions = plan.source_partitions if topics.shape.partitions == BROKER_DEFAULT else None
+            topics.ensure(topic, partitions, DATA_CONFIG | inherited | {_TIMESTAMP_TYPE: "CreateTime"})
+        elif not plan.onto_itself and visible_config(topics, topic).get(_TIMESTAMP_TYPE) == "LogAppendTime":
+            log.warning(
+                "The topic %s has %s=LogAppendTime, so Kafka replaces the timestamps.", topic, _TIMESTAMP_TYPE
+            )
+        self._partitions = len(require_topic(topics, topic).partitions)
+
+    def run(self, messages: list[Message]) -> Run:
+        keys = list(map(Message.key, messages))
+        timestamps = list(map(itemgetter(1), map(Message.timestamp, messages)))
+        if 0 in timestamps:
+            # The client takes 0 to mean now. One millisecond later is the nearest that it can write.
+            timestamps = [timestamp or 1 for timestamp in timestamps]
+        values = list(map(Message.value, messages))
+        return Run(self._topic, keys, values, headers_of(messages), self._place(messages, keys), timestamps)
+
+    def _place(self, messages: list[Message], keys: list[bytes | None]) -> list[int] | None:
+        count = self._partitions
+        if self._keep_partitions:
+            origins = list(map(partition_of, messages))
+            if max(origins) >= count:
+                raise Stop(
+                    f"The topic {self._topic} has no partition {max(origins)}. Add partitions with "
+                    f"`relay topics alter {self._topic} --partitions N`, or leave out --keep-partitions."
+                )
+            return origins
+        if None not in keys:
+            return None
+        # Records without a key stay with the others of their partition, and so keep their order too.
+        return [
+            origin % count if key is None else _BY_KEY
+            for key, origin in zip(keys, map(partition_of, messages), strict=True)
+        ]
