@@ -17,6 +17,7 @@ from relay.kafka.preflight import check_cluster
 from relay.kafka.source import Batch, Position, Rejected, Source
 from relay.kafka.topics import Topics, TopicShape
 from relay.kafka.writer import RequestTooLarge, Writer
+from relay.monitor import tracing
 from relay.monitor.activity import Activity
 from relay.shutdown import Shutdown
 
@@ -127,7 +128,7 @@ class Publisher:
             self._activity.position = stored.position if stored else None
             try:
                 with closing(self._source.open(self._activity.position, topics)) as batches:
-                    self._publish(batches, writer, leadership)
+                    self._publish(tracing.publishing(batches), writer, leadership)
             except RequestTooLarge:
                 self._request_size = max(writer.request_size // 4, 1)
                 raise
