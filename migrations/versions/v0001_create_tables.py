@@ -1,6 +1,6 @@
 """Create the outbox, its owner and the table of events set aside."""
 
-from alembic import context, op
+from alembic.operations import Operations
 
 revision = "0001"
 down_revision = None
@@ -25,6 +25,7 @@ def statements(max_event_bytes: int) -> list[str]:
         LENGTH(event_id) + LENGTH(aggregate_type) + LENGTH(aggregate_id) + LENGTH(event_type)
         + IFNULL(LENGTH(payload), 0) + IFNULL(LENGTH(headers), 0) + IFNULL(LENGTH(topic), 0)
     ) STORED,
+    max_size INT UNSIGNED NOT NULL DEFAULT {max_event_bytes:d},
     PRIMARY KEY (id),
     CONSTRAINT outbox_not_empty CHECK (event_id <> '' AND aggregate_id <> '' AND event_type <> ''),
     CONSTRAINT outbox_aggregate_type_is_legal_in_topic CHECK (
@@ -40,7 +41,7 @@ def statements(max_event_bytes: int) -> list[str]:
     CONSTRAINT outbox_headers_are_not_id_or_type CHECK (
         headers IS NULL OR NOT JSON_CONTAINS_PATH(headers, 'one', '$.id', '$.type')
     ),
-    CONSTRAINT outbox_size_limit CHECK (size <= {max_event_bytes:d})
+    CONSTRAINT outbox_size_limit CHECK (size <= max_size)
 ) {_OPTIONS}""",
         f"""CREATE TABLE IF NOT EXISTS outbox_owner (
     id TINYINT NOT NULL,
@@ -69,6 +70,6 @@ def statements(max_event_bytes: int) -> list[str]:
     ]
 
 
-def upgrade() -> None:
-    for statement in statements(context.config.attributes["max_event_bytes"]):
+def upgrade(op: Operations, max_event_bytes: int) -> None:
+    for statement in statements(max_event_bytes):
         op.execute(statement)

@@ -28,8 +28,7 @@ class CreateOutboxTables(Operation):  # type: ignore[misc]
             statements = table.create_statements("sqlite")
         elif connection.vendor == "mysql":
             _refuse_foreign_outbox(connection)
-            limit = getattr(settings, "OUTBOX_MAX_EVENT_BYTES", names.DEFAULT_MAX_EVENT_BYTES)
-            statements = migrate.statements(limit)
+            statements = migrate.statements(getattr(settings, "OUTBOX_MAX_EVENT_BYTES", None))
         for statement in statements:
             schema_editor.execute(statement, params=None)
 

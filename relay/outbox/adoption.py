@@ -31,12 +31,12 @@ def foreign_table(name: str, difference: str) -> Stop:
     )
 
 
-def missing_checks_statement(connection: sa.Connection, max_event_bytes: int) -> str | None:
+def missing_checks_statement(connection: sa.Connection) -> str | None:
     """Schema tools that copy a table's columns often leave its CHECKs behind."""
     present = {check["name"] for check in sa.inspect(connection).get_check_constraints(names.OUTBOX)}
     additions = [
         f"ADD CONSTRAINT {name} CHECK ({condition})"
-        for name, condition in table.outbox_checks(max_event_bytes).items()
+        for name, condition in table.OUTBOX_CHECKS.items()
         if name not in present
     ]
     return f"ALTER TABLE {names.OUTBOX} {', '.join(additions)}" if additions else None

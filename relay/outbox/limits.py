@@ -1,6 +1,5 @@
-"""How large an event may be. The limit is stored once, in the outbox's CHECK."""
+"""How large an event may be. The limit is stored once, as the default of the outbox's `max_size`."""
 
-import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -10,22 +9,21 @@ from relay.outbox import names
 
 def limits_query(schema_sql: str = "DATABASE()") -> str:
     return (
-        "SELECT (SELECT check_clause FROM information_schema.check_constraints"
-        f" WHERE constraint_schema = {schema_sql} AND constraint_name = '{names.SIZE_CHECK}') AS size_check,"
-        " @@max_allowed_packet AS packet_bytes"
+        "SELECT (SELECT column_default FROM information_schema.columns"
+        f" WHERE table_schema = {schema_sql} AND table_name = '{names.OUTBOX}'"
+        " AND column_name = 'max_size') AS event_bytes, @@max_allowed_packet AS packet_bytes"
     )
 
 
 class Limits(NamedTuple):
-    event_bytes: int | None  # None where the table has no such CHECK
+    event_bytes: int | None  # None where there is no outbox
     packet_bytes: int
 
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> "Limits":
         """Read the answer to `limits_query`."""
-        clause, packet_bytes = row
-        number = re.search(r"<= (\d+)", str(clause))
-        return cls(int(number[1]) if number else None, int(packet_bytes))
+        event_bytes, packet_bytes = row
+        return cls(None if event_bytes is None else int(event_bytes), int(packet_bytes))
 
 
 def check_max_event_bytes(limit: int) -> None:

@@ -6,23 +6,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+import pymysql
 import sqlalchemy as sa
-from alembic.config import Config
-from alembic.runtime.environment import EnvironmentContext
+from alembic.operations import Operations
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
+from pymysql.constants import ER
 from sqlalchemy.dialects import mysql
 
 from relay import migrations
 from relay.errors import BadInput, Retry, Stop
+from relay.mysql.database import Database
+from relay.mysql.errors import translate
 from relay.outbox import adoption, names, table
 from relay.outbox.limits import Limits, check_max_event_bytes, limits_query
 
 # The application's inserts queue behind a waiting ALTER, so it gives up soon.
-TABLE_WAIT_SECONDS = 3
+TABLE_WAIT_SECONDS = 1
 OTHER_RUN_WAIT_SECONDS = 600
 
-_LOCK_WAIT_TIMEOUT = 1205
 _CHECK_VIOLATED = 3819
 
 
@@ -49,24 +51,48 @@ def migrate(engine: sa.Engine, *, max_event_bytes: int | None = None) -> Outcome
             return _migrate(connection, max_event_bytes)
 
 
-def statements(max_event_bytes: int = names.DEFAULT_MAX_EVENT_BYTES) -> list[str]:
+def migrate_database(database: Database, *, max_event_bytes: int | None = None) -> Outcome:
+    """`migrate` on a connection of its own, with the driver's errors turned into ours."""
+    engine = sa.create_engine(
+        "mysql+pymysql://",
+        # Adding a missing CHECK to a large table takes as long as it takes.
+        creator=lambda: database.connect(read_timeout=None).connection,
+        poolclass=sa.NullPool,
+    )
+    try:
+        return migrate(engine, max_event_bytes=max_event_bytes)
+    except sa.exc.DBAPIError as error:
+        if not isinstance(error.orig, pymysql.Error):
+            raise
+        code, cause = error.orig.args[0], error.orig.args[-1]
+        if code == ER.OPTION_PREVENTS_STATEMENT:
+            raise Stop(f"{database} is read-only: {cause}. Give the URL of the writable server.") from None
+        if code == ER.TABLEACCESS_DENIED_ERROR:
+            raise Stop(
+                f"{database}: {cause}. Migrating needs CREATE, ALTER, SELECT, INSERT, UPDATE and DELETE. "
+                "Use an account that has them, or hand `relay migrate --sql` to someone who does."
+            ) from None
+        raise translate(error.orig, str(database)) from None
+
+
+def statements(max_event_bytes: int | None = None) -> list[str]:
     """The SQL that installs the tables, for those who run DDL with their own tools. Safe to repeat."""
-    check_max_event_bytes(max_event_bytes)
+    limit = names.DEFAULT_MAX_EVENT_BYTES if max_event_bytes is None else max_event_bytes
+    check_max_event_bytes(limit)
     revisions = reversed(list(_scripts().walk_revisions()))
     version_table = sa.schema.CreateTable(table.metadata.tables[names.VERSION], if_not_exists=True)
     return [
-        *(statement for revision in revisions for statement in revision.module.statements(max_event_bytes)),
+        *(statement for revision in revisions for statement in revision.module.statements(limit)),
+        *([] if max_event_bytes is None else [_resize_statement(limit)]),
         " ".join(str(version_table.compile(dialect=mysql.dialect())).split()),
         f"INSERT INTO {names.VERSION} (version_num) SELECT '{names.SCHEMA_VERSION}'"
         f" WHERE NOT EXISTS (SELECT 1 FROM {names.VERSION})",
     ]
 
 
-def resize_statement(max_event_bytes: int) -> str:
-    condition = table.outbox_checks(max_event_bytes)[names.SIZE_CHECK]
+def _resize_statement(max_event_bytes: int) -> str:
     return (
-        f"ALTER TABLE {names.OUTBOX} DROP CHECK {names.SIZE_CHECK},"
-        f" ADD CONSTRAINT {names.SIZE_CHECK} CHECK ({condition})"
+        f"ALTER TABLE {names.OUTBOX} ALTER COLUMN max_size SET DEFAULT {max_event_bytes:d}, ALGORITHM=INSTANT"
     )
 
 
@@ -89,11 +115,11 @@ def _migrate(connection: sa.Connection, wanted_limit: int | None) -> Outcome:
         # Someone dropped a table. The revisions create only what is missing, so they can all run again.
         connection.execute(table.metadata.tables[names.VERSION].delete())
     _upgrade(connection, scripts, limit)
-    if repair := adoption.missing_checks_statement(connection, limit):
+    if repair := adoption.missing_checks_statement(connection):
         _alter(connection, repair)
     limit_changed = old_limit not in (None, limit)
     if limit_changed:
-        _alter(connection, resize_statement(limit))
+        _alter(connection, _resize_statement(limit))
 
     if names.OUTBOX not in existing:
         action = "created"
@@ -114,10 +140,9 @@ def _upgrade(connection: sa.Connection, scripts: ScriptDirectory, max_event_byte
     def steps(current: Any, _: MigrationContext) -> Any:
         return scripts._upgrade_revs("head", current)
 
-    config = Config(attributes={"max_event_bytes": max_event_bytes})
-    with EnvironmentContext(config, scripts, fn=steps) as environment:
-        environment.configure(connection=connection, version_table=names.VERSION)
-        environment.run_migrations()
+    # Alembic's `op` is global, and may be in use by another thread or by the application's own migration.
+    context = MigrationContext.configure(connection, opts={"version_table": names.VERSION, "fn": steps})
+    context.run_migrations(op=Operations(context), max_event_bytes=max_event_bytes)
 
 
 def _check_server(connection: sa.Connection) -> None:
@@ -158,14 +183,14 @@ def _alter(connection: sa.Connection, statement: str) -> None:
         connection.exec_driver_sql(statement)
     except sa.exc.DBAPIError as error:
         code, *details = error.orig.args if error.orig else (None,)
-        if code == _LOCK_WAIT_TIMEOUT:
+        if code == ER.LOCK_WAIT_TIMEOUT:
             raise Retry(
                 "An open transaction is using the outbox, so the table was not changed. "
                 "Run `relay migrate` again when that transaction has ended."
             ) from None
         if code == _CHECK_VIOLATED:
             raise Stop(
-                f"The outbox was not changed, because a stored event would break the new rule: {details[0]} "
+                f"The outbox lacks a CHECK, and a stored event stands in its way: {details[0]} "
                 "Run `relay migrate` again when that event has been published and pruned."
             ) from None
         raise

@@ -24,23 +24,20 @@ _SIZE = (
 # Looks for an illegal character, because `^...$` would let a final newline through.
 _ILLEGAL = "'[^A-Za-z0-9._-]'"
 _STRING_VALUES = """'{"type": "object", "additionalProperties": {"type": "string"}}'"""
-
-
-def outbox_checks(max_event_bytes: int) -> dict[str, str]:
-    return {
-        "outbox_not_empty": "event_id <> '' AND aggregate_id <> '' AND event_type <> ''",
-        "outbox_aggregate_type_is_legal_in_topic": (
-            f"aggregate_type <> '' AND NOT REGEXP_LIKE(aggregate_type, {_ILLEGAL})"
-        ),
-        "outbox_topic_is_legal": (
-            f"topic IS NULL OR (topic NOT IN ('', '.', '..') AND NOT REGEXP_LIKE(topic, {_ILLEGAL}))"
-        ),
-        "outbox_headers_are_strings": f"headers IS NULL OR JSON_SCHEMA_VALID({_STRING_VALUES}, headers)",
-        "outbox_headers_are_not_id_or_type": (
-            "headers IS NULL OR NOT JSON_CONTAINS_PATH(headers, 'one', '$.id', '$.type')"
-        ),
-        names.SIZE_CHECK: f"size <= {max_event_bytes:d}",
-    }
+OUTBOX_CHECKS = {
+    "outbox_not_empty": "event_id <> '' AND aggregate_id <> '' AND event_type <> ''",
+    "outbox_aggregate_type_is_legal_in_topic": (
+        f"aggregate_type <> '' AND NOT REGEXP_LIKE(aggregate_type, {_ILLEGAL})"
+    ),
+    "outbox_topic_is_legal": (
+        f"topic IS NULL OR (topic NOT IN ('', '.', '..') AND NOT REGEXP_LIKE(topic, {_ILLEGAL}))"
+    ),
+    "outbox_headers_are_strings": f"headers IS NULL OR JSON_SCHEMA_VALID({_STRING_VALUES}, headers)",
+    "outbox_headers_are_not_id_or_type": (
+        "headers IS NULL OR NOT JSON_CONTAINS_PATH(headers, 'one', '$.id', '$.type')"
+    ),
+    "outbox_size_limit": "size <= max_size",
+}
 
 
 class _Default(sa.ColumnElement[Any]):
@@ -119,7 +116,9 @@ def add_tables(metadata: sa.MetaData, *, max_event_bytes: int = names.DEFAULT_MA
         *_event_columns(),
         sa.Column("created_at", _TIME, nullable=False, server_default=_utc_now()),
         sa.Column("size", size_type, sa.Computed(_SIZE, persisted=True)),
-        *(_check(name, condition) for name, condition in outbox_checks(max_event_bytes).items()),
+        # A default changes in an instant. A number in the CHECK would need a copy of the table, under a lock.
+        sa.Column("max_size", size_type, nullable=False, server_default=sa.text(f"{max_event_bytes:d}")),
+        *(_check(name, condition) for name, condition in OUTBOX_CHECKS.items()),
         **_OPTIONS,
     )
 
