@@ -17,7 +17,7 @@ from relay.outbox import InvalidTarget, table
 from relay.outbox.event import Identifier, Name, aggregate_id_text, text_of
 from relay.outbox.payloads import serialise
 from relay.outbox.targets import adapt
-from relay.outbox.targets.base import COLUMNS, SqlTarget
+from relay.outbox.targets.base import SqlTarget
 
 if TYPE_CHECKING:
     from relay.outbox.api import AsyncTarget
@@ -125,11 +125,21 @@ def _run(target: object, work: Callable[[SqlTarget], object]) -> object:
 
 
 def _read(connection: SqlTarget) -> list[StoredEvent]:
-    rows = connection.query(f"SELECT {COLUMNS} FROM {connection.table} ORDER BY id")
+    # As hex digits, which no connection's character set can damage.
+    rows = connection.query(
+        "SELECT event_id, aggregate_type, HEX(aggregate_id), HEX(event_type), payload, HEX(headers), topic"
+        f" FROM {connection.table} ORDER BY id"
+    )
     return [
-        StoredEvent(event_id, kind, key, event_type, payload, json.loads(headers or "{}"), topic)
-        for event_id, kind, key, event_type, payload, headers, topic in rows
+        StoredEvent(
+            event_id, kind, _text(key), _text(name), payload, json.loads(_text(headers) or "{}"), topic
+        )
+        for event_id, kind, key, name, payload, headers, topic in rows
     ]
+
+
+def _text(digits: str | None) -> str:
+    return bytes.fromhex(digits or "").decode()
 
 
 def _stored_events(target: object) -> list[StoredEvent]:

@@ -9,11 +9,14 @@ from relay.outbox.event import Row
 from relay.outbox.limits import Limits, limits_query
 from relay.outbox.refusals import InvalidEvent, InvalidTarget, NoTransaction
 
-COLUMNS = "event_id, aggregate_type, aggregate_id, event_type, payload, headers, topic"
+_COLUMNS = "event_id, aggregate_type, aggregate_id, event_type, payload, headers, topic"
+
+_VALUES = "(?, ?, ?, ?, UNHEX(?), ?, ?)"
+_VALUES_WITH_HEX_TEXT = "(?, ?, {0}, {0}, UNHEX(?), {0}, ?)".format("CONVERT(UNHEX(?) USING utf8mb4)")
 
 _STATEMENT_BYTES = 1024 * 1024
 _STATEMENT_ROWS = 1000
-_SQL_BYTES_PER_ROW = 200  # quotes, commas, and the statement's own words
+_SQL_BYTES_PER_ROW = 400  # quotes, commas, and the statement's own words
 
 _NO_SUCH_TABLE = 1146
 _NO_SUCH_SAVEPOINT = 1305
@@ -71,17 +74,10 @@ class SqlTarget(Target):
                 self._refuse_if_too_large([row])
 
     def insert(self, rows: Sequence[Row]) -> None:
-        mark = self.placeholder
-        # Drivers disagree on how to bind bytes, and some corrupt them. All can bind hex digits.
-        payload_mark = mark if self.is_sqlite else f"UNHEX({mark})"
-        values = f"({mark}, {mark}, {mark}, {mark}, {payload_mark}, {mark}, {mark})"
         for batch in (rows,) if len(rows) == 1 else self._batches(rows):
             parameters: list[object] = []
-            for row in batch:
-                parameters += row[:-1]
-                if row.payload is not None and not self.is_sqlite:
-                    parameters[-3] = row.payload.hex()
-            sql = f"INSERT INTO {self.table} ({COLUMNS}) VALUES {', '.join([values] * len(batch))}"
+            values = ", ".join([self._bind(row, parameters) for row in batch])
+            sql = f"INSERT INTO {self.table} ({_COLUMNS}) VALUES {values.replace('?', self.placeholder)}"
             try:
                 self.execute(sql, tuple(parameters))
             except Exception as error:
@@ -105,6 +101,23 @@ class SqlTarget(Target):
                 return False
             raise
         return True
+
+    def _bind(self, row: Row, parameters: list[object]) -> str:
+        """Add the row's values to `parameters`, and return their placeholders."""
+        if self.is_sqlite:
+            parameters += row[:-1]
+            return "(?, ?, ?, ?, ?, ?, ?)"
+        # Drivers disagree on how to bind bytes, and some corrupt them. All can bind hex digits.
+        event_id, aggregate_type, key, event_type, payload, headers, topic, _ = row
+        marks = _VALUES
+        if not (key.isascii() and event_type.isascii() and (headers is None or headers.isascii())):
+            # The connection's character set may lack these characters: mysqlclient's default does.
+            key, event_type = key.encode().hex(), event_type.encode().hex()
+            headers = headers and headers.encode().hex()
+            marks = _VALUES_WITH_HEX_TEXT
+        digits = None if payload is None else payload.hex()
+        parameters += (event_id, aggregate_type, key, event_type, digits, headers, topic)
+        return marks
 
     def _batches(self, rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
         start = used = 0

@@ -1,0 +1,213 @@
+"""Flushes, hooks, savepoints and binds of a SQLAlchemy session."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import sqlalchemy as sa
+from sqlalchemy.ext.horizontal_shard import ShardedSession
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+
+from relay import outbox, testing
+from relay.outbox import table
+from tests.support.waiting import wait_until
+
+
+class Base(DeclarativeBase):
+    pass
+
+
+class Order(Base):
+    __tablename__ = "orders"
+    id: Mapped[int] = mapped_column(primary_key=True)
+    version: Mapped[int] = mapped_column(default=0)
+
+
+@pytest.fixture
+def session(db):
+    Base.metadata.create_all(db.engine)
+    with Session(db.engine) as session:
+        yield session
+
+
+@pytest.fixture
+def inserts(db):
+    """The tables that were inserted into, in order."""
+    tables = []
+
+    @sa.event.listens_for(db.engine, "before_cursor_execute")
+    def note(connection, cursor, statement, *_):
+        if statement.startswith("INSERT"):
+            tables.append(statement.split()[2])
+
+    return tables
+
+
+def committed(db):
+    return db.column("SELECT event_type FROM outbox ORDER BY id")
+
+
+def test_writer_that_waits_for_the_aggregate_takes_its_id_afterwards(db, session):
+    db.execute("INSERT INTO orders VALUES (1, 0)")
+
+    def second_writer():
+        with Session(db.engine) as other, other.begin():
+            other.get(Order, 1).version = 2
+            outbox.enqueue(other, "order", 1, "Second", {})
+
+    session.get(Order, 1).version = 1
+    session.flush()
+    with ThreadPoolExecutor() as pool:
+        second = pool.submit(second_writer)
+        waiting = "SELECT 1 FROM information_schema.processlist WHERE db = %s AND info LIKE 'UPDATE%%'"
+        wait_until(lambda: db.query(waiting, (db.name,)))
+        outbox.enqueue(session, "order", 1, "First", {})
+        session.commit()
+        second.result()
+
+    assert committed(db) == ["First", "Second"]
+
+
+def test_refusals_come_before_the_flush(session, inserts):
+    order = Order()
+    session.add(order)
+
+    with pytest.raises(outbox.InvalidEvent, match=r"session\.flush"):
+        outbox.enqueue(session, "order", order.id, "Made", {})
+    for payload in ({"a": float("nan")}, b"x" * 2_000_000):
+        with pytest.raises(outbox.InvalidEvent):
+            outbox.enqueue(session, "order", 1, "Made", payload)
+
+    assert inserts == []
+
+
+def test_payload_is_what_it_was_at_the_call(db, session):
+    payload = {"n": 1}
+    sa.event.listen(session, "before_flush", lambda *_: payload.update(n=2))
+    session.add(Order())
+
+    outbox.enqueue(session, "order", 1, "Made", payload)
+    session.commit()
+
+    testing.assert_enqueued(db.engine, payload={"n": 1})
+
+
+def test_event_goes_with_its_savepoint(db, session):
+    with session.begin():
+        outbox.enqueue(session, "order", 1, "Before", {})
+        with session.begin_nested() as savepoint:
+            outbox.enqueue(session, "order", 1, "Undone", {})
+            savepoint.rollback()
+        with session.begin_nested():
+            outbox.enqueue(session, "order", 1, "Kept", {})
+
+    assert committed(db) == ["Before", "Kept"]
+
+
+def test_event_from_any_hook_is_written_once_after_the_change(db, session, inserts):
+    hooks = ["before_commit", "before_flush", "after_flush", "after_flush_postexec"]
+    for hook in hooks:
+        sa.event.listen(session, hook, lambda s, *_, hook=hook: outbox.enqueue(s, "order", 1, hook, {}))
+
+    session.add(Order())
+    session.commit()
+
+    assert inserts == ["orders"] + ["outbox"] * 4
+    assert committed(db) == [*hooks[1:], "before_commit"]
+
+
+def test_event_from_a_mapper_hook_follows_the_whole_flush(db, session, inserts):
+    def announce(mapper, connection, order):
+        outbox.enqueue(session, "order", order.id, "Made", {})
+
+    sa.event.listen(Order, "before_insert", announce)
+    try:
+        session.add(Order(id=5))
+        session.commit()
+    finally:
+        sa.event.remove(Order, "before_insert", announce)
+
+    assert inserts == ["orders", "outbox"]
+    testing.assert_enqueued(db.engine, aggregate_id=5)
+
+
+def test_held_event_is_written_when_the_flush_has_nothing_else_to_do(db, session):
+    @sa.event.listens_for(session, "before_flush")
+    def reject(session, *_):
+        session.expunge_all()
+        outbox.enqueue(session, "order", 1, "Rejected", {})
+
+    session.add(Order())
+    session.commit()
+
+    assert committed(db) == ["Rejected"]
+
+
+@pytest.mark.parametrize("fault", ["in a hook", "in the database"])
+def test_held_event_ends_with_a_flush_that_fails(db, session, fault):
+    db.execute("INSERT INTO orders VALUES (1, 0)")
+
+    @sa.event.listens_for(session, "before_flush")
+    def announce(session, *_):
+        [order] = session.new
+        outbox.enqueue(session, "order", order.id, f"Made{order.id}", {})
+        if order.id == 1 and fault == "in a hook":
+            raise LookupError
+
+    order = Order(id=1)
+    session.add(order)
+    with pytest.raises((LookupError, sa.exc.IntegrityError)):
+        session.flush()
+    if fault == "in the database":
+        session.rollback()
+    order.id = 2
+    session.add(order)
+    session.commit()
+
+    assert committed(db) == ["Made2"]
+
+
+def test_enqueue_after_the_commit_is_refused(session):
+    session.add(Order())
+    session.commit()
+
+    with pytest.raises(outbox.NoTransaction):
+        outbox.enqueue(session, "order", 1, "Late", {})
+
+
+def test_several_binds_need_a_clear_choice(db):
+    other = sa.create_engine("sqlite://")
+    choosers = dict.fromkeys(["shard_chooser", "identity_chooser", "execute_chooser"], lambda *_, **__: "a")
+    unclear = [
+        Session(binds={Order: db.engine, sa.table("users"): other}),
+        Session(other, binds={Order: db.engine}),
+        ShardedSession(shards={"a": db.engine, "b": other}, **choosers),
+    ]
+    for session in unclear:
+        with session.begin(), pytest.raises(outbox.InvalidTarget, match="several databases"):
+            outbox.enqueue(session, "order", 1, "Unclear", {})
+    with Session() as session, session.begin(), pytest.raises(outbox.InvalidTarget, match="no database"):
+        outbox.enqueue(session, "order", 1, "Unbound", {})
+
+    class Routing(Session):
+        def get_bind(self, mapper=None, clause=None, **_):
+            return db.engine if isinstance(clause, sa.Insert) else other
+
+    clear = [Session(binds={Base: db.engine}), Session(other, binds={table.outbox: db.engine}), Routing()]
+    for session in clear:
+        with session.begin():
+            outbox.enqueue(session, "order", 1, "Clear", {})
+
+    assert committed(db) == ["Clear"] * 3
+
+
+def test_event_follows_a_translated_schema(db, make_db):
+    tenant = make_db("100% `odd`")
+    table.add_tables(sa.MetaData(), max_event_bytes=2000).create(tenant.engine)
+    engine = db.engine.execution_options(schema_translate_map={None: tenant.name})
+
+    with Session(engine) as session, session.begin():
+        outbox.enqueue(session, "order", 1, "Theirs", {})
+        with pytest.raises(outbox.InvalidEvent, match="at most 2,000"):
+            outbox.enqueue(session, "order", 1, "Large", "x" * 3000)
+
+    assert (committed(db), committed(tenant)) == ([], ["Theirs"])
