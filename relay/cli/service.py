@@ -1,23 +1,30 @@
 """What every long-running command has around its work."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
 import click
 
+from relay.addresses import Address, address
 from relay.cli.options import bundle, option
 from relay.kafka.cluster import Cluster
 from relay.monitor.activity import Activity
 from relay.monitor.logs import configure_logs
 from relay.monitor.progress import show_progress
+from relay.monitor.reporter import reporting
+from relay.monitor.tracing import traced_service
 from relay.shutdown import Shutdown
+
+# A replay is somebody's errand, which `relay status` should not miss once it is over.
+_REPORTED = ("outbox", "cdc", "sink")
 
 
 @dataclass
 class Service:
     log_format: str
     log_level: str
+    http: Address | None = None
 
     def __post_init__(self) -> None:
         configure_logs(self.log_format, self.log_level)
@@ -26,7 +33,15 @@ class Service:
     def running(self, activity: Activity, cluster: Cluster) -> Iterator[Shutdown]:
         shutdown = Shutdown()
         shutdown.listen()
-        with show_progress(activity, bar=self.log_format == "plain"):
+        with ExitStack() as around:
+            if self.http:
+                from relay.monitor.metrics import serving_metrics  # Slow to import.
+
+                around.enter_context(serving_metrics(self.http, activity))
+            if activity.kind in _REPORTED:
+                around.enter_context(traced_service(activity.name))
+                around.enter_context(reporting(activity, cluster, shutdown))
+            around.enter_context(show_progress(activity, bar=self.log_format == "plain"))
             yield shutdown
 
 
@@ -34,6 +49,7 @@ class Service:
 service_options = bundle(
     "service",
     Service,
+    option("--http", type=address, metavar="HOST:PORT", help="Serve /metrics, /healthz and /readyz."),
     option("--log-format", type=click.Choice(["plain", "json"]), default="plain", help="How to write logs."),
     option(
         "--log-level",

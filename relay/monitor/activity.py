@@ -4,9 +4,13 @@ import time
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from relay.errors import RelayError
 from relay.redact import redact
 
 Role = Literal["starting", "standby", "leader", "member", "waiting"]
+
+# Longer than any one attempt during an outage.
+STUCK_SECONDS = 180
 
 
 @dataclass
@@ -40,9 +44,22 @@ class Activity:
         """Call it on every turn of the loop, idle or not. A process that stops calling it is stuck."""
         self.beat_at = time.monotonic()
 
+    @property
+    def is_stuck(self) -> bool:
+        return time.monotonic() - self.beat_at > STUCK_SECONDS
+
+    @property
+    def is_ready(self) -> bool:
+        return self.role in ("standby", "leader", "member") and not self.is_stuck
+
     def note_outage(self, error: Exception) -> None:
         self.beat()
         self.role = "waiting"
         self.retries += 1
-        self.last_error = redact(str(error))
+        self.note_error(error)
+
+    def note_error(self, error: Exception) -> None:
+        # Only our own messages are known to be fit for others to read.
+        text = str(error) if isinstance(error, RelayError) else f"An unexpected {type(error).__name__}."
+        self.last_error = redact(text)
         self.last_error_at = time.time()

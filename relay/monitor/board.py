@@ -1,0 +1,45 @@
+"""The latest report of every process, read from the status topic."""
+
+from collections.abc import Collection
+
+from relay.errors import BadInput
+from relay.kafka.reader import offset_range, read_committed
+from relay.kafka.source import Run
+from relay.kafka.topics import Topics
+from relay.kafka.writer import Writer
+from relay.monitor.report import STATUS_TOPIC, Report
+from relay.shutdown import Shutdown
+
+
+class Board:
+    def __init__(self) -> None:
+        self._reports: dict[bytes | None, Report] = {}
+        self._topic_id = ""
+        self._next_offset = 0
+
+    def read(self, topics: Topics) -> list[Report]:
+        """Each call reads only what is new."""
+        description = topics.describe(STATUS_TOPIC)
+        if (topic_id := str(description.topic_id) if description else "") != self._topic_id:
+            self._reports, self._topic_id, self._next_offset = {}, topic_id, 0
+        if description:
+            offsets = offset_range(topics, STATUS_TOPIC, settled=True)
+            unread = range(max(offsets.start, self._next_offset), offsets.stop)
+            latest = {each.key(): each.value() for each in read_committed(topics, STATUS_TOPIC, unread)}
+            for key, value in latest.items():
+                if report := Report.decode(value or b""):
+                    self._reports[key] = report
+                else:
+                    self._reports.pop(key, None)
+            self._next_offset = offsets.stop
+        return list(self._reports.values())
+
+
+def forget(topics: Topics, names: Collection[str]) -> None:
+    """A process that still runs comes back with its next report."""
+    reports = [report for report in Board().read(topics) if report.name in names]
+    if unknown := set(names) - {report.name for report in reports}:
+        raise BadInput(f"No relay or sink is named {min(unknown)}. `relay status` lists them.")
+    keys = [report.key for report in reports]
+    with Writer(topics, None, Shutdown()) as writer:
+        writer.commit(Run(STATUS_TOPIC, keys, [None] * len(keys), partitions=[0] * len(keys)))

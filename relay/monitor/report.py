@@ -1,0 +1,102 @@
+"""What one process tells the others about itself, through the status topic."""
+
+import time
+from dataclasses import dataclass, fields
+from itertools import islice
+from typing import Any, Literal, Self
+
+import orjson
+
+from relay.errors import Stop
+from relay.monitor.activity import Activity, Role
+
+STATUS_TOPIC = "relay.status"
+FORMAT_VERSION = 1
+_MOST_SNAPSHOTS = 50
+_LONGEST_POSITION_PART = 1000
+_LONGEST_ERROR = 2000
+
+# "finished" is the end of --drain. "refused" is a failure before any work, which may be just a typo.
+Ending = Literal["finished", "stopped", "failed", "refused"]
+
+
+@dataclass(frozen=True)
+class Report:
+    kind: str
+    name: str
+    process: str
+    at: float
+    role: Role
+    ending: Ending | None = None
+    stuck: bool = False
+    records: int = 0
+    records_per_second: float = 0
+    position: dict[str, Any] | None = None
+    backlog: int | None = None
+    backlog_unit: str = "records"
+    oldest_pending_at: float | None = None
+    open_gaps: int = 0
+    dead_letters: int = 0
+    snapshots_due: int = 0
+    snapshots: dict[str, tuple[int, int]] | None = None
+    notices: tuple[str, ...] = ()
+    last_error: str | None = None
+    last_error_at: float | None = None
+
+    @classmethod
+    def of(cls, activity: Activity, process: str, ending: Ending | None = None) -> Self:
+        # Copied in one step each, because the working thread changes them meanwhile.
+        snapshots, notices = dict(activity.snapshots), dict(activity.notices)
+        return cls(
+            kind=activity.kind,
+            name=activity.name,
+            process=process,
+            at=time.time(),
+            role=activity.role,
+            ending=ending,
+            stuck=activity.is_stuck,
+            records=activity.records,
+            position=activity.position and _abridged(activity.position),
+            backlog=activity.backlog,
+            backlog_unit=activity.backlog_unit,
+            oldest_pending_at=activity.oldest_pending_at,
+            open_gaps=activity.open_gaps,
+            dead_letters=activity.dead_letters,
+            snapshots_due=len(snapshots),
+            snapshots=dict(islice(sorted(snapshots.items(), key=lambda each: -each[1][0]), _MOST_SNAPSHOTS)),
+            notices=tuple(islice(notices.values(), _MOST_SNAPSHOTS)),
+            last_error=activity.last_error and activity.last_error[:_LONGEST_ERROR],
+            last_error_at=activity.last_error_at,
+        )
+
+    @property
+    def key(self) -> bytes:
+        # Processes that have ended share keys, so that a restart loop does not make the topic grow.
+        return orjson.dumps([self.kind, self.name, self.ending or self.process])
+
+    def encode(self) -> bytes:
+        return orjson.dumps({"version": FORMAT_VERSION, **vars(self)})
+
+    @classmethod
+    def decode(cls, value: bytes) -> Self | None:
+        """None for a record that no relay wrote."""
+        try:
+            found = orjson.loads(value)
+            if found["version"] > FORMAT_VERSION:
+                raise Stop(
+                    f"{STATUS_TOPIC} has reports of format {found['version']}, from a later release. "
+                    "Upgrade this command."
+                )
+            return cls(**{each.name: found[each.name] for each in fields(cls)})
+        except (ValueError, KeyError, TypeError):
+            return None
+
+
+def _abridged(position: dict[Any, Any]) -> dict[str, Any]:
+    def part(value: object) -> object:
+        if isinstance(value, dict) and len(value) <= _MOST_SNAPSHOTS:
+            return _abridged(value)
+        size = len(orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS))
+        return value if size <= _LONGEST_POSITION_PART else f"({size} bytes)"
+
+    return {str(name): part(value) for name, value in dict(position).items()}
