@@ -1,0 +1,41 @@
+import click
+
+from relay.addresses import Address, address
+from relay.cli.cluster_options import cluster_options
+from relay.cli.database_options import database_options
+from relay.cli.options import option
+from relay.files import read_secret
+from relay.kafka.cluster import Cluster
+from relay.monitor.access import Access
+from relay.monitor.logs import configure_logs
+from relay.monitor.ui import serve_page
+from relay.monitor.views import Views
+from relay.mysql.database import Database
+from relay.shutdown import Shutdown
+
+
+@click.command("ui")
+@option("--listen", type=address, default="127.0.0.1:8080", metavar="HOST:PORT", help="Where to serve.")
+@option("--token-file", metavar="FILE", help="Holds the token that visitors need. Or set RELAY_UI_TOKEN.")
+@option("--allow-host", multiple=True, metavar="NAME", help="A host name under which the page is reached.")
+@cluster_options()
+@database_options("RELAY_SINK_DB", required=False)
+def command(
+    listen: Address,
+    token_file: str | None,
+    allow_host: tuple[str, ...],
+    cluster: Cluster,
+    database: Database | None,
+) -> None:
+    """Serve a live, read-only page: relays, sinks, topics, records and groups.
+
+    With --db, a sink's database, it also lists that sink's dead letters.
+
+    \b
+    relay ui --brokers localhost:9092
+    """
+    configure_logs("plain", "info")
+    access = Access(listen.host, allow_host, read_secret(token_file, "RELAY_UI_TOKEN"))
+    shutdown = Shutdown()
+    shutdown.listen()
+    serve_page(listen, access, Views(cluster, database), shutdown)

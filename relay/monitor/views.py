@@ -1,0 +1,89 @@
+"""The data that the page shows. Nothing here writes."""
+
+import time
+from collections import deque
+from typing import Any
+
+from relay.errors import RelayError
+from relay.kafka.browse import latest_records
+from relay.kafka.cluster import Cluster
+from relay.kafka.group_admin import describe_group, list_groups
+from relay.kafka.names import is_reserved_topic
+from relay.kafka.topic_admin import connect, describe_topic, list_topics
+from relay.monitor.board import Board
+from relay.monitor.status import Limits, Status, assess
+from relay.mysql.database import Database
+from relay.redact import redact
+
+SAMPLE_INTERVAL = 2.0
+_SAMPLES = 150
+_MOST_ROWS = 50
+_MOST_RECORDS = 25
+_LONGEST_TEXT = 20_000
+
+Query = dict[str, str]
+
+
+class Views:
+    def __init__(self, cluster: Cluster, sink_database: Database | None) -> None:
+        self._cluster = cluster
+        self._sink_database = sink_database
+        self._topics = connect(cluster)
+        self._board = Board()
+        self._statuses: list[Status] = []
+        self._outage: str | None = None
+        self._history: deque[dict[str, Any]] = deque(maxlen=_SAMPLES)
+
+    def sample(self) -> None:
+        """Kept here and not in the browser, so that the charts are full when the page opens."""
+        try:
+            if self._outage:
+                self._topics = connect(self._cluster)
+            reports = self._board.read(self._topics)
+        except RelayError as error:
+            self._outage = redact(str(error))
+            return
+        now = time.time()
+        self._outage, self._statuses = None, assess(reports, now, Limits())
+        working = [each for each in self._statuses if each.working or each.state == "waiting"]
+        rates = {each.name: each.records_per_second for each in working}
+        lags = {each.name: each.oldest_pending_seconds for each in working}
+        self._history.append({"at": now, "rate": rates, "lag": lags})
+
+    def pipeline(self, _query: Query) -> object:
+        return {
+            "brokers": self._cluster.brokers,
+            "now": time.time(),
+            "outage": self._outage,
+            "relays": self._statuses,
+            "history": list(self._history),
+        }
+
+    def topics(self, _query: Query) -> object:
+        return sorted(list_topics(self._cluster), key=lambda topic: is_reserved_topic(topic.name))
+
+    def topic(self, query: Query) -> object:
+        return describe_topic(self._topics, query.get("name", ""))
+
+    def records(self, query: Query) -> object:
+        text = query.get("partition", "")
+        partition = int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
+        return shortened(latest_records(self._topics, query.get("name", ""), _MOST_RECORDS, partition))
+
+    def groups(self, _query: Query) -> object:
+        # A relay's own group only elects its leader.
+        names = [each.name for each in list_groups(self._topics) if not each.name.startswith("relay.")]
+        details = (describe_group(self._topics, name) for name in names[:_MOST_ROWS])
+        return {"total": len(names), "groups": list(filter(None, details))}
+
+    def dead_letters(self, _query: Query) -> object:
+        return None
+
+
+def shortened(value: Any) -> Any:
+    """A browser cannot lay out megabytes of text."""
+    if isinstance(value, str) and len(value) > _LONGEST_TEXT:
+        return f"{value[:_LONGEST_TEXT]}… ({len(value):,} characters in all)"
+    if isinstance(value, dict):
+        return {name: shortened(each) for name, each in value.items()}
+    return list(map(shortened, value)) if isinstance(value, list | tuple) else value
