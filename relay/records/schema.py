@@ -26,6 +26,11 @@ GEOMETRY_TYPES = (
     "multipolygon",
     "geomcollection",
 )
+COLUMN_TYPES = frozenset(
+    {*INTEGER_BYTES, *TEXT_TYPES, *BLOB_TYPES, *GEOMETRY_TYPES}
+    | {"decimal", "float", "double", "bit", "year", "date", "time", "datetime", "timestamp"}
+    | {"char", "varchar", "binary", "varbinary", "enum", "set", "json", "vector"}
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,12 +54,21 @@ class Column:
     def charset(self) -> str | None:
         return self.collation and self.collation.partition("_")[0]
 
+    def __post_init__(self) -> None:
+        # Both are written into SQL, and a schema may come from a topic.
+        if self.type not in COLUMN_TYPES or not (self.collation or "binary").isidentifier():
+            raise Stop(
+                f"Column {self.name} has the type {self.type} {self.collation or ''}".rstrip()
+                + ", which this relay does not know. Upgrade outbox-relay, or exclude its table."
+            )
+
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"labels": [label.hex() for label in self.labels]}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        return cls(**stored | {"labels": tuple(map(bytes.fromhex, stored["labels"]))})
+        fields: dict[str, Any] = stored | {"labels": tuple(map(bytes.fromhex, stored["labels"]))}
+        return cls(**fields)
 
 
 @dataclass(frozen=True, slots=True)

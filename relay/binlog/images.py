@@ -1,0 +1,130 @@
+"""Generates the functions that read one row image of one table into a dict."""
+
+import re
+import struct
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from relay.binlog.fields import Field, field_of
+from relay.records.codegen import Scope, indented
+from relay.records.envelope import RecordOptions
+from relay.records.schema import Column, TableSchema
+
+Row = dict[str, Any]
+Reader = Callable[[bytes, int, Row], int]
+"""Takes the data, the image's start and the row to overwrite. Returns the image's end."""
+
+# Writing a reader costs about as much as it then saves on this many rows.
+_ROWS_BEFORE_SPECIALISING = 500
+_MAX_SPECIALISED = 16
+_MAX_COUNTED = 256
+_PLACEHOLDER = re.compile(r"@(\d)")
+
+
+class ImageReaders(dict[bytes, Reader]):
+    """`readers[null_bitmap]` reads an image that starts with that bitmap.
+
+    The general reader tests each nullable column. A bitmap that keeps coming gets its own reader,
+    which tests nothing and unpacks each run of fixed-size values in one call.
+    """
+
+    def __init__(self, schema: TableSchema, options: RecordOptions, raw_json: bool = False) -> None:
+        self.bitmap_size = (len(schema.columns) + 7) // 8
+        self._scope = Scope()
+        self._columns = schema.columns
+        self._excluded = options.excluded
+        self._fields = [field_of(column, options.format, self._scope, raw_json) for column in schema.columns]
+        self._required = sum(1 << index for index, c in enumerate(schema.columns) if not c.nullable)
+        self._seen: Counter[bytes] = Counter()
+        self._general = self._generate(None)
+
+    def __missing__(self, bitmap: bytes) -> Reader:
+        nulls = int.from_bytes(bitmap, "little")
+        if nulls & self._required or len(bitmap) < self.bitmap_size:
+            raise ValueError("a NOT NULL column is NULL")
+        if len(self) < _MAX_SPECIALISED:
+            seen = self._seen
+            if len(seen) >= _MAX_COUNTED:
+                seen.clear()
+            count = seen[bitmap] = seen.get(bitmap, 0) + 1
+            if count >= _ROWS_BEFORE_SPECIALISING:
+                self[bitmap] = self._generate(nulls)
+        return self._general
+
+    def _generate(self, nulls: int | None) -> Reader:
+        body = []
+        if nulls is None:
+            body += [f"n{byte} = data[at + {byte}]" for byte in range(self.bitmap_size)]
+        block = _Block(self._scope, self.bitmap_size)
+        for index, (column, field) in enumerate(zip(self._columns, self._fields, strict=True)):
+            target = self._target(column)
+            set_null = f"{target} = None" if target else "pass"
+            if nulls is None and column.nullable:
+                branch = _Block(self._scope, 0)
+                branch.add(field, target)
+                body += [*block.finish(), f"if n{index // 8} & {1 << index % 8}: {set_null}", "else:"]
+                body += indented(branch.finish())
+                block = _Block(self._scope, 0)
+            elif nulls is not None and nulls >> index & 1:
+                body.append(set_null)
+            else:
+                block.add(field, target)
+        return self._scope.function("data, at, row", [*body, *block.finish(), "return at"])
+
+    def _target(self, column: Column) -> str | None:
+        return None if column.name in self._excluded else f"row[{self._scope.bind(column.name)}]"
+
+
+class _Block:
+    """The code for consecutive values. It moves `at` only where a size is not constant."""
+
+    def __init__(self, scope: Scope, offset: int) -> None:
+        self._scope = scope
+        self._lines: list[str] = []
+        self._offset = offset
+        self._layout: list[str] = []
+        self._variables: list[str] = []
+        self._assignments: list[str] = []
+
+    def add(self, field: Field, target: str | None) -> None:
+        first = len(self._layout)
+
+        def named(expression: str) -> str:
+            return _PLACEHOLDER.sub(lambda found: f"v{first + int(found[1])}", expression)
+
+        self._layout += field.layout
+        if target and field.value == "@0":
+            self._variables.append(target)
+            return
+        self._variables += [f"v{first + index}" for index in range(len(field.layout))]
+        if field.size is None:
+            self._assignments += [f"{target} = {named(field.value)}"] if target else []
+            return
+        self._unpack()
+        self._lines += [f"start = at + {self._offset}", f"at = start + {named(field.size)}"]
+        self._offset = 0
+        if target and field.fallback:
+            self._lines += [
+                f"try: {target} = {field.value.replace('raw', 'data[start:at]')}",
+                f"except UnicodeDecodeError: {target} = {field.fallback.replace('raw', 'data[start:at]')}",
+            ]
+        elif target:
+            self._lines += ["raw = data[start:at]", f"{target} = {field.value}"]
+
+    def _unpack(self) -> None:
+        run = struct.Struct("<" + "".join(self._layout))
+        where = f"at + {self._offset}" if self._offset else "at"
+        if self._layout == ["B"]:
+            self._lines.append(f"{self._variables[0]} = data[{where}]")
+        elif self._layout:
+            self._lines.append(
+                f"{', '.join(self._variables)}, = {self._scope.bind(run.unpack_from)}(data, {where})"
+            )
+        self._lines += self._assignments
+        self._offset += run.size
+        self._layout, self._variables, self._assignments = [], [], []
+
+    def finish(self) -> list[str]:
+        self._unpack()
+        return [*self._lines, f"at += {self._offset}"] if self._offset else self._lines

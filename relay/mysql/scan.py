@@ -1,0 +1,112 @@
+"""Reads a table in key order, a bounded chunk at a time, as record keys and rows."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Any
+
+from pymysql.constants import ER
+
+from relay.errors import Stop
+from relay.mysql.session import Session, quote
+from relay.records.chunk import ChunkEncoder
+from relay.records.envelope import Envelope, RecordOptions
+from relay.records.schema import TableSchema
+from relay.records.sql import exact_sql, key_after, key_up_to, order_by
+from relay.records.values import from_wire
+
+# Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
+_CELL_OVERHEAD = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Chunk:
+    keys: list[bytes]
+    rows: list[bytes]
+    last_key: list[Any] | None
+    """Where the next chunk starts, in `json` values. None once the table has ended."""
+    done: bool
+    size: int
+    """The bytes of `rows`."""
+
+
+class TableScan:
+    """The session must have run `SESSION_SETTINGS`.
+
+    One query finds the key that ends the chunk. In another, MySQL packs the rows up to it into
+    one value, which Python splits several times faster than PyMySQL parses rows.
+    """
+
+    def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
+        self.envelope = Envelope(schema, options)
+        self._schema = schema.without(options.excluded)
+        self._encoder = ChunkEncoder(self._schema, options.format)
+        self._table = quote(schema.database, schema.table)
+        # Rows differ in size, so the count that fits is learned from the last chunk.
+        self._fitting_rows: int | None = None
+
+    def read(self, session: Session, after: list[Any] | None, max_rows: int, max_bytes: int) -> Chunk:
+        """About `max_rows` rows or `max_bytes` of values, whichever is less, and a larger row alone."""
+        key = self._schema.key_columns
+        start = "TRUE" if after is None else key_after(key, after)
+        cell_limit = max_bytes // (_CELL_OVERHEAD * len(self._schema.columns))
+        count = max(1, min(max_rows, cell_limit, self._fitting_rows or max_rows))
+        # No UTF-8 text holds the first byte, and other data would have to guess the rest.
+        separator, null = b"\xfe" + secrets.token_bytes(2).hex().encode(), b"\xff" + secrets.token_bytes(12)
+        while True:
+            last_key = self._nth_key(session, start, count)
+            where = start if last_key is None else f"{start} AND {key_up_to(key, last_key)}"
+            if count == 1:
+                cells = self._plain(session, where, null)
+                break
+            packed = self._packed(session, where, max_bytes, separator, null)
+            if packed is not None:
+                cells = packed
+                break
+            count = max(1, count // 4)
+        keys, rows = self._encoder.encode(cells, null)
+        size = sum(map(len, rows))
+        self._fitting_rows = max(1, len(rows) * max_bytes * 3 // (4 * size)) if rows else None
+        return Chunk(keys, rows, last_key, last_key is None, size)
+
+    def _nth_key(self, session: Session, start: str, count: int) -> list[Any] | None:
+        key = self._schema.key_columns
+        found = session.row(
+            f"SELECT {', '.join(f'CAST({exact_sql(column)} AS BINARY)' for column in key)} FROM "
+            f"(SELECT {order_by(key)} FROM {self._table} WHERE {start} "
+            f"ORDER BY {order_by(key)} LIMIT 1 OFFSET {count - 1}) nth"
+        )
+        return None if found is None else [from_wire(c)(cell) for c, cell in zip(key, found, strict=True)]
+
+    def _packed(
+        self, session: Session, where: str, max_bytes: int, separator: bytes, null: bytes
+    ) -> list[bytes] | None:
+        """None if the rows did not fit, or if one of them holds the separator."""
+        columns = self._schema.columns
+        between = f"x'{separator.hex()}'"
+        values = (f"IFNULL({exact_sql(c)}, x'{null.hex()}')" if c.nullable else exact_sql(c) for c in columns)
+        ((count, packed),) = session.rows(
+            f"SELECT /*+ SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
+            f"GROUP_CONCAT(CONCAT_WS({between}, {', '.join(values)}) SEPARATOR {between}) "
+            f"FROM {self._table} WHERE {where}"
+        )
+        cells: list[bytes] = [] if packed is None else packed.split(separator)
+        if self._was_cut(session) or len(cells) != int(count) * len(columns):
+            return None
+        return cells
+
+    def _plain(self, session: Session, where: str, null: bytes) -> list[bytes]:
+        values = (f"CAST({exact_sql(column)} AS BINARY)" for column in self._schema.columns)
+        rows = session.rows(f"SELECT {', '.join(values)} FROM {self._table} WHERE {where}")
+        cells = [null if cell is None else cell for row in rows for cell in row]
+        if self._was_cut(session):
+            raise Stop(
+                f"A value in {self._schema} is larger than the server's max_allowed_packet, so it can't be "
+                "read. Raise that setting, or exclude the column."
+            )
+        return cells
+
+    @staticmethod
+    def _was_cut(session: Session) -> bool:
+        """MySQL answers with a shortened value or NULL, and only warns."""
+        cut = (ER.CUT_VALUE_GROUP_CONCAT, ER.WARN_ALLOWED_PACKET_OVERFLOWED)
+        return any(int(code) in cut for _, code, _ in session.rows("SHOW WARNINGS"))

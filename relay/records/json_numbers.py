@@ -1,0 +1,54 @@
+"""Numbers inside JSON documents: how MySQL prints them, and which it can't read back."""
+
+import json
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Any
+
+# A trailing zero, an exponent or 16 digits. A match inside a string only costs time.
+_MAY_CHANGE = re.compile(r"\d(?:\.\d+0(?!\d)|e[-\d]|[\d.]{15})").search
+
+
+class _Number(str):
+    """A number as the document spells it."""
+
+
+def double_text(number: float) -> str:
+    text = repr(number)
+    if "e" not in text and len(text) < 18:
+        return text
+    exact = Decimal(text).normalize()
+    magnitude, digits = exact.adjusted(), len(exact.as_tuple().digits)
+    if -16 < magnitude < 15 or 15 <= magnitude < digits - 1:
+        plain = f"{exact:f}"
+        return plain if "." in plain else plain + ".0"
+    return f"{exact:e}".replace("+", "")
+
+
+def fragile_numbers(document: str) -> list[tuple[str, str]]:
+    """The path and exact SQL of each number that MySQL's JSON parser would change.
+
+    It reads every fraction as a double, so a DECIMAL loses digits, and it rounds long doubles wrongly.
+    """
+    if not _MAY_CHANGE(document):
+        return []
+    return list(_walk(json.loads(document, parse_float=_Number), "$"))
+
+
+def _walk(node: Any, path: str) -> Iterator[tuple[str, str]]:
+    if isinstance(node, dict):
+        for key, child in node.items():
+            yield from _walk(child, f"{path}.{json.dumps(key, ensure_ascii=False)}")
+    elif isinstance(node, list):
+        for index, child in enumerate(node):
+            yield from _walk(child, f"{path}[{index}]")
+    elif isinstance(node, _Number):
+        if "e" in node.lower():
+            yield path, node
+        elif double_text(float(node)) != node:
+            yield path, node  # Only a DECIMAL prints like this, and SQL reads it as one.
+        elif len(node) > 16:
+            yield path, node + "e0"
+    elif isinstance(node, int) and not -(2**63) <= node < 2**64:
+        yield path, str(node)

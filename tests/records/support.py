@@ -1,0 +1,154 @@
+"""Takes a table through each user of the codecs, without Kafka."""
+
+import json
+import struct
+from dataclasses import dataclass, replace
+
+from relay.binlog.rows import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, RowEncoder
+from relay.binlog.table_map import parse_table_map, table_name
+from relay.mysql.catalog import read_schema
+from relay.mysql.database import Database
+from relay.mysql.scan import TableScan
+from relay.mysql.session import quote
+from relay.records.envelope import Origin, RecordOptions
+from relay.records.sql import SESSION_SETTINGS, row_sql, type_sql
+
+ORIGIN = Origin(1_700_000_000_123_456, 7, "3e11fa47-71ca-11e1-9e33-c80aa9429562:5", "binlog.000002", 44, 9)
+TABLE_MAP, ROTATE = 19, 4
+
+
+@dataclass
+class RowsEvent:
+    table_map: bytes
+    type: int
+    body: bytes
+
+
+class Bench:
+    """Reads the server's binlog files itself, so these tests do not depend on the stream."""
+
+    def __init__(self, db):
+        self.db = db
+        self.session = Database.from_url(db.url).connect()
+        self.session.execute(SESSION_SETTINGS)
+        self.session.execute(f"ALTER DATABASE {quote(db.name)} CHARSET utf8mb4")
+        self.forget()
+
+    def close(self):
+        self.session.close()
+
+    def forget(self):
+        self._file, self._offset, *_ = self.db.query("SHOW BINARY LOGS")[-1]
+
+    def events(self, table="t"):
+        found, table_maps = [], {}
+        for kind, body in self._log():
+            if kind == TABLE_MAP:
+                table_maps[body[:6]] = body
+            elif kind in (WRITE, UPDATE, DELETE, PARTIAL_UPDATE):
+                table_map = table_maps.get(body[:6])
+                if table_map and table_name(table_map) == (self.db.name, table):
+                    found.append(RowsEvent(table_map, kind, body))
+        return found
+
+    def _log(self):
+        for name, size, *_ in self.db.query("SHOW BINARY LOGS"):
+            if name >= self._file:
+                with (self.db.server.data / name).open("rb") as file:
+                    file.seek(self._offset if name == self._file else 4)
+                    while file.tell() < size:
+                        kind, length = struct.unpack("<4xB4xI6x", file.read(19))
+                        yield kind, file.read(length - 19)[:-4]
+
+    def records(self, table="t", **options):
+        """(key, value) bytes of each change."""
+        keys, values, encoders = [], [], {}
+        for event in self.events(table):
+            if event.table_map not in encoders:
+                schema = parse_table_map(event.table_map)
+                encoders[event.table_map] = RowEncoder(schema, RecordOptions(**options))
+            # Padded, as it is in the stream's buffer.
+            data = b"\xee" * 5 + event.body + b"\xee" * 9
+            encoders[event.table_map].append(event.type, data, 5, len(data) - 9, ORIGIN, keys, values)
+        return list(zip(keys, values, strict=True))
+
+    def streamed(self, table="t", **options):
+        """The table by key, as the changes add up. Each before image must be the last after image."""
+        rows = {}
+        for key, value in self.records(table, **options):
+            if value is not None:
+                change = json.loads(value)
+                assert_same(change["before"], rows.pop(key, None))
+                if change["after"] is not None:
+                    rows[key] = change["after"]
+        return rows
+
+    def schema(self, table="t"):
+        return read_schema(self.session, self.db.name, table)
+
+    def logged_schema(self, table="t"):
+        return parse_table_map(self.events(table)[-1].table_map)
+
+    def chunks(self, table="t", max_rows=1000, max_bytes=1 << 22, **options):
+        scan = TableScan(self.schema(table), RecordOptions(**options))
+        chunks = [scan.read(self.session, None, max_rows, max_bytes)]
+        while not chunks[-1].done:
+            after = json.loads(json.dumps(chunks[-1].last_key))
+            chunks.append(scan.read(self.session, after, max_rows, max_bytes))
+        return chunks
+
+    def scanned(self, table="t", **options):
+        pairs = [pair for c in self.chunks(table, **options) for pair in zip(c.keys, c.rows, strict=True)]
+        assert len(dict(pairs)) == len(pairs)
+        return {key: json.loads(row) for key, row in pairs}
+
+    def mirror(self, schema, rows):
+        """Creates and fills a table from records alone, and returns its name."""
+        name = f"{schema.table}_mirror"
+        columns = ", ".join(f"{quote(column.name)} {type_sql(column)}" for column in schema.columns)
+        self.session.execute(f"CREATE TABLE {quote(name)} ({columns})")
+        values = b",".join(map(row_sql(schema.columns), rows))
+        self.session.execute(f"INSERT INTO {quote(name)} VALUES ".encode() + values)
+        assert [row for row in self.session.rows("SHOW WARNINGS") if "deprecated" not in row[2]] == []
+        plain = tuple(replace(column, nullable=True, invisible=False) for column in schema.columns)
+        assert self.schema(name).columns == plain
+        return name
+
+    def stored(self, table, columns):
+        """What MySQL holds, read without the product's expressions."""
+
+        def raw(column):
+            name = quote(column.name)
+            if column.type in ("float", "double"):
+                return f"CAST(CAST({name} AS DOUBLE) AS CHAR)"
+            if column.type in ("enum", "set"):
+                return f"CAST({name} AS UNSIGNED), CAST({name} AS BINARY)"
+            return name if column.unsigned else f"CAST({name} AS BINARY)"
+
+        return sorted(
+            self.session.rows(f"SELECT {', '.join(map(raw, columns))} FROM {quote(table)}"), key=repr
+        )
+
+    def check(self, table="t", **scan_limits):
+        """Holds binlog, snapshot and a mirror equal, and returns the rows in the order of their changes."""
+        schema = self.schema(table)
+        assert self.logged_schema(table) == schema
+        rows = self.streamed(table)
+        assert_same(self.scanned(table, **scan_limits), rows)
+        mirror = self.mirror(schema, rows.values())
+        assert self.stored(mirror, schema.columns) == self.stored(table, schema.columns)
+
+        # Debezium's snapshot and stream space their JSON differently, and its keys can collide.
+        documents = frozenset(column.name for column in schema.columns if column.type == "json")
+        if not any(column.type in ("date", "datetime", "enum", "set") for column in schema.key_columns):
+            options = {"format": "debezium", "excluded": documents}
+            assert_same(self.scanned(table, **options), self.streamed(table, **options))
+        return list(rows.values())
+
+
+def assert_same(found, expected):
+    """Stricter than ==, which takes 1 for 1.0 and 0.0 for -0.0."""
+    assert found == expected
+    if isinstance(found, dict):
+        found = {key: found[key] for key in expected}
+    assert repr(found) == repr(expected)

@@ -1,0 +1,20 @@
+import pytest
+
+from relay.binlog import images
+from tests.records.samples import SAMPLES, fill
+from tests.records.support import assert_same
+
+
+@pytest.mark.parametrize("nullable", [True, False])
+def test_edge_values_of_every_type_arrive_as_stored(bench, nullable):
+    expected = fill(bench.session, "t", SAMPLES, nullable)
+
+    assert_same(bench.check(), expected)
+
+
+def test_readers_specialised_for_a_null_bitmap_give_the_same_rows(bench, monkeypatch):
+    monkeypatch.setattr(images, "_ROWS_BEFORE_SPECIALISING", 1)
+    expected = fill(bench.session, "t", SAMPLES)
+    bench.session.execute("UPDATE t SET id = id + 100")
+
+    assert_same(list(bench.streamed().values()), [row | {"id": row["id"] + 100} for row in expected])
