@@ -99,7 +99,8 @@ class Writer:
         """Returns once the broker has acknowledged every record."""
 
         def flush_all(timeout: float) -> None:
-            if self._producer.flush(timeout):
+            # Records behind a failed one are held until they time out, so a failure ends the wait.
+            if self._producer.flush(timeout) and not self._failures.error:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, retriable=True))
 
         self._await(flush_all, "sending records")

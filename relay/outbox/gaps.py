@@ -21,6 +21,7 @@ _LOCKS = (
     " FROM performance_schema.metadata_locks WHERE object_type = 'TABLE'"
     " AND object_schema = DATABASE() AND object_name = 'outbox' AND lock_status = 'GRANTED'"
 )
+_READ_LOCKS = {"SHARED", "SHARED_HIGH_PRIO", "SHARED_READ", "SHARED_READ_ONLY"}
 LOCKS_GRANT = "GRANT SELECT ON performance_schema.metadata_locks"
 
 
@@ -80,7 +81,7 @@ class GapProver:
         if not locks or lost is None or lost[1] != "0":
             return None
         self._locks_visible = True
-        return {lock for lock in locks if lock[0] != "SHARED_READ"}
+        return {lock for lock in locks if lock[0] not in _READ_LOCKS}
 
     def _occupied(self, gaps: list[Span]) -> list[Span]:
         occupied: set[Span] = set()

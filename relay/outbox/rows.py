@@ -23,7 +23,8 @@ _FIELDS = (
     "event_type",
     "IFNULL(topic, '')",
     "IFNULL(headers, '')",
-    "IFNULL(payload, '')",
+    # The explicit collation makes the whole value binary, so that nothing in it is converted.
+    "IFNULL(payload, '') COLLATE `binary`",
     "IF(payload IS NULL, 'y', '')",
 )
 # The id and the separators, which a row's `size` leaves out.

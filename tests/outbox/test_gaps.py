@@ -1,0 +1,139 @@
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+
+import pytest
+
+from relay.errors import Stop
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.outbox import poller
+from relay.outbox.gaps import GapProver
+from relay.outbox.position import OutboxPosition
+from tests.support.outbox import texts
+from tests.support.waiting import wait_until
+
+
+def test_event_that_commits_late_is_published_and_delays_no_other(outbox):
+    outbox.start()
+    slow = outbox.begin()
+    outbox.insert("slow", connection=slow)
+    outbox.insert(*range(2, 1001))
+    outbox.wait_for(999)
+
+    slow.commit()
+
+    outbox.wait_for(1000)
+    assert outbox.published_keys() == [*texts(range(2, 1001)), "slow"]
+
+
+def test_late_event_survives_a_kill_and_pruning(outbox):
+    relay = outbox.start("--retention", "0")
+    slow = outbox.begin()
+    outbox.insert("slow", connection=slow)
+    outbox.insert(*range(2, 1001))
+    outbox.wait_until_only([1000])
+    relay.kill()
+
+    slow.commit()
+    outbox.drain("--retention", "0")
+
+    assert outbox.published_keys() == [*texts(range(2, 1001)), "slow"]
+    assert outbox.ids() == [1000]
+
+
+@contextmanager
+def blocked_insert(outbox):
+    """Holds an INSERT that has id 2 and no row, with ids 1 and 3 committed."""
+    outbox.insert("first")
+    locker, gap_holder, waiter = outbox.begin(), outbox.begin(), outbox.db.connect()
+    locker.cursor().execute("SELECT id FROM outbox WHERE id > 1 FOR UPDATE")
+    with ThreadPoolExecutor() as pool:
+        inserted = pool.submit(outbox.insert, "blocked", connection=waiter)
+        waits = (
+            "SELECT COUNT(*) FROM performance_schema.data_locks"
+            " WHERE object_schema = %s AND lock_status = 'WAITING'"
+        )
+        wait_until(lambda: outbox.db.scalar(waits, [outbox.db.name]), "the INSERT to wait")
+        outbox.insert("third", connection=locker)
+        gap_holder.cursor().execute("SELECT id FROM outbox WHERE id = 2 FOR SHARE")
+        locker.commit()
+        try:
+            yield
+        finally:
+            gap_holder.rollback()
+        inserted.result()
+
+
+@pytest.mark.parametrize("grants", [(), ("SELECT ON performance_schema.metadata_locks",)])
+def test_insert_that_has_an_id_but_no_row_yet_is_published(outbox, grants):
+    outbox.grant(*grants)
+    with blocked_insert(outbox):
+        outbox.insert("fourth", "fifth")
+        outbox.drain("--retention", "0")
+        assert outbox.ids() == [5]
+
+    outbox.drain()
+
+    assert outbox.published_keys() == ["first", "third", "fourth", "fifth", "blocked"]
+
+
+def test_unused_ids_leave_no_trace_in_the_position(outbox):
+    outbox.db.execute("SET auto_increment_increment = 3")
+    for start in range(0, 3000, 100):
+        outbox.db.execute("BEGIN")
+        outbox.insert(*range(start, start + 100))
+        outbox.db.execute("ROLLBACK" if start % 1000 == 500 else "COMMIT")
+    for _ in range(3):
+        outbox.db.execute(
+            "INSERT INTO outbox (aggregate_type, aggregate_id, event_type)"
+            " SELECT aggregate_type, aggregate_id, 'Copied' FROM outbox"
+        )
+
+    outbox.drain()
+
+    assert outbox.event_ids() == outbox.db.column("SELECT event_id FROM outbox ORDER BY id")
+    assert outbox.position()["gaps"] == []
+
+
+def test_late_transaction_larger_than_a_batch_keeps_its_order(outbox):
+    slow = outbox.begin()
+    outbox.insert(*range(25_000), connection=slow)
+    outbox.insert("fast")
+    outbox.drain()
+    slow.commit()
+    outbox.insert("after")
+
+    outbox.drain()
+
+    assert outbox.published_keys() == ["fast", *texts(range(25_000)), "after"]
+
+
+def test_gap_closes_on_a_table_that_is_never_idle(outbox):
+    outbox.grant("SELECT ON performance_schema.metadata_locks")
+    outbox.db.execute(
+        "INSERT INTO outbox (id, aggregate_type, aggregate_id, event_type) VALUES (5, 'a', 'b', 'c')"
+    )
+    outbox.db.execute("HANDLER outbox OPEN")
+    writer = outbox.begin()
+    outbox.insert("open", connection=writer)
+
+    with Database.from_url(outbox.url).connect() as session:
+        prover = GapProver(session)
+        assert prover.open_gaps([(1, 4)], 5) == [(1, 4)]
+        writer.commit()
+        outbox.insert("next", connection=writer)
+        assert prover.open_gaps([(1, 4)], 6) == []
+
+
+def test_too_many_unproved_gaps_stop_the_relay_and_name_the_grant(outbox, monkeypatch):
+    monkeypatch.setattr(poller, "MOST_GAPS", 10)
+    monkeypatch.setattr(poller, "GAP_PATIENCE", 0)
+    outbox.db.execute("SET auto_increment_increment = 2")
+    outbox.insert(*range(20))
+    outbox.db.execute("HANDLER outbox OPEN")
+
+    with Database.from_url(outbox.url).connect() as session:
+        polling = poller.Poller(session, OutboxPosition("token"), Activity("outbox", "name"))
+        polling.poll()
+        with pytest.raises(Stop, match=r"GRANT SELECT ON performance_schema\.metadata_locks"):
+            polling.poll()

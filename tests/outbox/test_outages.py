@@ -1,0 +1,79 @@
+import pytest
+
+from tests.support.outbox import Outbox, texts
+from tests.support.waiting import wait_until
+
+
+def test_mysql_restart_is_waited_out(own_mysql, make_db, kafka, topics, relay):
+    mysql = own_mysql()
+    outbox = Outbox(make_db(server=mysql), kafka.bootstrap, topics, relay)
+    running = outbox.start()
+    outbox.insert(1)
+    outbox.wait_for(1)
+
+    mysql.stop()
+    running.wait_for_log("Trying again")
+    mysql.start()
+    outbox.insert(2)
+
+    outbox.wait_for(2)
+    assert running.stop().code == 0
+    assert outbox.published_keys() == ["1", "2"]
+
+
+def test_lost_acknowledgements_and_a_dead_broker_are_waited_out(proxied_kafka, make_topics, db, relay):
+    kafka, proxy = proxied_kafka
+    outbox = Outbox(db, proxy.address, make_topics(kafka), relay)
+    running = outbox.start("--retention", "0")
+    outbox.insert(0)
+    outbox.wait_for(1)
+
+    proxy.silence(replies_only=True)
+    outbox.insert(*range(1, 2000))
+    proxy.cut()
+    proxy.restore()
+    outbox.wait_for(2000)
+    kafka.kill()
+    outbox.insert(*range(2000, 4000))
+    kafka.start()
+
+    outbox.wait_until_only([4000])
+    assert running.stop().code == 0
+    outbox.topics = make_topics(kafka)
+    assert outbox.published_keys() == texts(range(4000))
+
+
+def test_relay_ends_cleanly_while_the_broker_is_away(proxied_kafka, make_topics, db, relay):
+    kafka, proxy = proxied_kafka
+    outbox = Outbox(db, proxy.address, make_topics(kafka), relay)
+    running = outbox.start()
+    outbox.insert(0)
+    outbox.wait_for(1)
+    proxy.cut()
+    outbox.insert(1)
+
+    assert running.stop().code == 0
+
+    proxy.restore()
+    outbox.drain()
+    assert outbox.published_keys() == ["0", "1"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_broker_that_is_down_for_minutes_is_waited_out(own_kafka, make_topics, db, relay):
+    kafka = own_kafka()
+    outbox = Outbox(db, kafka.bootstrap, make_topics(kafka), relay)
+    running = outbox.start("--retention", "0")
+    outbox.insert(0)
+    outbox.wait_for(1)
+
+    kafka.kill()
+    outbox.insert(*range(1, 100_000))
+    wait_until(lambda: running.stderr.count("Trying again") >= 10, "ten failed attempts", timeout=400)
+    assert len(outbox.ids()) == 100_000
+    kafka.start()
+
+    outbox.wait_until_only([100_000])
+    outbox.topics = make_topics(kafka)
+    assert outbox.published_keys() == texts(range(100_000))

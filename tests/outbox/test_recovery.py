@@ -1,0 +1,74 @@
+from tests.support.outbox import texts
+
+
+def test_deleted_position_stops_until_an_operator_says_where_to_go_on(outbox):
+    outbox.insert(1, 2)
+    outbox.drain()
+    outbox.topics.delete(outbox.position_topic)
+    outbox.insert(3)
+
+    assert "relay resume --from-id" in outbox.stops()
+    assert "--from-id or --since" in outbox.relay.run(*outbox.command("resume")).stderr
+    assert outbox.published_keys() == ["1", "2"]
+
+    outbox.relay.ok(*outbox.command("resume", "--from-id", "3"))
+    outbox.drain()
+    assert outbox.published_keys() == ["1", "2", "3"]
+
+
+def test_truncate_stops_a_running_relay_and_no_new_row_is_pruned(outbox):
+    relay = outbox.start("--retention", "0")
+    outbox.insert(*range(5))
+    outbox.wait_for(5)
+
+    outbox.db.execute("TRUNCATE outbox")
+    outbox.insert(*range(5, 15))
+
+    assert relay.wait().code == 1
+    assert "relay resume" in relay.stderr
+    assert "truncated or restored" in outbox.stops("--retention", "0")
+    assert outbox.ids() == list(range(1, 11))
+
+    outbox.relay.ok(*outbox.command("resume"))
+    outbox.drain()
+    assert outbox.published_keys() == texts(range(15))
+
+
+def test_resume_after_a_restore_publishes_only_the_new_rows(outbox):
+    outbox.insert(*range(10))
+    outbox.drain()
+    outbox.db.execute_all("DELETE FROM outbox WHERE id > 4", "ALTER TABLE outbox AUTO_INCREMENT = 5")
+    outbox.insert("new-5", "new-6")
+
+    assert "truncated or restored" in outbox.stops()
+    outbox.relay.ok(*outbox.command("resume"))
+    outbox.drain()
+
+    assert outbox.published_keys() == [*texts(range(10)), "new-5", "new-6"]
+
+
+def test_resume_moves_an_outbox_to_a_new_name(outbox):
+    outbox.insert("old")
+    outbox.drain()
+    moment = outbox.db.scalar("SELECT UTC_TIMESTAMP(6)").isoformat()
+    outbox.insert("new")
+
+    outbox.relay.ok(*outbox.command("resume", "--name", outbox.kind, "--since", moment))
+    outbox.drain("--name", outbox.kind)
+
+    assert outbox.published_keys() == ["old", "new"]
+
+
+def test_republish_sends_published_events_again_by_id_or_time(outbox):
+    outbox.insert(1, 2, 3)
+    moment = outbox.db.scalar("SELECT UTC_TIMESTAMP(6)").isoformat()
+    outbox.insert(4, 5)
+    outbox.drain()
+    outbox.insert("unpublished")
+    first = outbox.event_ids()
+
+    outbox.relay.ok(*outbox.command("republish", "--from-id", "2", "--to-id", "3"))
+    result = outbox.relay.ok(*outbox.command("republish", "--since", moment))
+
+    assert "Published 2 events again" in result.stdout
+    assert outbox.event_ids() == first + first[1:]

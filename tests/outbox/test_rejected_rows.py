@@ -1,0 +1,56 @@
+import random
+
+import pytest
+
+from tests.support.outbox import texts
+
+
+@pytest.mark.parametrize("delivery", ["exactly-once", "at-least-once"])
+def test_row_that_the_broker_rejects_is_named_and_can_be_set_aside(outbox, delivery):
+    outbox.topics.create(outbox.topic, config={"max.message.bytes": "100000"})
+    large = random.Random(3).randbytes(200_000)
+    outbox.insert("before")
+    outbox.insert("large", payload=large)
+    outbox.insert("after")
+
+    assert "relay set-aside --id 2" in outbox.stops("--delivery", delivery)
+    assert "after" not in outbox.published_keys()
+
+    outbox.relay.ok(*outbox.command("set-aside", "--id", "2", "--reason", "too large"))
+    outbox.drain("--delivery", delivery)
+
+    keys = outbox.published_keys()
+    assert (keys if delivery == "exactly-once" else list(dict.fromkeys(keys))) == ["before", "after"]
+    assert outbox.db.query("SELECT outbox_id, payload, reason FROM outbox_set_aside") == [
+        (2, large, "too large")
+    ]
+
+
+def test_small_rows_pass_a_topic_whose_limit_is_below_our_requests(outbox):
+    outbox.topics.create(outbox.topic, config={"max.message.bytes": "60000"})
+    chance = random.Random(4)
+    for key in range(100):
+        outbox.insert(key, payload=chance.randbytes(5000))
+
+    outbox.drain()
+
+    assert outbox.published_keys() == texts(range(100))
+
+
+def test_row_cannot_be_addressed_to_a_position_topic(outbox):
+    outbox.db.execute(
+        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, topic) VALUES ('a', 'b', 'E', %s)",
+        [outbox.position_topic],
+    )
+
+    assert "relay set-aside --id 1" in outbox.stops()
+
+
+def test_published_row_is_not_set_aside(outbox):
+    outbox.insert(1)
+    outbox.drain()
+
+    result = outbox.relay.run(*outbox.command("set-aside", "--id", "1"))
+
+    assert (result.code, outbox.ids()) == (2, [1])
+    assert "already published" in result.stderr

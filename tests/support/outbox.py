@@ -1,0 +1,77 @@
+"""An outbox, its topic and its relay, as one test needs them."""
+
+import json
+
+from relay.outbox.migrate import migrate
+from relay.outbox.preflight import GRANTS
+from tests.support.topics import headers
+from tests.support.waiting import wait_until
+
+INSERT = (
+    "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload) VALUES (%s, %s, 'Happened', %s)"
+)
+
+
+class Outbox:
+    """The relay runs with the least grants that the manual lists."""
+
+    def __init__(self, db, brokers, topics, relay, **migrate_options):
+        migrate(db.engine, **migrate_options)
+        self.db = db
+        self.brokers = brokers
+        self.topics = topics
+        self.relay = relay
+        self.kind = db.name
+        self.topic = f"outbox.event.{db.name}"
+        self.position_topic = f"relay.outbox-{db.name}.position"
+        self.grant()
+
+    def grant(self, *more):
+        self.url = self.db.user(*(f"{what} ON {table}" for table, what in GRANTS.items()), *more)
+
+    def command(self, name, *options):
+        return (name, "--db", self.url, "--brokers", self.brokers, *options)
+
+    def start(self, *options):
+        return self.relay.start(*self.command("outbox", *options))
+
+    def drain(self, *options):
+        return self.relay.ok(*self.command("outbox", "--drain", *options))
+
+    def stops(self, *options):
+        """Returns the one line with which the relay refuses to go on."""
+        result = self.relay.run(*self.command("outbox", *options))
+        assert result.code == 1, result.output
+        return result.stderr.splitlines()[-1]
+
+    def insert(self, *keys, payload=b"{}", connection=None):
+        rows = [(self.kind, str(key), payload) for key in keys]
+        if connection is None:
+            self.db.execute_many(INSERT, rows)
+        else:
+            connection.cursor().executemany(INSERT, rows)
+
+    def begin(self):
+        return self.db.connect(autocommit=False)
+
+    def ids(self):
+        return self.db.column("SELECT id FROM outbox ORDER BY id")
+
+    def published_keys(self):
+        return [record.key.decode() for record in self.topics.read(self.topic)]
+
+    def event_ids(self):
+        return [headers(record)["id"].decode() for record in self.topics.read(self.topic)]
+
+    def wait_for(self, count):
+        return self.topics.wait_for(self.topic, count)
+
+    def wait_until_only(self, ids):
+        wait_until(lambda: self.ids() == ids, f"only the rows {ids} to be left")
+
+    def position(self):
+        return json.loads(self.topics.read(self.position_topic)[-1].value)["position"]
+
+
+def texts(numbers):
+    return [str(number) for number in numbers]
