@@ -1,0 +1,262 @@
+"""A server's committed changes in order, from a position on."""
+
+import time
+from collections.abc import Generator
+from dataclasses import replace
+from typing import Any, Self
+
+from relay.binlog.capture import Capture, PositionLost, Skipped, Statement
+from relay.binlog.delivery import Budget, Delivery, Done, Undeliverable, transaction_key
+from relay.binlog.events import FIRST_OFFSET, OFFSET_MASK
+from relay.binlog.express import Express
+from relay.binlog.gtid import GtidSet
+from relay.binlog.link import Link
+from relay.binlog.packets import Packets
+from relay.binlog.position import (
+    End,
+    StreamPosition,
+    binlog_files,
+    has_gtids,
+    locate,
+    order,
+    server_end,
+    skip_command,
+)
+from relay.binlog.prepared import Prepared
+from relay.binlog.reader import FileStart, Reader
+from relay.binlog.tables import Tables
+from relay.binlog.transaction import Outcome, Transaction
+from relay.errors import RelayError, Retry, Stop
+from relay.mysql.database import Database
+from relay.mysql.session import Session
+
+Notice = Statement | Skipped
+
+# Gathering a large transaction hands nothing over, so only the clock ends such a read.
+_LONGEST_READ = 0.25
+
+
+class BinlogStream:
+    def __init__(self, database: Database, position: dict[str, Any], capture: Capture, name: str) -> None:
+        with database.connect() as session:
+            start = locate(session, StreamPosition.from_json(position))
+            self._server_has_gtids = has_gtids(session)
+            # MySQL takes no offset above 4 GB, and tells the GTIDs only at the start of a file.
+            learns_gtids = self._server_has_gtids and start.gtids is None
+            offset = (
+                FIRST_OFFSET
+                if start.unaligned or start.offset > OFFSET_MASK or learns_gtids
+                else start.offset
+            )
+            link = Link(database, start.file, offset, start.server)
+        # The next read has something to do at once.
+        self.more = False
+        # Of the last transaction handled, in seconds since 1970.
+        self.commit_time: float | None = None
+        self._name = name
+        self._place = str(database)
+        self._start = start
+        self._moved = start.moved
+        self._gtids = None if start.gtids is None else GtidSet.parse(start.gtids)
+        self._file_created = {start.file: start.file_created}
+        self._partial = {key: dict(done) for key, done in start.partial.items()}
+        self._skips = list(start.skips)
+        self._tables = Tables(capture)
+        self._prepared = Prepared(database, self._tables, start)
+        self._reader = Reader(Packets(link), self._tables, start.file, offset)
+        self._budget = Budget()
+        self._express = Express(self._reader, self._tables, self._budget, self._partial)
+        self._current: Transaction | None = None
+        self._steps: Generator[Notice | None, None, None] | None = None
+        self._error: RelayError | None = None
+
+    def read(self, max_bytes: int, max_rows: int, wait: float) -> Notice | None:
+        """Hands rows to their handlers, up to a limit, a statement, a skip, or the end of what has arrived.
+
+        It waits only if nothing has arrived. An error is raised by the next read, so that the caller can
+        first publish what came before it.
+        """
+        if self._error:
+            raise self._error
+        self._budget.size, self._budget.rows = max_bytes, max_rows
+        self.more = True
+        try:
+            notice = self._read(wait)
+        except RelayError as error:
+            self._error, self.more = error, False
+            return None
+        if notice:
+            self._tables.forget()
+        return notice
+
+    def position(self) -> dict[str, Any]:
+        file, offset = self._boundary()
+        behind_start = not self._has_passed_start()
+        place = (
+            self._start if behind_start else replace(self._start, file=file, offset=offset, unaligned=False)
+        )
+        return replace(
+            place,
+            gtids=self._start.gtids if behind_start else None if self._gtids is None else str(self._gtids),
+            file_created=self._file_created.get(place.file),
+            partial={key: dict(done) for key, done in self._partial.items() if done},
+            prepared=dict(self._prepared.places),
+            skips=list(self._skips),
+            moved=self._moved,
+        ).to_json()
+
+    def reached(self, end: End) -> bool:
+        if end.server != self._start.server:
+            raise Retry(f"{self._place} now answers as another server.")
+        return not self._moved and order(*self._boundary()) >= order(end.file, end.offset)
+
+    def backlog(self, session: Session) -> int:
+        """Bytes of binlog that are not handled yet."""
+        file, offset = self._boundary()
+        end = server_end(session)
+        # The listed size of an encrypted file includes a header, which offsets leave out.
+        sizes = {} if end.file == file else binlog_files(session)
+        whole = sum(
+            size for name, size in sizes.items() if order(file, 0) <= order(name, 0) < order(end.file, 0)
+        )
+        return max(whole + end.offset - offset, 0)
+
+    def forget_tables(self) -> None:
+        self._tables.forget()
+
+    def close(self) -> None:
+        if self._steps:
+            self._steps.close()
+        if self._current:
+            self._current.changes.close()
+        self._prepared.close()
+        self._reader.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def _boundary(self) -> tuple[str, int]:
+        if self._current:
+            return self._current.file, self._current.start
+        return self._reader.file, self._reader.boundary
+
+    def _has_passed_start(self) -> bool:
+        return order(*self._boundary()) >= order(self._start.file, self._start.offset)
+
+    def _read(self, wait: float) -> Notice | None:
+        if self._moved:
+            self._moved = False
+            return Skipped(f"{self._start.file}:{self._start.offset}", None)
+        reader, budget = self._reader, self._budget
+        deadline = time.monotonic() + wait + _LONGEST_READ
+        is_plain = not self._skips and self._has_passed_start()
+        while budget.size > 0 and budget.rows > 0 and time.monotonic() < deadline:
+            if self._steps:
+                for notice in self._steps:
+                    return notice
+                self._steps = None
+                wait = 0
+                continue
+            if (
+                is_plain
+                and not self._partial
+                and reader.between_transactions
+                and self._express.run(self._gtids)
+            ):
+                self.commit_time = self._express.commit_us / 1e6
+                wait = 0
+                continue
+            item = reader.next()
+            if isinstance(item, Transaction):
+                self._current, self._steps = item, self._handle(item)
+            elif item:
+                self._enter_file(item)
+            elif not reader.is_unpacking:
+                if not reader.packets.receive(wait):
+                    # The rest of a transaction is on its way, but what came before it should not wait.
+                    self.more = False
+                    break
+                wait = 0
+        return None
+
+    def _enter_file(self, start: FileStart) -> None:
+        file = self._reader.file
+        if self._file_created.get(file) not in (None, start.created):
+            raise PositionLost(
+                f"{self._place} has a new file named {file}: its binlog was reset or restored."
+            )
+        self._file_created = {file: start.created}
+        if start.previous is not None and self._gtids is not None:
+            self._gtids.update(start.previous)
+        elif start.previous is not None and self._server_has_gtids:
+            self._gtids = start.previous
+
+    def _handle(self, transaction: Transaction) -> Generator[Notice | None, None, None]:
+        key = transaction_key(transaction.gtid, transaction.file, transaction.start)
+        is_old = (transaction.file == self._start.file and transaction.end <= self._start.offset) or (
+            self._gtids is not None and transaction.gtid is not None and transaction.gtid in self._gtids
+        )
+        last: Notice | None = None
+        if transaction.outcome is Outcome.PREPARED:
+            self._prepared.hold(transaction)
+        elif not is_old and transaction.outcome is not Outcome.XA_ROLLED_BACK:
+            try:
+                last = yield from self._deliver(transaction, self._partial.setdefault(key, {}))
+            except Undeliverable as error:
+                place = transaction.file, transaction.start
+                raise Stop(
+                    f"The transaction at {place[0]}:{place[1]} of {self._place} cannot be published. {error} "
+                    f"To go on without it, run `{skip_command(self._name, *place, error.table)}`."
+                ) from None
+        self._finish(transaction, key)
+        if last:
+            yield last
+
+    def _deliver(self, transaction: Transaction, done: Done) -> Generator[Notice | None, None, Notice | None]:
+        """Returns a notice that belongs after the transaction's end."""
+        place = f"{transaction.file}:{transaction.start}"
+        skip = {
+            table
+            for file, offset, table in self._skips
+            if file == transaction.file
+            and transaction.start <= offset < max(transaction.end, transaction.start + 1)
+        }
+        content: Transaction | None = transaction
+        if transaction.outcome is Outcome.XA_COMMITTED:
+            content = yield from self._prepared.find(transaction)
+        problem = content.problem if content else "It commits an XA transaction whose rows have been purged."
+        if problem and not skip:
+            raise Undeliverable(problem)
+        if content is None or content.is_damaged or (skip and not content.has_begun):
+            return Skipped(place, None)
+
+        delivery = Delivery(self._tables, self._budget, transaction.origin(), done)
+        for notice in delivery.run(content.changes, skip, own_offsets=content is transaction):
+            if notice and not content.has_begun:
+                return notice
+            yield notice
+        if not skip:
+            return None
+        if problem and None in skip:
+            return Skipped(place, None)
+        named = {(database, table) for database, _, table in (name.partition(".") for name in skip if name)}
+        return Skipped(place, frozenset(delivery.skipped | (named if problem else set())))
+
+    def _finish(self, transaction: Transaction, key: str) -> None:
+        if transaction.outcome is not Outcome.PREPARED:
+            transaction.changes.close()
+            self._prepared.forget(transaction.xid)
+        if transaction.gtid and self._gtids is not None:
+            self._gtids.add(transaction.gtid)
+        elif transaction.commit_us and not transaction.gtid:
+            # No set can say whether an anonymous transaction is handled.
+            self._gtids = None
+        self._partial.pop(key, None)
+        if self._skips:
+            end = order(transaction.file, transaction.end)
+            self._skips = [skip for skip in self._skips if order(skip[0], skip[1]) >= end]
+        self.commit_time = transaction.commit_us / 1e6 or self.commit_time
+        self._current = None

@@ -1,0 +1,39 @@
+"""What the stream remembers about each table map."""
+
+from dataclasses import dataclass
+
+from relay.binlog.capture import Capture, TableHandler, TableName
+from relay.binlog.table_map import table_name
+
+# MySQL gives a table a new id whenever it reopens it, so maps keep coming.
+_MOST_BYTES = 8 << 20
+_ENTRY_OVERHEAD = 400
+
+
+@dataclass(slots=True)
+class Table:
+    name: TableName
+    wanted: bool
+    # Asked for only once rows have committed.
+    handler: TableHandler | None = None
+
+
+class Tables:
+    def __init__(self, capture: Capture) -> None:
+        self.capture = capture
+        # Keyed by the whole map, because ids are reused for other tables.
+        self.known: dict[bytes, Table] = {}
+        self._bytes = 0
+
+    def find(self, table_map: bytes) -> Table:
+        if (table := self.known.get(table_map)) is None:
+            self._bytes += len(table_map) + _ENTRY_OVERHEAD
+            if self._bytes > _MOST_BYTES:
+                self.forget()
+            name = table_name(table_map)
+            table = self.known[table_map] = Table(name, self.capture.wants(*name))
+        return table
+
+    def forget(self) -> None:
+        self.known.clear()
+        self._bytes = 0

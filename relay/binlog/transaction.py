@@ -1,0 +1,157 @@
+"""Gathers one transaction's events, and works out which of its changes count."""
+
+import re
+import unicodedata
+from enum import Enum, auto
+
+from pymysqlreplication.constants.CHARSET import charset_by_id
+
+from relay.binlog import events
+from relay.binlog.capture import Statement
+from relay.binlog.events import Query
+from relay.binlog.gtid import Gtid
+from relay.binlog.spool import Spool
+from relay.binlog.statement_writes import may_change_captured_rows
+from relay.binlog.tables import Tables
+from relay.records.charsets import charset
+from relay.records.envelope import Origin
+
+_TABLE_ID_SIZE = 6
+_TEMPORARY_TABLE = re.compile(rb"\s*(CREATE|DROP)\s+(/\*!\d+ )?TEMPORARY\b", re.IGNORECASE)
+# How CREATE TABLE ... SELECT starts, ahead of its rows.
+_CREATE_TABLE = re.compile(rb"CREATE TABLE\b")
+
+
+class Outcome(Enum):
+    COMMITTED = auto()
+    PREPARED = auto()
+    # These two have no changes of their own.
+    XA_COMMITTED = auto()
+    XA_ROLLED_BACK = auto()
+
+
+class Transaction:
+    def __init__(self, file: str, start: int, server_id: int, tables: Tables) -> None:
+        self.file = file
+        self.start = self.end = start
+        self.server_id = server_id
+        self.gtid: Gtid | None = None
+        self.commit_us = 0
+        self.thread: int | None = None
+        self.xid = ""
+        self.changes = Spool()
+        # None until its last event.
+        self.outcome: Outcome | None = None
+        # Why it cannot be published, with the fix where there is one besides skipping.
+        self.problem: str | None = None
+        # Even its tables are unknown.
+        self.is_damaged = False
+        self.has_begun = False
+        self._tables = tables
+        # By table id. None for a table that is not wanted.
+        self._maps: dict[bytes, bytes | None] = {}
+        self._savepoints: dict[str, int] = {}
+
+    def origin(self) -> Origin:
+        return Origin(
+            commit_us=self.commit_us,
+            server_id=self.server_id,
+            gtid=self.gtid and str(self.gtid),
+            file=self.file,
+            position=self.start,
+            thread=self.thread,
+        )
+
+    def add(self, kind: int, flags: int, body: bytes, offset: int) -> None:
+        """Raises one of `events.MALFORMED` for an event that makes no sense here."""
+        if self.outcome:
+            raise ValueError("an event follows its end")
+        if kind in events.ROWS or kind in events.OLD_ROWS:
+            self._add_rows(kind, body, offset)
+        elif kind == events.TABLE_MAP:
+            self._maps[body[:_TABLE_ID_SIZE]] = body if self._tables.find(body).wanted else None
+        elif kind == events.XID:
+            self.outcome = Outcome.COMMITTED
+        elif kind in (events.QUERY, events.LOAD_QUERY):
+            self._add_query(events.parse_query(kind, body), body, offset)
+        elif kind == events.XA_PREPARE:
+            is_one_phase = body[0]
+            self.outcome = Outcome.COMMITTED if is_one_phase else Outcome.PREPARED
+        elif kind == events.INCIDENT:
+            cause = body[3:].decode(errors="replace").rstrip(".")
+            self.problem = f"MySQL noted an incident, so changes may be missing from its binlog: {cause}."
+            self.outcome = None if self.has_begun else Outcome.COMMITTED
+        elif kind not in events.INERT and not flags & events.IGNORABLE_FLAG:
+            self.problem = f"It has an event of the unknown type {kind}. Upgrade outbox-relay."
+            self.outcome = None if self.has_begun else Outcome.COMMITTED
+
+    def _add_rows(self, kind: int, body: bytes, offset: int) -> None:
+        if (table_id := body[:_TABLE_ID_SIZE]) not in self._maps:
+            # MySQL may end a statement with an event of no table and no rows.
+            if len(body) <= events.rows_offset(kind, body):
+                return
+            raise ValueError("it has rows without a table map")
+        if (table_map := self._maps[table_id]) is None:
+            return
+        if kind in events.OLD_ROWS:
+            self.problem = "Its rows have an old format. Run SET PERSIST log_bin_use_v1_row_events = OFF."
+        else:
+            self.changes.add((kind, offset, table_map, body))
+
+    def _add_query(self, query: Query, body: bytes, offset: int) -> None:
+        text = query.text
+        self.thread = query.thread
+        if text == b"BEGIN":
+            self.has_begun = True
+        elif text == b"COMMIT":
+            self.outcome = Outcome.COMMITTED
+        elif text == b"ROLLBACK":
+            # Logged when something in it could not be undone. In row format that has its own transaction.
+            self.changes.roll_back_to(0)
+            self.outcome = Outcome.COMMITTED
+        elif text.startswith(b"XA "):
+            self._add_xa(*text.decode().split(" ")[1:3])
+        elif not self.has_begun:
+            self.changes.add((events.QUERY, offset, b"", body))
+            self.outcome = Outcome.COMMITTED
+        elif text.startswith(b"SAVEPOINT "):
+            self._savepoints[_savepoint(text.removeprefix(b"SAVEPOINT "))] = self.changes.mark()
+        elif text.startswith(b"ROLLBACK TO "):
+            # MySQL logs a savepoint only once the transaction has something in the binlog's cache.
+            self.changes.roll_back_to(self._savepoints.get(_savepoint(text.removeprefix(b"ROLLBACK TO ")), 0))
+        elif _CREATE_TABLE.match(text):
+            self.changes.add((events.QUERY, offset, b"", body))
+        elif not self.problem and not _TEMPORARY_TABLE.match(text):
+            self._judge_write(query)
+
+    def _add_xa(self, verb: str, xid: str = "") -> None:
+        self.xid = xid
+        if verb == "START":
+            self.has_begun = True
+        elif verb != "END":
+            self.outcome = Outcome.XA_COMMITTED if verb == "COMMIT" else Outcome.XA_ROLLED_BACK
+
+    def _judge_write(self, query: Query) -> None:
+        if may_change_captured_rows(query, statement(query, self.origin()).sql, self._tables.capture):
+            # The text is not quoted, because it holds the users' data.
+            self.problem = (
+                f"Connection {query.thread} logged a write to a captured database as a statement, "
+                "so its rows are not in the binlog. Keep binlog_format=ROW in every session."
+            )
+
+
+def statement(query: Query, origin: Origin) -> Statement:
+    session = query.session()
+    collation = charset_by_id(session.collation_id)
+    name = collation.collation.partition("_")[0] if collation else "utf8mb4"
+    return Statement(
+        charset(name).decode(query.text), query.database, session.sql_mode, name, query.text, origin
+    )
+
+
+def _savepoint(quoted: bytes) -> str:
+    """Equal for names that MySQL takes as equal: it ignores quotes, case and accents."""
+    name = quoted.decode()
+    if name[0] in '`"':
+        name = name[1:-1].replace(name[0] * 2, name[0])
+    return "".join(c for c in unicodedata.normalize("NFD", name.lower()) if not unicodedata.combining(c))

@@ -1,0 +1,173 @@
+"""What change capture needs of its server. The checks only read, and report all that they find."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from pymysql.constants import ER
+
+from relay.binlog.capture import TableName
+from relay.binlog.position import binlog_status
+from relay.cdc.commits import sees_commits
+from relay.errors import Stop
+from relay.mysql.errors import Refused
+from relay.mysql.server import require_mysql_8
+from relay.mysql.session import Row, Session, quote
+from relay.outbox.preflight import quote_account
+
+log = logging.getLogger(__name__)
+
+# The value needed, and what goes wrong without it.
+_SETTINGS = {
+    "binlog_format": ("ROW", "its binlog holds statements and not rows"),
+    "binlog_row_image": ("FULL", "its binlog leaves columns out"),
+    "binlog_row_metadata": ("FULL", "its binlog has no column names"),
+    "log_bin_use_v1_row_events": ("OFF", "its binlog has an old format"),
+}
+_VARIABLES = (
+    *_SETTINGS,
+    *("log_bin", "log_slave_updates", "log_replica_updates", "read_only", "server_id", "gtid_mode"),
+    *("binlog_expire_logs_seconds", "binlog_expire_logs_auto_purge"),
+)
+_PROBES = {"REPLICATION SLAVE": "SHOW BINLOG EVENTS LIMIT 0", "REPLICATION CLIENT": "SHOW BINARY LOGS"}
+_DENIED = (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
+_SHORT_RETENTION = 86400
+
+
+@dataclass(frozen=True)
+class Finding:
+    problem: str
+    # SQL that ends in a semicolon, or a sentence.
+    fix: str
+    # Otherwise it is advice.
+    fatal: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.problem} {'Run: ' if self.fix.endswith(';') else ''}{self.fix}"
+
+
+def findings(session: Session, tables: Iterable[TableName] = (), *, snapshot: bool = True) -> list[Finding]:
+    """`tables` are those to capture."""
+    try:
+        require_mysql_8(session)
+    except Stop as error:
+        problem, _, fix = str(error).rpartition(". ")
+        return [Finding(f"{problem}.", fix)]
+    tables = list(tables)
+    variables: dict[str, str] = dict(
+        session.rows("SHOW GLOBAL VARIABLES WHERE variable_name IN %s", [_VARIABLES])
+    )
+    return [
+        *_settings(variables),
+        *_replication(session, variables),
+        *_filters(session, {database for database, _ in tables}),
+        *_grants(
+            session, tables if snapshot else [], needs_locks=snapshot and variables["gtid_mode"] != "ON"
+        ),
+        *_advice(variables),
+    ]
+
+
+def require(
+    session: Session,
+    tables: Iterable[TableName] = (),
+    *,
+    snapshot: bool = True,
+    extra: Sequence[Finding] = (),
+) -> None:
+    found = [*findings(session, tables, snapshot=snapshot), *extra]
+    if fatal := [str(finding) for finding in found if finding.fatal]:
+        listed = fatal if len(fatal) == 1 else [f"({number}) {text}" for number, text in enumerate(fatal, 1)]
+        raise Stop(f"{session.place} is not ready for change capture. {' '.join(listed)}")
+    for finding in found:
+        log.warning("%s: %s", session.place, finding)
+
+
+def _settings(variables: dict[str, str]) -> Iterator[Finding]:
+    if variables["log_bin"] != "ON":
+        yield Finding("It keeps no binlog.", "Remove skip-log-bin from its settings, and restart it.")
+    if variables["server_id"] == "0":
+        yield Finding("It has server_id=0, so it sends its binlog to nobody.", "SET PERSIST server_id = 1;")
+    for name, (needed, effect) in _SETTINGS.items():
+        if (found := variables.get(name, needed)) != needed:
+            yield Finding(f"It has {name}={found}, so {effect}.", f"SET PERSIST {name} = '{needed}';")
+
+
+def _replication(session: Session, variables: dict[str, str]) -> Iterator[Finding]:
+    name = "log_replica_updates" if "log_replica_updates" in variables else "log_slave_updates"
+    if variables[name] == "ON" or variables["log_bin"] != "ON":
+        return
+    channels = _rows(session, "SHOW REPLICA STATUS") or _rows(session, "SHOW SLAVE STATUS")
+    if channels or variables["read_only"] == "ON":
+        yield Finding(
+            f"It is a replica with {name}=OFF, so its binlog lacks the changes that it replicates.",
+            f"Set {name}=ON and restart it, or point --db at the primary.",
+        )
+
+
+def _filters(session: Session, databases: set[str]) -> Iterator[Finding]:
+    try:
+        status = binlog_status(session)
+    except Stop:
+        return  # The missing grant or binlog has its own finding.
+    only, ignored = (set(filter(None, names.split(","))) for names in status[2:4])
+    option, left_out = (
+        ("binlog-do-db", databases - only) if only else ("binlog-ignore-db", databases & ignored)
+    )
+    if left_out:
+        yield Finding(
+            f"Its {option} keeps {', '.join(sorted(left_out))} out of the binlog.",
+            f"Remove {option} from its settings, and restart it.",
+        )
+
+
+def _grants(session: Session, tables: list[TableName], *, needs_locks: bool) -> Iterator[Finding]:
+    user = quote_account(session.value("SELECT CURRENT_USER()"))
+    if missing := [privilege for privilege, probe in _PROBES.items() if _is_denied(session, probe)]:
+        yield Finding("The user may not read the binlog.", f"GRANT {', '.join(missing)} ON *.* TO {user};")
+    unreadable = [name for name in tables if _is_denied(session, f"SELECT * FROM {quote(*name)} LIMIT 0")]
+    if unreadable:
+        yield Finding(
+            "The user may not read every table for its snapshot.",
+            " ".join(f"GRANT SELECT ON {quote(*name)} TO {user};" for name in unreadable),
+        )
+    if needs_locks and not sees_commits(session):
+        problem = "Without GTIDs a snapshot has to see commits in flight, and the user cannot."
+        if _is_denied(session, "SELECT 1 FROM performance_schema.metadata_locks LIMIT 0"):
+            yield Finding(problem, f"GRANT SELECT ON performance_schema.metadata_locks TO {user};")
+        else:
+            yield Finding(
+                problem, "Turn on performance_schema and its instrument wait/lock/metadata/sql/mdl."
+            )
+
+
+def _advice(variables: dict[str, str]) -> Iterator[Finding]:
+    seconds = int(variables["binlog_expire_logs_seconds"])
+    if 0 < seconds < _SHORT_RETENTION and variables.get("binlog_expire_logs_auto_purge") != "OFF":
+        yield Finding(
+            f"It keeps binlogs for {seconds} s, so a longer outage of the relay needs a new snapshot.",
+            "SET PERSIST binlog_expire_logs_seconds = 604800;",
+            fatal=False,
+        )
+    if variables["gtid_mode"] != "ON":
+        yield Finding(
+            f"It has gtid_mode={variables['gtid_mode']}, so the relay cannot follow a failover.",
+            "Turn GTIDs on if it has replicas that may be promoted.",
+            fatal=False,
+        )
+
+
+def _is_denied(session: Session, probe: str) -> bool:
+    try:
+        session.execute(probe)
+    except Refused as error:
+        return error.code in _DENIED
+    return False
+
+
+def _rows(session: Session, statement: str) -> Sequence[Row]:
+    """None where this version lacks the statement, or the user the grant."""
+    try:
+        return session.rows(statement)
+    except Refused:
+        return ()

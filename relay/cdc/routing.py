@@ -1,0 +1,117 @@
+"""Turns the rows inserted into an outbox table into the records that `relay outbox` would write."""
+
+from collections.abc import Callable
+from functools import lru_cache
+from typing import Any
+from uuid import UUID
+
+import orjson
+
+from relay.binlog.rows import WRITE, row_encoder
+from relay.errors import Stop
+from relay.kafka.names import is_legal_topic, is_reserved_topic
+from relay.kafka.source import Run
+from relay.outbox.routing import Events, Router
+from relay.records.envelope import Origin, RecordOptions
+from relay.records.schema import Column, TableSchema
+from relay.records.values import stored_bytes
+
+# For each field of `Events`, the names that its column may have: ours first, then Debezium's.
+_COLUMNS = {
+    "event_ids": ("event_id", "id"),
+    "aggregate_types": ("aggregate_type", "aggregatetype"),
+    "aggregate_ids": ("aggregate_id", "aggregateid"),
+    "event_types": ("event_type", "type"),
+    "topics": ("topic",),
+    "headers": ("headers",),
+    "payloads": ("payload",),
+}
+_OPTIONAL = ("event_types", "topics", "headers")
+_NULLABLE = ("aggregate_ids", "payloads")
+_UUID_SIZE = 16
+
+
+def event_columns(schema: TableSchema) -> dict[str, Column | None]:
+    """By field of `Events`. Stops if the table is no outbox."""
+    by_name = {column.name.lower(): column for column in schema.columns}
+    if "event_id" not in by_name:
+        # In another tool's table, columns of these names could mean anything.
+        by_name = {name: column for name, column in by_name.items() if name not in ("topic", "headers")}
+    columns = {
+        field: next((by_name[name] for name in names if name in by_name), None)
+        for field, names in _COLUMNS.items()
+    }
+    if missing := [field for field, column in columns.items() if not column and field not in _OPTIONAL]:
+        needed = "; ".join(" or ".join(_COLUMNS[field]) for field in missing)
+        raise Stop(f"{schema} is not an outbox table: it has no column {needed}. Correct --outbox-table.")
+    return columns
+
+
+class OutboxRouter:
+    """A table's handler. Updates and deletes are housekeeping, and publish nothing."""
+
+    keys = values = None
+
+    def __init__(self, schema: TableSchema, router: Router | None = None) -> None:
+        self._schema = schema
+        self._router = router or Router()
+        columns = event_columns(schema)
+        needed = {column.name for column in (*columns.values(), *schema.key_columns) if column}
+        unused = frozenset(column.name for column in schema.columns) - needed
+        self._changes = row_encoder(schema, RecordOptions(excluded=unused)).changes
+        self._readers = [_reader(field, column) for field, column in columns.items()]
+        self._events: list[list[Any]] = []
+
+    def append(
+        self, event_type: int, data: bytes, start: int, end: int, _origin: Origin, _keys: None, _values: None
+    ) -> int:
+        if event_type != WRITE:
+            return 0
+        readers = self._readers
+        events: list[list[Any]] = [
+            [read(row) for read in readers] for _, row in self._changes(event_type, data, start, end)
+        ]
+        # Now, while the stream still knows where the row came from.
+        for event in events:
+            self._check(*event)
+        self._events += events
+        return len(events)
+
+    def take(self) -> list[Run]:
+        events, self._events = self._events, []
+        return self._router.runs(Events._make(zip(*events, strict=True))) if events else []
+
+    def _check(
+        self, event_id: bytes, kind: bytes, _key: Any, _type: Any, topic: bytes, headers: bytes, _: Any
+    ) -> None:
+        if not kind or not _is_open_to_events(self._router, kind, topic):
+            cause = "has no aggregate type or topic that makes a legal topic for events"
+        elif headers and not _is_object_of_strings(headers):
+            cause = "has headers that are not a JSON object of strings"
+        else:
+            return
+        raise Stop(f"The event {event_id.decode(errors='replace')} in {self._schema} {cause}.")
+
+
+@lru_cache(maxsize=1024)
+def _is_open_to_events(router: Router, aggregate_type: bytes, own_topic: bytes) -> bool:
+    topic = router.topic(aggregate_type, own_topic)
+    return is_legal_topic(topic) and not is_reserved_topic(topic)
+
+
+def _is_object_of_strings(text: bytes) -> bool:
+    try:
+        return all(isinstance(value, str) for value in orjson.loads(text).values())
+    except (ValueError, AttributeError):
+        return False
+
+
+def _reader(field: str, column: Column | None) -> Callable[[Any], bytes | None]:
+    if column is None:
+        return lambda _row: b""
+    name, null = column.name, None if field in _NULLABLE else b""
+    if field == "event_ids" and (column.type, column.length) == ("binary", _UUID_SIZE):
+        return lambda row: (
+            null if row[name] is None else str(UUID(bytes=stored_bytes(column, row[name]))).encode()
+        )
+    return lambda row: null if (value := row[name]) is None else stored_bytes(column, value)
