@@ -5,9 +5,10 @@ from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import pymysql
+from pymysql.constants import COMMAND
 
 from relay.errors import RelayError
-from relay.mysql.errors import translate
+from relay.mysql.errors import translate, translated
 
 Row = tuple[Any, ...]
 
@@ -42,6 +43,16 @@ class Session:
         """The first column of the first row, or None."""
         row = self.row(statement, parameters)
         return row[0] if row else None
+
+    def send(self, statement: str | bytes) -> None:
+        """Lets MySQL work while the caller does. The next call on this session must be `receive`."""
+        with translated(self.place):
+            self.connection._execute_command(COMMAND.COM_QUERY, statement)  # type: ignore[attr-defined]
+
+    def receive(self) -> Sequence[Row]:
+        with translated(self.place):
+            self.connection._read_query_result()  # type: ignore[attr-defined]
+        return self.connection._result.rows or ()  # type: ignore[attr-defined]
 
     @contextmanager
     def transaction(self, start: str = "BEGIN") -> Iterator[None]:

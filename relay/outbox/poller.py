@@ -12,7 +12,7 @@ from relay.mysql.session import Session
 from relay.outbox.gaps import GapProver
 from relay.outbox.owner import require_cursor_row, reset_error
 from relay.outbox.position import OutboxPosition, Span
-from relay.outbox.rows import BATCH_BYTES, BATCH_ROWS, Page, RowReader
+from relay.outbox.rows import BATCH_BYTES, BATCH_ROWS, EMPTY_PAGE, Page, RowReader
 
 # With more gaps than this the relay reads no further, and after that long it stops.
 MOST_GAPS = 50_000
@@ -22,14 +22,30 @@ _FEW_GAPS = 100
 _PROOF_INTERVAL = 0.1
 _GAP_NOTICE_AFTER = 10.0
 _FIRST_STRIDE = 100
+# One cheap statement with one column, because it is all that an idle relay runs.
+_LOOK = (
+    "SELECT JSON_ARRAY((SELECT event_id FROM outbox WHERE id = {cursor:d}),"
+    " (SELECT MIN(id) FROM outbox WHERE id > {cursor:d}), (SELECT MAX(id) FROM outbox), UTC_TIMESTAMP(6),"
+    " (SELECT created_at FROM outbox WHERE id > {cursor:d} ORDER BY id LIMIT 1)) AS look"
+)
 
 
 @dataclass(frozen=True)
 class Poll:
-    page: Page | None
+    page: Page
     # Rows are left over, and whether some of those are below the cursor.
     more: bool
     late_left_over: bool
+
+
+@dataclass(frozen=True)
+class _Plan:
+    late: list[Span]
+    late_left_over: bool
+    # Where there is a tail, MySQL is already reading it together with the late spans.
+    tail: Span | None
+    now: str
+    waiting_since: str
 
 
 class Poller:
@@ -42,6 +58,7 @@ class Poller:
         self._newest_id = 0
         # How many ids are likely to fill one batch.
         self._stride = _FIRST_STRIDE
+        self._read_ahead: _Plan | None = None
         self._next_proof = 0.0
         self._oldest_gap: tuple[Span | None, float] = (None, 0.0)
         self._crowded_since: float | None = None
@@ -51,12 +68,14 @@ class Poller:
         if self.position.gaps:
             # Two snapshots could show an aggregate's later event and hide its earlier one.
             with self._session.transaction("START TRANSACTION WITH CONSISTENT SNAPSHOT"):
-                poll = self._read()
+                poll = self._finish(self._plan())
         else:
-            poll = self._read()
-        if len(self.position.gaps) > _FEW_GAPS or time.monotonic() >= self._next_proof:
+            poll = self._finish(self._read_ahead or self._plan())
+        if len(self.position.gaps) > _FEW_GAPS or time.monotonic() >= self._next_proof or poll.more:
             self.retire_gaps()
         self._watch_gaps()
+        # MySQL packs the next page while this one goes to Kafka.
+        self._read_ahead = self._plan() if poll.more and not self.position.gaps else None
         return poll
 
     def retire_gaps(self) -> None:
@@ -67,47 +86,43 @@ class Poller:
             if len(gaps) != len(self.position.gaps):
                 self.position = replace(self.position, gaps=gaps)
 
-    def _read(self) -> Poll:
-        position, cursor = self.position, self.position.cursor
-        event_id, next_id, newest_id, now, waiting_since = self._look()
+    def _plan(self) -> _Plan:
+        position = self.position
+        event_id, next_id, newest_id, now, waiting_since = orjson.loads(
+            self._session.value(_LOOK.format(cursor=position.cursor))
+        )
         if event_id != position.event_id:
             raise reset_error(self._session, position)
         self._newest_id = newest_id or 0
         late, late_left_over = self._reader.fitting(position.gaps)
-        if late_left_over or next_id is None or len(position.gaps) > MOST_GAPS:
-            page = self._reader.read(late) if late else None
-            more = late_left_over
+        tail = None
+        if next_id is not None and not late_left_over and len(position.gaps) <= MOST_GAPS:
+            # From the cursor: without a snapshot, an id below `next_id` may commit after the look.
+            tail = (position.cursor + 1, min(next_id + self._stride - 1, self._newest_id))
+            self._reader.request([*late, tail])
+        return _Plan(late, late_left_over, tail, now, waiting_since or now)
+
+    def _finish(self, plan: _Plan) -> Poll:
+        before = self.position
+        if plan.tail:
+            page = self._receive([*plan.late, plan.tail])
         else:
-            page = self._read_tail(late, next_id)
-            late_left_over = bool(page.ids) and page.ids[-1] < cursor
-            more = not page.ids or page.ids[-1] < newest_id
-        if page and page.ids:
-            if not position.gaps:
+            page = self._reader.read(plan.late) if plan.late else EMPTY_PAGE
+        if page.ids:
+            if not before.gaps:
                 # No transaction held off a TRUNCATE between the look and the read.
-                require_cursor_row(self._session, position)
-            self.position = position.after(page.ids, page.events.event_ids[-1].decode(), now)
-            age = datetime.fromisoformat(now) - datetime.fromisoformat(waiting_since or now)
+                require_cursor_row(self._session, before)
+            self.position = before.after(page.ids, page.events.event_ids[-1].decode(), plan.now)
+            age = datetime.fromisoformat(plan.now) - datetime.fromisoformat(plan.waiting_since)
             self._activity.oldest_pending_at = time.time() - age.total_seconds()
-        self._activity.backlog = max(self._newest_id - max(cursor, self.position.cursor), 0)
-        return Poll(page if page and page.ids else None, more, late_left_over)
-
-    def _look(self) -> tuple[str | None, int | None, int, str, str | None]:
-        """One cheap statement, which is all that an idle relay runs."""
-        cursor = self.position.cursor
-        packed: str = self._session.value(
-            "SELECT JSON_ARRAY("
-            f"(SELECT event_id FROM outbox WHERE id = {cursor:d}),"
-            f"(SELECT MIN(id) FROM outbox WHERE id > {cursor:d}),"
-            "(SELECT MAX(id) FROM outbox),"
-            "UTC_TIMESTAMP(6),"
-            f"(SELECT created_at FROM outbox WHERE id > {cursor:d} ORDER BY id LIMIT 1))"
+        self._activity.backlog = backlog = max(self._newest_id - self.position.cursor, 0)
+        late_left_over = plan.late_left_over or bool(
+            plan.late and plan.tail and self.position.cursor == before.cursor
         )
-        return tuple(orjson.loads(packed))
+        return Poll(page, late_left_over or bool(plan.tail and backlog), late_left_over)
 
-    def _read_tail(self, late: list[Span], next_id: int) -> Page:
-        # From the cursor: without a snapshot, an id below `next_id` may have committed since the look.
-        spans = [*late, (self.position.cursor + 1, min(next_id + self._stride - 1, self._newest_id))]
-        page = self._reader.try_read(spans)
+    def _receive(self, spans: list[Span]) -> Page:
+        page = self._reader.receive()
         if page is None:
             page = self._reader.read(self._reader.fitting(spans)[0] or spans[-1:])
             self._stride = max(len(page.ids), 1)

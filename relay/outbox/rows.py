@@ -29,6 +29,7 @@ _FIELDS = (
 )
 # The id and the separators, which a row's `size` leaves out.
 _PACKING_BYTES = 100
+_GUESS_LIMIT = 2 * BATCH_BYTES
 _UNLIMITED = 2**31
 
 
@@ -37,6 +38,9 @@ class Page:
     ids: list[int]
     events: Events
     size: int
+
+
+EMPTY_PAGE = Page([], Events._make([()] * len(Events._fields)), 0)
 
 
 def ids_in(spans: Sequence[Span]) -> str:
@@ -70,33 +74,35 @@ class RowReader:
 
     def read(self, spans: Sequence[Span], condition: str = "TRUE") -> Page:
         """For spans that are known to fit."""
-        page = self._read(spans, condition, _UNLIMITED)
-        assert page is not None
-        return page
-
-    def try_read(self, spans: Sequence[Span]) -> Page | None:
-        """None if the rows turn out to be too large for one batch."""
-        return self._read(spans, "TRUE", 2 * BATCH_BYTES)
-
-    def _read(self, spans: Sequence[Span], condition: str, limit: int) -> Page | None:
         while True:
-            [(count, packed)] = self._session.rows(
-                f"SELECT /*+ SET_VAR(group_concat_max_len = {limit}) */ COUNT(*), {self._packed}"
-                f" FROM outbox FORCE INDEX (PRIMARY) WHERE {ids_in(spans)} AND {condition}"
+            self.request(spans, condition, _UNLIMITED)
+            if page := self.receive(_UNLIMITED):
+                return page
+
+    def request(self, spans: Sequence[Span], condition: str = "TRUE", limit: int = _GUESS_LIMIT) -> None:
+        """Has MySQL start on spans that probably fit. The session is busy until `receive`."""
+        self._session.send(
+            f"SELECT /*+ SET_VAR(group_concat_max_len = {limit}) */ COUNT(*), {self._packed}"
+            f" FROM outbox FORCE INDEX (PRIMARY) WHERE {ids_in(spans)} AND {condition}"
+        )
+
+    def receive(self, limit: int = _GUESS_LIMIT) -> Page | None:
+        """None if the rows were too large for one batch, or must be read again."""
+        [(count, packed)] = self._session.receive()
+        if not count:
+            return EMPTY_PAGE
+        if len(packed) >= limit:
+            return None
+        fields = packed.split(self._separator)
+        if len(fields) < count * len(_FIELDS):
+            raise Stop(
+                f"{self._session.place} cut a result short. "
+                "Connect to MySQL directly, or through a proxy that keeps optimizer hints."
             )
-            if not count:
-                return Page([], Events._make([()] * len(Events._fields)), 0)
-            if len(packed) >= limit:
-                return None
-            fields = packed.split(self._separator)
-            if len(fields) == count * len(_FIELDS):
-                return _page(fields, len(packed))
-            if len(fields) < count * len(_FIELDS):
-                raise Stop(
-                    f"{self._session.place} cut a result short. "
-                    "Connect to MySQL directly, or through a proxy that keeps optimizer hints."
-                )
+        if len(fields) > count * len(_FIELDS):
             self._choose_separator()  # A payload holds this one.
+            return None
+        return _page(fields, len(packed))
 
     def _choose_separator(self) -> None:
         # Its first byte is unlike the others, so a match can never start inside the field before it.

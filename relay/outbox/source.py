@@ -113,7 +113,7 @@ class OutboxSource(Source):
             done = self._drain and poller.position.cursor >= self._newest_at_start and not poll.late_left_over
             if done:
                 poller.retire_gaps()
-            batch = Batch(self._route(poll.page, topics) if poll.page else (), more=poll.more and not done)
+            batch = Batch(self._route(poll.page, topics), more=poll.more and not done)
             if poller.position is not yielded:
                 yielded = poller.position
                 batch.position = yielded.encode()
@@ -123,7 +123,7 @@ class OutboxSource(Source):
                 self._activity.oldest_pending_at = None
             if done:
                 return
-            if poll.page or poll.more:
+            if poll.page.ids or poll.more:
                 last_event_at = time.monotonic()
             else:
                 pause = (time.monotonic() - last_event_at) * _PAUSE_SHARE_OF_SILENCE
