@@ -1,6 +1,7 @@
 """Vets the user's client properties, and logs in to Kafka."""
 
 import logging
+import os
 import re
 import time
 from collections.abc import Callable, Mapping
@@ -32,6 +33,7 @@ _GUARDED: dict[str, tuple[tuple[str, ...], str]] = {
     "group.id": ((), "it comes from --name or --group"),
     "group.instance.id": ((), "a member that has stopped would keep its partitions"),
 }
+_FILES = ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location")
 _SECRET_NAME = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 _JAAS_LOGIN = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
 # A token is renewed once less than this share of its life is left.
@@ -43,6 +45,10 @@ def checked_properties(given: Mapping[str, Any], brokers: str) -> dict[str, Any]
     for name, value in given.items():
         if _SECRET_NAME.search(name):
             secret(str(value))
+        if name in _FILES and value != "probe" and not os.access(value, os.R_OK):
+            raise BadInput(
+                f"{value}, given for Kafka's {name}, cannot be read. Check its path and its owner."
+            )
         # The client also takes a topic's property under this prefix.
         harmless, reason = _GUARDED.get(name.removeprefix("topic."), (None, ""))
         if harmless is not None and str(value).lower() not in harmless:

@@ -1,0 +1,88 @@
+import random
+from dataclasses import replace
+
+import pytest
+
+from relay.addresses import Address
+from relay.errors import Stop
+from relay.monitor.activity import STUCK_SECONDS, Activity
+from relay.monitor.metrics import serving_metrics
+from relay.monitor.report import Report
+from relay.monitor.status import Limits, assess
+from scripts.servers.process import HOST, free_port
+from tests.ops.shop import get
+
+NOW = 1_000_000.0
+
+
+def report(role="leader", ago=1, process="a", **fields):
+    return Report("outbox", "shop", process, NOW - ago, role, **fields)
+
+
+@pytest.mark.parametrize(
+    ("reports", "state"),
+    [
+        ([report()], "running"),
+        ([report(), report("waiting", process="b")], "running"),
+        ([report(), report("starting", ago=0, ending="refused")], "running"),
+        ([report(), report(ago=5000, process="killed", stuck=True)], "running"),
+        ([report("standby")], "starting"),
+        ([report("standby"), report("waiting", process="b")], "waiting"),
+        ([report("member"), report("waiting", process="b")], "waiting"),
+        ([report(stuck=True)], "stuck"),
+        ([report(oldest_pending_at=NOW - 301)], "behind"),
+        ([report("member", dead_letters=1)], "dead letters"),
+        ([report(ago=31)], "silent"),
+        ([report(ago=40), report(ago=90, ending="finished")], "silent"),
+        ([report(ago=10**5, ending="stopped")], "stopped"),
+        ([report(ago=10**5, ending="stopped"), report("starting", ago=9000, ending="refused")], "failed"),
+        ([report(ago=5, ending="finished"), report(ago=9, ending="failed")], "finished"),
+    ],
+)
+def test_the_state_follows_from_the_reports_in_any_order(reports, state):
+    for seed in range(3):
+        [status] = assess(random.Random(seed).sample(reports, len(reports)), NOW, Limits())
+        assert (status.state, status.healthy) == (state, state in ("running", "finished"))
+
+
+def test_a_killed_leader_gives_way_to_its_successor_and_members_add_up():
+    [relay] = assess([report(ago=9, backlog=5), report(process="b", backlog=1)], NOW, Limits())
+    [sink] = assess([report("member", backlog=5), report("member", process="b", backlog=1)], NOW, Limits())
+
+    assert (relay.working, relay.backlog) == (["b"], 1)
+    assert (sink.working, sink.backlog) == (["a", "b"], 6)
+
+
+def test_a_mistyped_name_leaves_the_list_by_itself():
+    typo = report("starting", ending="refused")
+
+    assert [status.state for status in assess([typo], NOW, Limits())] == ["failed"]
+    assert assess([replace(typo, at=NOW - 601)], NOW, Limits()) == []
+
+
+def test_a_report_stays_small_whatever_the_activity_holds():
+    activity = Activity("cdc", "shop", position={"cursor": 7, "gaps": [(n, n) for n in range(100_000)]})
+    activity.snapshots = {f"shop.t{n}": (n, 10**6) for n in range(10_000)}
+
+    encoded = Report.of(activity, "a").encode()
+
+    assert len(encoded) < 4000
+    assert (Report.decode(encoded).position["cursor"], Report.decode(encoded).snapshots_due) == (7, 10_000)
+
+
+def test_a_later_format_is_refused_and_a_stray_record_is_passed_over():
+    assert [Report.decode(value) for value in (b"x", b"[]", b'{"version": 1}')] == [None] * 3
+    with pytest.raises(Stop, match="later release"):
+        Report.decode(b'{"version": 2}')
+
+
+def test_a_loop_that_has_stopped_turning_fails_liveness():
+    activity = Activity("outbox", "shop", role="leader")
+    address = Address(HOST, free_port())
+    with serving_metrics(address, activity):
+        activity.beat_at -= STUCK_SECONDS + 1
+        assert [get(address, path).status for path in ("/healthz", "/readyz")] == [503, 503]
+        assert Report.of(activity, "a").stuck
+
+        activity.beat()
+        assert [get(address, path).status for path in ("/healthz", "/readyz")] == [200, 200]
