@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import pymysql
@@ -14,7 +15,6 @@ from alembic.script import ScriptDirectory
 from pymysql.constants import ER
 from sqlalchemy.dialects import mysql
 
-from relay import migrations
 from relay.errors import BadInput, Retry, Stop
 from relay.mysql.database import Database
 from relay.mysql.errors import translate
@@ -133,7 +133,7 @@ def _migrate(connection: sa.Connection, wanted_limit: int | None) -> Outcome:
 
 
 def _scripts() -> ScriptDirectory:
-    return ScriptDirectory(migrations.__path__[0])
+    return ScriptDirectory(import_module("relay.migrations").__path__[0])
 
 
 def _upgrade(connection: sa.Connection, scripts: ScriptDirectory, max_event_bytes: int) -> None:

@@ -13,8 +13,8 @@ import orjson
 
 from relay.outbox.refusals import InvalidEvent
 
-MAX_DEPTH = 254  # orjson's own limit
-_ORJSON_INTEGERS = range(-(2**63), 2**64)
+MAX_DEPTH = 200
+_INT64 = 2**63
 
 
 class _Unfit(Exception):
@@ -31,7 +31,7 @@ def serialise(payload: object) -> bytes | None:
     if isinstance(payload, (bytes, bytearray, memoryview)):
         return bytes(payload)
     try:
-        return str.encode(payload) if isinstance(payload, str) else _to_json(payload)
+        return str.encode(payload) if isinstance(payload, str) else orjson.dumps(_plain(payload, 0))
     except _Unfit as unfit:
         raise InvalidEvent(f"payload{unfit.path[:200]} {unfit.complaint}") from None
     except (ValueError, orjson.JSONEncodeError) as error:
@@ -40,19 +40,43 @@ def serialise(payload: object) -> bytes | None:
         ) from error
 
 
-def _to_json(payload: object) -> bytes:
-    try:
-        # orjson would write a dataclass's attributes, which are not always its fields.
-        encoded = orjson.dumps(payload, _simplify, orjson.OPT_PASSTHROUGH_DATACLASS)
-    except orjson.JSONEncodeError:
-        return orjson.dumps(_rebuild(payload, 0))
-    if b"null" in encoded:
-        _rebuild(payload, 0)  # orjson writes NaN as null, and only a walk tells them apart.
-    return encoded
+def _plain(value: Any, depth: int) -> object:
+    """A copy that orjson writes exactly.
+
+    Left to itself, orjson writes NaN as null, refuses large integers, and crashes on deeply nested tuples.
+    """
+    copy: Any
+    if isinstance(value, dict):
+        copy = dict(value)
+        for key in copy:
+            if type(key) is not str:
+                copy = _with_text_keys(copy)
+                break
+        items = copy.items()
+    elif isinstance(value, (list, tuple)):
+        copy = list(value)
+        items = enumerate(copy)
+    else:
+        return _plain_other(value, depth)
+    if depth >= MAX_DEPTH:
+        raise InvalidEvent(f"The payload contains itself, or is nested over {MAX_DEPTH} deep. Flatten it.")
+
+    for key, item in items:
+        kind = type(item)
+        if kind is str or item is None or kind is bool or (kind is int and -_INT64 <= item < _INT64):
+            continue
+        try:
+            copy[key] = _plain(item, depth + 1)
+        except _Unfit as unfit:
+            unfit.path = f"[{key!r}]{unfit.path}"
+            raise
+    return copy
 
 
-def _simplify(value: Any) -> object:
-    """One step from a value that orjson does not know towards one that it does."""
+def _plain_other(value: Any, depth: int) -> object:
+    if isinstance(value, float):
+        _require_finite(value)
+        return float(value)
     if isinstance(value, Decimal):
         _require_finite(value)
         # As a JSON number, most consumers would read it into a float and lose digits.
@@ -62,18 +86,19 @@ def _simplify(value: Any) -> object:
     if isinstance(value, UUID):
         return str(value)
     if isinstance(value, Enum):
-        return value.value
-    if isinstance(value, float):
-        return float(value)
-    if isinstance(value, tuple):
-        return list(value)
-    if isinstance(value, Mapping):
-        return dict(value)
+        return _plain(value.value, depth)
+    if value is None or isinstance(value, (str, bool, orjson.Fragment)):
+        return value
+    if isinstance(value, int):
+        return orjson.Fragment(str(int(value)))
     if not isinstance(value, type):
         if hasattr(value, "model_dump_json"):
             return _pydantic_json(value)
         if dataclasses.is_dataclass(value):
-            return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+            fields = dataclasses.fields(value)
+            return _plain({field.name: getattr(value, field.name) for field in fields}, depth)
+    if isinstance(value, Mapping):
+        return _plain(dict(value), depth)
     raise _Unfit(
         f"is of type {type(value).__name__}, which has no JSON form. "
         "Turn it into a dict, a list, a string or a number."
@@ -104,31 +129,9 @@ def _require_finite(number: float | Decimal) -> None:
         raise _Unfit(f"is {number}, which JSON cannot hold. Use None or a string.")
 
 
-def _rebuild(value: object, depth: int) -> object:
-    """The slow way: a copy that orjson writes exactly, or a complaint that says where the fault is."""
-    if value is None or isinstance(value, (str, orjson.Fragment)):
-        return value
-    if isinstance(value, int):
-        return value if int(value) in _ORJSON_INTEGERS else orjson.Fragment(str(int(value)))
-    if isinstance(value, float):
-        _require_finite(value)
-        return float(value)
-    if not isinstance(value, (dict, list)):
-        return _rebuild(_simplify(value), depth)
-    if depth >= MAX_DEPTH:
-        raise InvalidEvent(f"The payload contains itself, or is nested over {MAX_DEPTH} deep. Flatten it.")
-
-    copy: dict[object, object] = {}
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-        try:
-            copy[key] = _rebuild(item, depth + 1)
-        except _Unfit as unfit:
-            unfit.path = f"[{key!r}]{unfit.path}"
-            raise
-    if isinstance(value, list):
-        return list(copy.values())
-    named = {key if type(key) is str else _key_text(key): item for key, item in copy.items()}
-    if len(named) < len(copy):
+def _with_text_keys(mapping: dict[object, object]) -> dict[str, object]:
+    named = {_key_text(key): item for key, item in mapping.items()}
+    if len(named) < len(mapping):
         raise _Unfit('has two keys that JSON spells alike, as it does 1 and "1". Keep one.')
     return named
 
@@ -139,5 +142,5 @@ def _key_text(key: object) -> str:
     if isinstance(key, (date, time)):
         return key.isoformat()
     if isinstance(key, (str, int, UUID, Decimal)) and not isinstance(key, bool):
-        return "".join(str(key))  # An exact str, even from a subclass that returns itself.
+        return str.__str__(str(key))  # An exact str, even from a subclass that returns itself.
     raise _Unfit(f"has a key of type {type(key).__name__}. Use strings as keys.")

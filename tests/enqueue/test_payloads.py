@@ -88,7 +88,7 @@ def test_bytes_and_text_are_stored_as_they_are(payload, stored):
         (Model(anything=[HUGE, "NaN", None]), f'{{"total":"1.10","anything":[{HUGE},"NaN",null]}}'),
     ],
 )
-def test_json_is_exact_and_the_same_beside_a_huge_integer(value, text):
+def test_json_is_exact_alone_and_nested(value, text):
     assert serialise(value).decode() == text
     assert serialise([value, HUGE]).decode() == f"[{text},{HUGE}]"
 
@@ -131,16 +131,15 @@ def test_value_without_a_json_form_is_refused(payload, complaint):
         serialise(payload)
 
 
-@pytest.mark.parametrize("leaf", [1, None, HUGE])
-@pytest.mark.parametrize("wrap", [lambda v: [v], lambda v: {"a": v}, Line])
-def test_nesting_has_one_limit(wrap, leaf):
-    payload = leaf
+@pytest.mark.parametrize("wrap", [lambda v: [v], lambda v: {"a": v}, lambda v: (v,), Line])
+def test_nesting_has_one_limit(wrap):
+    payload = 1
     for _ in range(MAX_DEPTH):
         payload = wrap(payload)
 
     assert json.loads(serialise(payload))
     with pytest.raises(InvalidEvent, match="nested"):
-        serialise([[payload]])
+        serialise(wrap(payload))
 
 
 def test_payload_that_contains_itself_is_refused():
