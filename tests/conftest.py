@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from scripts.servers.cleanup import clean_kafka, clean_mysql
 from scripts.servers.debezium import Debezium
 from scripts.servers.kafka import Kafka
 from scripts.servers.mysql import MySQL
 from scripts.servers.process import processes_in
 from scripts.servers.stack import Stack
-from tests.support.cleanup import clean_kafka, clean_mysql
 from tests.support.commands import Relay
 from tests.support.database import Database
 from tests.support.proxy import Proxy

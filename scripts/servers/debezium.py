@@ -119,6 +119,17 @@ class Debezium(Server):
         self.request("PUT", f"/connectors/{connector}/config", {key: str(v) for key, v in config.items()})
         self._wait(lambda: self.task_states(connector)[:1] == ["RUNNING"])
 
+    def add_stopped(self, connector: str, config: Config, offset: Mapping[str, object] | None = None) -> None:
+        """Create a connector that `resume` starts, from `offset` if it is a source and one is given."""
+        settings = {key: str(value) for key, value in config.items()}
+        self.request(
+            "POST", "/connectors", {"name": connector, "config": settings, "initial_state": "STOPPED"}
+        )
+        self._wait(lambda: self._is_stopped(connector))
+        if offset:
+            offsets = [{"partition": {"server": config["topic.prefix"]}, "offset": offset}]
+            self.request("PATCH", f"/connectors/{connector}/offsets", {"offsets": offsets})
+
     def wait_until_streaming(self, connector: str) -> None:
         """Wait until the connector last added or resumed has finished its snapshot and reads the binlog."""
         self._wait(
@@ -128,8 +139,7 @@ class Debezium(Server):
     def stop_connector(self, connector: str) -> None:
         """Stop it, keeping its offsets."""
         self.request("PUT", f"/connectors/{connector}/stop")
-        self._wait(lambda: self._status(connector).get("connector", {}).get("state") == "STOPPED")
-        self._wait(lambda: not self._status(connector).get("tasks"))
+        self._wait(lambda: self._is_stopped(connector))
 
     def resume(self, connector: str) -> None:
         self._connections_before = self._binlog_connections()
@@ -166,6 +176,10 @@ class Debezium(Server):
 
     def _binlog_connections(self) -> int:
         return self.processes[0].output().count("Connected to binlog")
+
+    def _is_stopped(self, connector: str) -> bool:
+        status = self._status(connector)
+        return status.get("connector", {}).get("state") == "STOPPED" and not status.get("tasks")
 
     def _status(self, connector: str) -> dict[str, Any]:
         return dict(self.request("GET", "/connectors?expand=status").get(connector, {}).get("status", {}))

@@ -157,7 +157,7 @@ class Kafka(Server):
         }
         write_properties(config, settings | self.properties)
         if not (data / "meta.properties").exists():
-            arguments = (f"--cluster-id={self._cluster_id()}", "--config", config, *self._format_arguments)
+            arguments = (f"--cluster-id={self._cluster_id()}", f"--config={config}", *self._format_arguments)
             run_java("kafka.tools.StorageTool", "format", *arguments)
         return config
 

@@ -25,6 +25,8 @@ DEFAULTS: dict[str, object] = {
     "mysqlx": "OFF",
     "socket": "mysql.sock",  # Relative, since a socket's path is limited to about 100 bytes.
     "skip_name_resolve": "ON",
+    "character_set_server": "utf8mb4",  # As in Oracle's builds; conda-forge's default is utf8mb3.
+    "collation_server": "utf8mb4_0900_ai_ci",
     "log_bin": "binlog",
     "relay_log": "relaylog",
     "binlog_row_metadata": "FULL",

@@ -6,6 +6,7 @@ import random
 import signal
 import socket
 import subprocess
+import sys
 import threading
 import time
 import urllib.request
@@ -18,6 +19,7 @@ import psutil
 from scripts.servers.errors import PortTaken, ServerError
 
 HOST = "127.0.0.1"
+RELAY = Path(sys.executable).with_name("relay")
 # Below the ephemeral range, or an outgoing connection could take a port while its server restarts.
 PORTS = range(20000, 32000)
 START_TIMEOUT = 180
@@ -39,6 +41,12 @@ def free_port(preferred: int | None = None) -> int:
     while port is None or not is_free(port):
         port = random.SystemRandom().choice(PORTS)
     return port
+
+
+def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
+    """Ours, less the developer's own settings, which could steer a command at a real server."""
+    inherited = {key: value for key, value in os.environ.items() if not key.startswith(("RELAY_", "OTEL_"))}
+    return {**inherited, **(extra or {})}
 
 
 def _birth(process: psutil.Process) -> float:
@@ -75,7 +83,7 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
-                env={**os.environ, **(env or {})},
+                env=environment(env),
                 start_new_session=detach,
             )
         self._record.write_text(json.dumps({"pid": child.pid, "birth": _birth(psutil.Process(child.pid))}))

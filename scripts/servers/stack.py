@@ -8,7 +8,8 @@ from scripts.servers.mysql import MySQL
 from scripts.servers.process import processes_in
 from scripts.servers.server import Server
 
-DEFAULT_DIRECTORY = Path(__file__).resolve().parents[2] / ".run"
+ROOT = Path(__file__).resolve().parents[2]
+DEFAULT_DIRECTORY = ROOT / ".run"
 
 
 def start_together(*servers: Server, detach: bool = False) -> None:

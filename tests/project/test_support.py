@@ -4,7 +4,7 @@ import pymysql
 import pytest
 from confluent_kafka import Producer
 
-from tests.support.cleanup import clean_kafka, clean_mysql
+from scripts.servers.cleanup import clean_kafka, clean_mysql
 from tests.support.waiting import wait_until
 
 

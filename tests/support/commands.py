@@ -1,17 +1,14 @@
 """Runs the real `relay` command, as users do."""
 
 import json
-import os
 import signal
 import subprocess
-import sys
 from contextlib import suppress
 from dataclasses import dataclass
-from pathlib import Path
 
+from scripts.servers.process import RELAY, environment
 from tests.support.waiting import TIMEOUT, wait_until
 
-RELAY = Path(sys.executable).with_name("relay")
 RUN_TIMEOUT = 120
 
 
@@ -40,13 +37,9 @@ class Running:
         self.command = [str(part) for part in command]
         given, self._stdout, self._stderr = (files.with_suffix(end) for end in (".in", ".out", ".err"))
         given.write_bytes(stdin.encode() if isinstance(stdin, str) else stdin)
-        # The developer's own settings must not steer a test at a real server.
-        inherited = {
-            key: value for key, value in os.environ.items() if not key.startswith(("RELAY_", "OTEL_"))
-        }
         with given.open("rb") as source, self._stdout.open("wb") as out, self._stderr.open("wb") as err:
             self.popen = subprocess.Popen(
-                self.command, stdin=source, stdout=out, stderr=err, cwd=cwd, env=inherited | (env or {})
+                self.command, stdin=source, stdout=out, stderr=err, cwd=cwd, env=environment(env)
             )
         self.pid = self.popen.pid
 
