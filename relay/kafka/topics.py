@@ -1,7 +1,7 @@
 """Creates the topics that a relay writes to."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
@@ -17,6 +17,8 @@ DATA_CONFIG = {"max.message.bytes": str(LARGEST_RECORD)}
 # Only closed segments are compacted, so small ones keep the topic short.
 COMPACTED_CONFIG = DATA_CONFIG | {"cleanup.policy": "compact", "segment.bytes": str(4 * 1024 * 1024)}
 
+# Few enough for one request's time, and for the controller's limit on records in one operation.
+_CREATED_AT_ONCE = 100
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -41,44 +43,66 @@ class Topics:
 
     def describe(self, name: str) -> TopicDescription | None:
         """Asks the cluster now. None if there is no such topic."""
-        answers = self.admin.describe_topics(TopicCollection([name]), request_timeout=REQUEST_TIMEOUT)
-        try:
-            description: TopicDescription = answers[name].result()
-        except KafkaException as exception:
-            if exception.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-                return None
-            raise translate(exception.args[0], f"{self.cluster}, topic {name}") from None
-        return description
+        return self.describe_all([name]).get(name)
+
+    def describe_all(self, names: Collection[str]) -> dict[str, TopicDescription]:
+        """Those of the topics that exist now."""
+        if not names:
+            return {}
+        answers = self.admin.describe_topics(TopicCollection(list(names)), request_timeout=REQUEST_TIMEOUT)
+        found = {}
+        for name, answer in answers.items():
+            try:
+                found[name] = answer.result()
+            except KafkaException as exception:
+                if exception.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                    raise translate(exception.args[0], f"{self.cluster}, topic {name}") from None
+        self._known.update(found)
+        return found
 
     def ensure(
         self, name: str, partitions: int | None = None, config: Mapping[str, str] = DATA_CONFIG
     ) -> None:
-        if name not in self._known and self.describe(name) is None:
-            self._create(name, partitions or self.shape.partitions, config)
-        self._known.add(name)
+        if name not in self._known:
+            self.ensure_all([name], partitions, config)
 
-    def _create(self, name: str, partitions: int, config: Mapping[str, str]) -> None:
-        topic = NewTopic(name, partitions, self.shape.replication, config=dict(config))
-        try:
-            self.admin.create_topics([topic], request_timeout=REQUEST_TIMEOUT)[name].result()
-        except KafkaException as exception:
-            error: KafkaError = exception.args[0]
-            if error.code() in _DENIED:
-                options = [f"--config {key}={value}" for key, value in config.items()]
-                if partitions != BROKER_DEFAULT:
-                    options.append(f"--partitions {partitions}")
-                raise Stop(
-                    f"{self.cluster} has no topic {name}, and does not let us create it: {error.str()} "
-                    f"Have an operator run `relay topics create {name} {' '.join(options)}`."
-                ) from None
-            if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise translate(error, f"{self.cluster}, creating the topic {name}") from None
-        self.await_leaders(name)
+    def ensure_all(
+        self, names: Collection[str], partitions: int | None = None, config: Mapping[str, str] = DATA_CONFIG
+    ) -> dict[str, TopicDescription]:
+        found = self.describe_all(names)
+        missing = [name for name in names if name not in found]
+        for start in range(0, len(missing), _CREATED_AT_ONCE):
+            some = missing[start : start + _CREATED_AT_ONCE]
+            self._create(some, partitions or self.shape.partitions, config)
+            found |= self.await_leaders(*some)
+        return found
 
-    def await_leaders(self, name: str) -> None:
+    def _create(self, names: list[str], partitions: int, config: Mapping[str, str]) -> None:
+        topics = [NewTopic(name, partitions, self.shape.replication, config=dict(config)) for name in names]
+        for name, answer in self.admin.create_topics(topics, request_timeout=REQUEST_TIMEOUT).items():
+            try:
+                answer.result()
+            except KafkaException as exception:
+                error: KafkaError = exception.args[0]
+                if error.code() in _DENIED:
+                    options = [f"--config {key}={value}" for key, value in config.items()]
+                    if partitions != BROKER_DEFAULT:
+                        options.append(f"--partitions {partitions}")
+                    raise Stop(
+                        f"{self.cluster} has no topic {name}, and does not let us create it: {error.str()} "
+                        f"Have an operator run `relay topics create {name} {' '.join(options)}`."
+                    ) from None
+                if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                    raise translate(error, f"{self.cluster}, creating the topic {name}") from None
+
+    def await_leaders(self, *names: str) -> dict[str, TopicDescription]:
         # The controller answers before the brokers know of the topic.
         deadline = time.monotonic() + REQUEST_TIMEOUT
-        while not ((topic := self.describe(name)) and all(each.leader for each in topic.partitions)):
+        while True:
+            found = self.describe_all(names)
+            led = {name for name, topic in found.items() if all(each.leader for each in topic.partitions)}
+            if not (waiting := set(names) - led):
+                return found
             if time.monotonic() > deadline:
-                raise Retry(f"{self.cluster}: the new topic {name} has no leader yet.")
+                raise Retry(f"{self.cluster}: the new topic {min(waiting)} has no leader yet.")
             time.sleep(0.01)
