@@ -4,6 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import sqlalchemy as sa
+from flask import Flask
+from flask_sqlalchemy import SQLAlchemy
 from sqlalchemy.ext.horizontal_shard import ShardedSession
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
@@ -198,6 +200,22 @@ def test_several_binds_need_a_clear_choice(db):
             outbox.enqueue(session, "order", 1, "Clear", {})
 
     assert committed(db) == ["Clear"] * 3
+
+
+def test_flask_session_serves_unless_it_has_several_databases(db):
+    def enqueue_in_flask(binds, choose_target):
+        app = Flask(__name__)
+        app.config |= {"SQLALCHEMY_DATABASE_URI": db.url, "SQLALCHEMY_BINDS": binds}
+        flask_db = SQLAlchemy(app, engine_options={"poolclass": sa.NullPool})
+        with app.app_context(), flask_db.session.begin():
+            outbox.enqueue(choose_target(flask_db.session), "order", 1, "Clear", {})
+
+    enqueue_in_flask({}, lambda session: session)
+    enqueue_in_flask({"users": "sqlite://"}, lambda session: session.connection())
+    with pytest.raises(outbox.InvalidTarget, match="several databases"):
+        enqueue_in_flask({"users": "sqlite://"}, lambda session: session)
+
+    assert committed(db) == ["Clear"] * 2
 
 
 def test_event_follows_a_translated_schema(db, make_db):

@@ -31,7 +31,10 @@ def keeps_what_commits_exactly(app):
     app.execute("ROLLBACK TO SAVEPOINT mine")
     with pytest.raises(outbox.InvalidEvent, match="at most 1,000,000"):
         app.call(outbox.enqueue, "order", "large", "Paid", b"x" * 1_000_000)
-    rest = app.call(outbox.enqueue_many, (outbox.Event("order", 7, "Gone", value) for value in (None, b"")))
+    rest = app.call(
+        outbox.enqueue_many,
+        (outbox.Event("order", 7, "Gone", value) for value in (None, b"", EVERY_BYTE[:128])),
+    )
     assert app.call(outbox.enqueue_many, []) == []
     app.commit()
 
@@ -39,6 +42,7 @@ def keeps_what_commits_exactly(app):
         StoredEvent(first, "order", AWKWARD, AWKWARD, EVERY_BYTE, {"é'": AWKWARD}, "t"),
         StoredEvent(rest[0], "order", "7", "Gone", None, {}, None),
         StoredEvent(rest[1], "order", "7", "Gone", b"", {}, None),
+        StoredEvent(rest[2], "order", "7", "Gone", EVERY_BYTE[:128], {}, None),
     ]
 
 
@@ -119,18 +123,26 @@ def test_transaction_that_the_server_ended_is_not_taken_for_open(db, make_app, k
         app.call(outbox.enqueue, "order", 1, "Paid", {})
 
 
-def test_connections_own_settings_do_not_change_the_event(db, make_app):
+@pytest.mark.parametrize("payload", [EVERY_BYTE, EVERY_BYTE[:128]], ids=["binary", "ascii"])
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("pymysql-raw", {"cursorclass": pymysql.cursors.SSDictCursor}),
+        ("mysqldb-raw", {"binary_prefix": True}),
+    ],
+)
+def test_connections_own_settings_do_not_change_the_event(db, make_app, kind, options, payload):
     app = make_app(
-        "pymysql-raw",
-        cursorclass=pymysql.cursors.SSDictCursor,
+        kind,
+        **options,
         charset="latin1",
         sql_mode="NO_BACKSLASH_ESCAPES,ANSI_QUOTES",
     )
     app.begin()
-    app.call(outbox.enqueue, "order", "🛒\\'", "Paid", EVERY_BYTE, headers={"a": 'é\\"'})
+    app.call(outbox.enqueue, "order", "🛒\\'", "Paid", payload, headers={"a": 'é\\"'})
     app.commit()
 
-    testing.assert_enqueued(db.engine, aggregate_id="🛒\\'", payload=EVERY_BYTE, headers={"a": 'é\\"'})
+    testing.assert_enqueued(db.engine, aggregate_id="🛒\\'", payload=payload, headers={"a": 'é\\"'})
 
 
 def test_drivers_own_errors_reach_the_caller(db, make_app):

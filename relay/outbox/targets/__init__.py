@@ -18,8 +18,8 @@ _ADAPTERS = {
     "sqlalchemy.AsyncConnection": "alchemy_async.AsyncConnectionTarget",
     "django.BaseDatabaseWrapper": "drivers.DjangoTarget",
     "django.ConnectionProxy": "drivers.DjangoTarget",
-    "pymysql.Connection": "drivers.MySQLTarget",
-    "MySQLdb.Connection": "drivers.MySQLTarget",
+    "pymysql.Connection": "drivers.PyMySQLTarget",
+    "MySQLdb.Connection": "drivers.MySQLClientTarget",
     "sqlite3.Connection": "drivers.SQLiteTarget",
 }
 

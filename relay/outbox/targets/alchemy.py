@@ -27,6 +27,7 @@ class ConnectionTarget(SqlTarget):
         if dialect.name not in ("mysql", "sqlite"):
             raise InvalidTarget(f"The target leads to {dialect.name}. Pass a connection to MySQL.")
         self.is_sqlite = dialect.name == "sqlite"
+        self.is_mysqlclient = dialect.driver == "mysqldb"
         if dialect.paramstyle == "qmark":
             self.placeholder = "?"
         tenants = connection.get_execution_options().get("schema_translate_map")
@@ -76,20 +77,27 @@ class SessionTarget(Target):
         session = self.session
         # SQLAlchemy 2.0 keeps them private.
         binds = getattr(session, "binds", None) or getattr(session, "_Session__binds", None)
-        if not binds and ShardedSession not in type(session).__mro__:
+        routed = _routes_to_several(session)
+        if not binds and not routed:
             return {"clause": _A_WRITE}
         binds = binds or {}
         for key, bind in binds.items():
             if isinstance(key, sa.Table) and key.name == names.OUTBOX:
                 return {"bind": bind}
         candidates = {*binds.values(), session.bind} - {None}
-        if len(candidates) == 1:
+        if len(candidates) == 1 and not routed:
             return {"bind": candidates.pop()}
         raise InvalidTarget(
             "The session has several databases, and the event must go to its aggregate's. "
             "Add relay.outbox.table.outbox to the session's binds, or flush and pass "
             "session.connection(bind_arguments=...)."
         )
+
+
+def _routes_to_several(session: Session) -> bool:
+    """Whether the session has databases that its `binds` do not show."""
+    flask_engines = getattr(getattr(session, "_db", None), "engines", ())
+    return isinstance(session, ShardedSession) or len(flask_engines) > 1
 
 
 def scoped_session_target(registry: scoped_session[Any]) -> SessionTarget:

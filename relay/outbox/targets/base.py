@@ -11,8 +11,7 @@ from relay.outbox.refusals import InvalidEvent, InvalidTarget, NoTransaction
 
 _COLUMNS = "event_id, aggregate_type, aggregate_id, event_type, payload, headers, topic"
 
-_VALUES = "(?, ?, ?, ?, UNHEX(?), ?, ?)"
-_VALUES_WITH_HEX_TEXT = "(?, ?, {0}, {0}, UNHEX(?), {0}, ?)".format("CONVERT(UNHEX(?) USING utf8mb4)")
+_HEX_TEXT = "CONVERT(UNHEX(?) USING utf8mb4)"
 
 _STATEMENT_BYTES = 1024 * 1024
 _STATEMENT_ROWS = 1000
@@ -39,6 +38,7 @@ class SqlTarget(Target):
     """A target that is one connection."""
 
     is_sqlite = False
+    is_mysqlclient = False
     placeholder = "%s"
     schema: str | None = None
     table = names.OUTBOX
@@ -107,17 +107,20 @@ class SqlTarget(Target):
         if self.is_sqlite:
             parameters += row[:-1]
             return "(?, ?, ?, ?, ?, ?, ?)"
-        # Drivers disagree on how to bind bytes, and some corrupt them. All can bind hex digits.
         event_id, aggregate_type, key, event_type, payload, headers, topic, _ = row
-        marks = _VALUES
+        text_mark = payload_mark = "?"
         if not (key.isascii() and event_type.isascii() and (headers is None or headers.isascii())):
             # The connection's character set may lack these characters: mysqlclient's default does.
             key, event_type = key.encode().hex(), event_type.encode().hex()
             headers = headers and headers.encode().hex()
-            marks = _VALUES_WITH_HEX_TEXT
-        digits = None if payload is None else payload.hex()
-        parameters += (event_id, aggregate_type, key, event_type, digits, headers, topic)
-        return marks
+            text_mark = _HEX_TEXT
+        value: str | bytes | None = payload
+        # Drivers disagree on how to bind bytes, and some corrupt them. All can bind hex digits,
+        # and only mysqlclient, which escapes in C, is faster without them.
+        if payload is not None and not (self.is_mysqlclient and payload.isascii()):
+            value, payload_mark = payload.hex(), "UNHEX(?)"
+        parameters += (event_id, aggregate_type, key, event_type, value, headers, topic)
+        return f"(?, ?, {text_mark}, {text_mark}, {payload_mark}, {text_mark}, ?)"
 
     def _batches(self, rows: Sequence[Row]) -> Iterator[Sequence[Row]]:
         start = used = 0

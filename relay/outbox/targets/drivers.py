@@ -37,8 +37,12 @@ class _CursorTarget(SqlTarget):
         return known
 
 
-class MySQLTarget(_CursorTarget):
+class PyMySQLTarget(_CursorTarget):
     pass
+
+
+class MySQLClientTarget(_CursorTarget):
+    is_mysqlclient = True
 
 
 class SQLiteTarget(_CursorTarget):
@@ -55,6 +59,7 @@ class DjangoTarget(_CursorTarget):
         if vendor not in ("mysql", "sqlite"):
             raise InvalidTarget(f"The target leads to {vendor}. Pass a connection to MySQL.")
         self.is_sqlite = vendor == "sqlite"
+        self.is_mysqlclient = connection.Database.__name__ == "MySQLdb"
 
     def in_transaction(self) -> bool:
         return not self.connection.get_autocommit()
