@@ -36,3 +36,10 @@ lint: $(INSTALLED) ## Check style and types
 format: $(INSTALLED) ## Format the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
+
+.PHONY: chaos soak
+chaos: test-setup ## Inflict 1,000 faults on both pipelines, and check the result (FAULTS, SEED)
+	$(BIN)/pytest tests/chaos/long_runs.py::test_chaos --capture=no $(ARGS)
+
+soak: test-setup ## Watch memory and open files through 30 minutes of load and outages (MINUTES)
+	$(BIN)/pytest tests/chaos/long_runs.py::test_soak --capture=no $(ARGS)

@@ -1,0 +1,112 @@
+"""Both pipelines from end to end, with two processes for each step."""
+
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+
+import pymysql
+
+from tests.chaos.checker import differing_mirrors
+from tests.chaos.workload import CAPTURED, SOURCE_TABLES
+from tests.support.database import Database
+from tests.support.topics import Topics
+from tests.support.waiting import wait_until
+
+RECOVERY_TIMEOUT = 240
+
+
+class Pipelines:
+    def __init__(self, servers, relay, name, exits):
+        self.servers = servers
+        self.relay = relay
+        self.name = name
+        relay.cwd = Path(__file__).parents[2]
+        relay.env = {"RELAY_BROKERS": servers.brokers}
+        self.outbox_topic = f"outbox.event.{name}"
+        self.accounts_topic = f"cdc.{name}.accounts"
+        self.mirror = exits.enter_context(closing(Database(servers.target, f"{name}_mirror")))
+        self.model = exits.enter_context(closing(Database(servers.target, f"{name}_model")))
+        self.model.execute(
+            "CREATE TABLE applied (id SERIAL, account INT, version INT, note VARCHAR(200), PRIMARY KEY (id))"
+        )
+        with closing(Database(servers.primary, name)) as source:
+            source.execute_all(*SOURCE_TABLES)
+            self.source_url = source.url_through(servers.source_link)
+        relay.ok("migrate", "--db", self.source_url)
+
+        tables = [word for table in CAPTURED for word in ("--table", f"{name}.{table}")]
+        mirror, model = (db.url_through(servers.target_link) for db in (self.mirror, self.model))
+        steps = {
+            "outbox": ("outbox", "--db", self.source_url, "--retention", "0"),
+            "cdc": ("cdc", "--db", self.source_url, *tables),
+            "mirror": ("sink", "--db", mirror, "--topic", f"cdc.{name}.*"),
+            "handler": (
+                "sink",
+                "--db",
+                model,
+                "--topic",
+                self.outbox_topic,
+                "--handler",
+                "tests.chaos.handler:record",
+            ),
+        }
+        self._commands = {f"{step}-{number}": command for step, command in steps.items() for number in (1, 2)}
+        self.processes = {process: relay.start(*command) for process, command in self._commands.items()}
+        # Writes begin after the empty snapshot, so that every change of an account has its own record.
+        self.wait_for(lambda: not differing_mirrors(self, CAPTURED), "the empty mirrors")
+
+    def restart(self, process):
+        self.processes[process] = self.relay.start(*self._commands[process])
+
+    @contextmanager
+    def source(self):
+        with self.servers.primary.connect(self.name) as connection:
+            yield _Queries(connection)
+
+    def read(self, topic):
+        with closing(Topics(self.servers.kafka)) as topics:
+            return topics.read(topic, timeout=RECOVERY_TIMEOUT)
+
+    def wait_for(self, condition, what, timeout=RECOVERY_TIMEOUT):
+        def holds():
+            self._supervise()
+            # A table may be swapped or dropped between two statements.
+            with suppress(pymysql.ProgrammingError):
+                return condition()
+
+        wait_until(holds, what, timeout=timeout, interval=0.2)
+
+    def wait_for_arrival(self, change):
+        account, version, _ = change
+        applied = "SELECT 1 FROM applied WHERE account = %s AND version >= %s LIMIT 1"
+        mirrored = "SELECT 1 FROM accounts WHERE id = %s AND version >= %s"
+        self.wait_for(lambda: self.model.query(applied, (account, version)), f"{change} to reach the handler")
+        self.wait_for(
+            lambda: self.mirror.query(mirrored, (account, version)), f"{change} to reach the mirror"
+        )
+
+    def settle(self):
+        """Waits for all that committed. What never arrives is for the checker to report."""
+        with self.source() as source:
+            newest = source.query("SELECT id, version, note FROM accounts")
+        with suppress(AssertionError):
+            for change in newest:
+                self.wait_for_arrival(change)
+            self.wait_for(lambda: not differing_mirrors(self, CAPTURED), "equal mirrors")
+        self._supervise()
+
+    def _supervise(self):
+        """Restarts after the one exit that a passing fault may cause: an outage at the start."""
+        for name, process in self.processes.items():
+            assert "Traceback" not in process.stderr, f"{name} crashed:\n{process.stderr[-4000:]}"
+            if not process.running:
+                assert process.popen.returncode == 3, f"{name} stopped:\n{process.stderr[-4000:]}"
+                self.restart(name)
+
+
+class _Queries:
+    def __init__(self, connection):
+        self._cursor = connection.cursor()
+
+    def query(self, sql, args=None):
+        self._cursor.execute(sql, args)
+        return list(self._cursor.fetchall())
