@@ -60,9 +60,9 @@ def time(text: str) -> datetime:
     """An ISO 8601 time, in UTC unless it has an offset."""
     try:
         moment = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+    except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not an ISO 8601 time. Write it as 2024-05-01T10:00:00Z.") from None
-    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 json_option = option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

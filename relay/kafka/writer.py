@@ -152,6 +152,9 @@ class Writer:
     def _failure(self, error: KafkaError) -> RelayError:
         # Only the delivery reports know why a record failed.
         with suppress(KafkaException, SystemError):
+            # A fatal error is raised just before the reports that explain it are queued.
+            if error.fatal() or error.code() == KafkaError._FATAL:
+                self._producer.flush(_WAIT_STEP)
             self._producer.poll(0)
         message, cause = self._failures.message, self._failures.error
         if message is None or cause is None:
