@@ -213,6 +213,17 @@ def _expanded(key: Sequence[Column], values: Sequence[Any], operator: str, final
     return "(" + " OR ".join(terms) + ")"
 
 
+def key_in(key: Sequence[Column], keys: Sequence[Sequence[Any]]) -> str:
+    if any(column.type in ("enum", "set") for column in key):
+        terms = (
+            " AND ".join(_compare(c, "=", v) for c, v in zip(key, values, strict=True)) for values in keys
+        )
+        return "(" + " OR ".join(terms) + ")"
+    names, as_sql = [column.name for column in key], row_sql(key)
+    listed = b",".join(as_sql(dict(zip(names, values, strict=True))) for values in keys)
+    return f"({order_by(key)}) IN ({listed.decode()})"
+
+
 def key_after(key: Sequence[Column], values: Sequence[Any]) -> str:
     return _expanded(key, values, ">", ">")
 
