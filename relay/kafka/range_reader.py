@@ -13,17 +13,19 @@ from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets
 
 LARGEST_BATCH = 5000
-_SETTINGS: Properties = {
-    "enable.partition.eof": True,
+# The user's own properties override these.
+_TUNING: Properties = {
     "fetch.wait.max.ms": 100,
-    # The client unpacks a whole answer at once, and a small record takes many times its size in memory.
+    # The client unpacks a whole answer at once, into many times its size.
     # The broker sends a larger record all the same.
-    "fetch.max.bytes": 1_000_000,
+    "fetch.max.bytes": 256 * 1024,
     "receive.message.max.bytes": 2 * LARGEST_RECORD,
     "queued.min.messages": 4 * LARGEST_BATCH,
     "queued.max.messages.kbytes": 8192,
     "fetch.queue.backoff.ms": 2,
 }
+# A consumer has no use for message.max.bytes, but the client refuses a fetch size below it.
+_REQUIRED: Properties = {"enable.partition.eof": True, "message.max.bytes": 100_000}
 
 
 class RecordsDeleted(Stop):
@@ -41,7 +43,7 @@ class RangeReader:
         self._unfinished: set[int] = set()
         self._place = f"{cluster}, topic {topic}"
         self._heard_at = time.monotonic()
-        self._consumer = cluster.consumer({**_SETTINGS, **settings})
+        self._consumer = cluster.consumer({**_TUNING, **cluster.properties, **_REQUIRED, **settings})
 
     @property
     def done(self) -> bool:

@@ -58,6 +58,13 @@ class Plan:
         starts = self._starts(partitions, earlier)
         return Progress(self.identity, self.topic_id, starts, starts, self._ends(partitions))
 
+    def check_range(self) -> None:
+        selection = self.job.selection
+        if selection.start_offset is not None:
+            self.look_at_source().at_offset(selection.start_offset)
+        if selection.end_offset is not None:
+            self.look_at_source().only()
+
     def check(self, progress: Progress) -> None:
         if progress.identity != self.identity:
             raise Stop(

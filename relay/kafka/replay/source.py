@@ -16,6 +16,7 @@ from relay.kafka.replay.job import Handling
 from relay.kafka.replay.plan import KIND, Plan
 from relay.kafka.replay.progress import Progress, distance
 from relay.kafka.replay.target import Target
+from relay.kafka.rewrite import stored_position
 from relay.kafka.source import Batch, Position, Rejected, Source
 from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
@@ -52,7 +53,9 @@ class ReplaySource(Source):
         self.last_copy_at = time.monotonic()
 
     def preflight(self) -> None:
-        """The plan has checked the source."""
+        # A range that cannot be copied is refused before the position's topic is created for it.
+        if stored_position(self._job.target, self._plan.name, KIND) is None:
+            self._plan.check_range()
 
     def check(self, position: Position) -> None:
         self._plan.check(Progress.decode(position))

@@ -1,0 +1,141 @@
+"""`relay consume`, and round trips through `relay produce`."""
+
+import random
+import time
+from datetime import UTC, datetime
+
+from relay.kafka.browse import latest_records
+from relay.kafka.cluster import Cluster
+from relay.kafka.topic_admin import connect
+from tests.support.commands import RELAY
+from tests.support.transactions import Transactions
+from tests.support.waiting import wait_until
+
+
+def test_it_prints_what_kafkas_producer_wrote(relay, kafka, topics, name):
+    parsed = [
+        f"--reader-property={each}" for each in ("parse.key=true", "parse.headers=true", "null.marker=~")
+    ]
+    kafka.tool(
+        "ConsoleProducer", "--topic", topics.create(name), *parsed, stdin="a:1,b:2\tk\tv\n~\t~\tw\n~\tk\t~\n"
+    )
+
+    result = relay.ok("consume", name, "--from-beginning", "--count", "3", "--keys", "--headers")
+
+    assert result.stdout.splitlines() == ["a=1,b=2\tk\tv", "-\tnull\tw", "-\tk\tnull"]
+
+
+def test_binary_records_survive_a_round_trip(relay, topics, name):
+    generator = random.Random(11)
+    awkward = [
+        None,
+        b"",
+        b"\n",
+        b"\r\n",
+        b"\t",
+        b"null",
+        b"\xef\xbb\xbf",
+        b'{"base64": "AA=="}',
+        "é\u2028".encode(),
+    ]
+
+    def data():
+        return generator.choice([*awkward, generator.randbytes(generator.randrange(300))])
+
+    records = [{"key": data(), "value": data(), "headers": [("h", data() or b"")] * 2} for _ in range(300)]
+    topics.write(topics.create(name), [each for each in records if each["key"] or each["value"]])
+    originals = topics.read(name)
+
+    def round_trip(suffix, *options):
+        printed = relay.ok("consume", name, "--drain", *options).stdout_bytes
+        relay.ok("produce", name + suffix, *options, stdin=printed)
+        return topics.read(name + suffix)
+
+    assert [
+        (each.key, each.value, each.headers, each.timestamp) for each in round_trip("-json", "--json")
+    ] == [(each.key, each.value, each.headers, each.timestamp) for each in originals]
+    copies = round_trip("-base64", "--base64", "--key-separator", ":", "--null-marker", "~")
+    assert [(each.key, each.value) for each in copies] == [(each.key, each.value) for each in originals]
+
+
+def test_it_starts_at_an_offset_or_a_time(relay, topics, name):
+    start = int(time.time()) - 100
+    topics.write(
+        topics.create(name), [{"value": b"%d" % n, "timestamp_ms": (start + n) * 1000} for n in range(5)]
+    )
+    third = datetime.fromtimestamp(start + 3, UTC).strftime("%Y-%m-%dT%H:%M:%S")
+
+    assert relay.ok("consume", name, "--offset", "1", "--count", "2").stdout == "1\n2\n"
+    assert relay.ok("consume", name, "--time", third, "--idle-timeout", "100ms").stdout == "3\n4\n"
+    assert (
+        relay.ok("consume", name, "--time", third, "--count", "1", "--origin").stdout
+        == f"{third}.000Z\t0:3\t3\n"
+    )
+
+
+def test_by_default_it_prints_only_new_records_until_it_is_stopped(relay, topics, name):
+    topics.write(topics.create(name), [b"old"])
+    consumer = relay.start("consume", name)
+
+    wait_until(lambda: topics.write(name, [b"new"]) or consumer.stdout, interval=0.2)
+
+    result = consumer.stop()
+    assert (result.code, set(result.stdout.split())) == (0, {"new"})
+
+
+def test_aborted_records_are_not_shown(relay, kafka, topics, name):
+    writer = Transactions(kafka, topics.create(name))
+    writer.begin(b"first").commit()
+    writer.begin(b"second").commit()
+    writer.begin(b"aborted").abort()
+
+    assert relay.ok("consume", name, "--drain").stdout == "first\nsecond\n"
+    assert [each["value"] for each in latest_records(connect(Cluster(kafka.bootstrap)), name, 5)] == [
+        "second",
+        "first",
+    ]
+
+
+def test_group_goes_on_after_the_last_record_that_was_printed(relay, topics, name):
+    topics.write(topics.create(name), [b"%d" % number for number in range(6)])
+    member = ["consume", name, "--group", name]
+
+    assert relay.ok(*member, "--from-beginning", "--count", "2").stdout == "0\n1\n"
+    failed = relay.spawn("sh", "-c", '"$@" > /dev/full', "sh", RELAY, *member, "--drain").wait()
+    assert (failed.code, len(failed.stderr.splitlines())) == (1, 1), failed.stderr
+    assert relay.ok(*member, "--drain").stdout == "2\n3\n4\n5\n"
+    assert relay.ok(*member, "--drain").stdout == ""
+    assert relay.ok(*member, "--drain", "--offset", "5").stdout == "5\n"
+
+
+def test_members_of_a_group_share_the_partitions(relay, topics, name):
+    topics.create(name, 2)
+    members = [relay.start("consume", name, "--group", name, "--from-beginning") for _ in range(2)]
+
+    def owners():
+        result = relay.run("groups", "describe", name, "--json")
+        return {each["member"] for each in result.json()["partitions"]} - {None} if result.code == 0 else ()
+
+    wait_until(lambda: len(owners()) == 2, interval=0.5)
+    topics.write(name, [{"value": b"%d" % number, "partition": number} for number in range(2)])
+    wait_until(lambda: all(member.stdout for member in members))
+
+    assert sorted(member.stop().stdout for member in members) == ["0\n", "1\n"]
+
+
+def test_sinks_group_in_the_environment_is_not_joined(relay, topics, name):
+    topics.write(topics.create(name), [b"v"])
+
+    relay.ok("consume", name, "--drain", env={"RELAY_GROUP": name})
+
+    assert relay.run("groups", "describe", name).code == 2
+
+
+def test_reader_that_leaves_the_pipe_ends_it_quietly(relay, topics, name):
+    relay.ok("produce", topics.create(name), stdin="line\n" * 50_000)
+
+    result = relay.spawn(
+        "sh", "-c", '"$@" | head -1', "sh", RELAY, "consume", name, "--from-beginning"
+    ).wait()
+
+    assert result.output == "line\n"
