@@ -18,6 +18,8 @@ _Client = TypeVar("_Client")
 
 REQUEST_TIMEOUT = 10.0
 LARGEST_RECORD = 100 * 1024 * 1024
+# The client demands a group even of a reader that never joins one.
+READER_GROUP = "relay.reader"
 _FIRST_ANSWER_TIMEOUT = 5.0
 _NO_ANSWER_FIX = "Check its address, that it is running, and whether it wants TLS or SASL."
 
@@ -44,8 +46,7 @@ _PRODUCER: Properties = {
     "retry.backoff.ms": 10,
 }
 _CONSUMER: Properties = {
-    # The client demands a group even of a reader that never joins one.
-    "group.id": "relay.reader",
+    "group.id": READER_GROUP,
     "isolation.level": "read_committed",
     "enable.auto.commit": False,
     "auto.offset.reset": "error",

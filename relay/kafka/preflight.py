@@ -1,7 +1,7 @@
 """Checks of the cluster that run once, at the start."""
 
 from confluent_kafka import KafkaException
-from confluent_kafka.admin import ConfigResource, ResourceType
+from confluent_kafka.admin import ClusterMetadata, ConfigResource, ResourceType
 
 from relay.errors import Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
@@ -21,18 +21,23 @@ def check_cluster(cluster: Cluster, *, transactions: bool) -> None:
     missing = [each for each in needed if each[0] not in metadata.topics]
     if not missing:
         return
+    config = broker_config(cluster, metadata)
+    count = len(metadata.brokers)
+    faults = [
+        (f"{setting}={config[setting]}", f"{setting}={count}{also}")
+        for _, setting, also in missing
+        if setting in config and int(config[setting]) > count
+    ]
+    if faults:
+        found, fixes = (" and ".join(texts) for texts in zip(*faults, strict=True))
+        raise Stop(f"{cluster} has {count} broker(s) but {found}. Set {fixes} on the broker, or add brokers.")
+
+
+def broker_config(cluster: Cluster, metadata: ClusterMetadata) -> dict[str, str]:
     broker = ConfigResource(ResourceType.BROKER, str(next(iter(metadata.brokers))))
     admin = cluster.admin()
     try:
         config = admin.describe_configs([broker], request_timeout=REQUEST_TIMEOUT)[broker].result()
     except KafkaException:
-        return  # A least-privilege user may not look.
-    count = len(metadata.brokers)
-    faults = [
-        (f"{setting}={config[setting].value}", f"{setting}={count}{also}")
-        for _, setting, also in missing
-        if setting in config and int(config[setting].value) > count
-    ]
-    if faults:
-        found, fixes = (" and ".join(texts) for texts in zip(*faults, strict=True))
-        raise Stop(f"{cluster} has {count} broker(s) but {found}. Set {fixes} on the broker, or add brokers.")
+        return {}  # A least-privilege user may not look.
+    return {name: entry.value for name, entry in config.items()}

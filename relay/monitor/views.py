@@ -4,16 +4,20 @@ import time
 from collections import deque
 from typing import Any
 
+from pymysql.constants import ER
+
 from relay.errors import RelayError
 from relay.kafka.browse import latest_records
 from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import describe_group, list_groups
-from relay.kafka.names import is_reserved_topic
+from relay.kafka.names import client_name, is_reserved_topic
 from relay.kafka.topic_admin import connect, describe_topic, list_topics
 from relay.monitor.board import Board
 from relay.monitor.status import Limits, Status, assess
 from relay.mysql.database import Database
+from relay.mysql.errors import Refused
 from relay.redact import redact
+from relay.sink.letters import read_letters
 
 SAMPLE_INTERVAL = 2.0
 _SAMPLES = 150
@@ -72,12 +76,23 @@ class Views:
 
     def groups(self, _query: Query) -> object:
         # A relay's own group only elects its leader.
-        names = [each.name for each in list_groups(self._topics) if not each.name.startswith("relay.")]
+        elections = {client_name(each.name) for each in self._statuses if each.kind != "sink"}
+        names = [each.name for each in list_groups(self._topics) if each.name not in elections]
         details = (describe_group(self._topics, name) for name in names[:_MOST_ROWS])
         return {"total": len(names), "groups": list(filter(None, details))}
 
     def dead_letters(self, _query: Query) -> object:
-        return None
+        """The oldest. None without a sink's database."""
+        if self._sink_database is None:
+            return None
+        with self._sink_database.connect() as session:
+            try:
+                letters = read_letters(session, limit=_MOST_ROWS)
+            except Refused as error:
+                if error.code != ER.NO_SUCH_TABLE:
+                    raise
+                return []
+        return [shortened(vars(letter) | {"key": _text(letter.key)}) for letter in letters]
 
 
 def shortened(value: Any) -> Any:
@@ -87,3 +102,7 @@ def shortened(value: Any) -> Any:
     if isinstance(value, dict):
         return {name: shortened(each) for name, each in value.items()}
     return list(map(shortened, value)) if isinstance(value, list | tuple) else value
+
+
+def _text(key: bytes | None) -> str | None:
+    return None if key is None else key.decode(errors="backslashreplace")

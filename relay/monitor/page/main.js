@@ -124,7 +124,15 @@ async function loadLetters() {
     ["Key", (letter) => text(letter.key).slice(0, 100), "code"],
     ["Cause", (letter) => letter.cause, "wide"],
   ];
-  const onChoose = (letter) => openDetail(`Dead letter ${letter.id}`, Object.entries(letter).map(([name, value]) => [name, typeof value === "number" ? String(value) : text(value)]));
+  const onChoose = (letter) =>
+    openDetail(`Dead letter ${letter.id}`, [
+      ["Group", letter.group],
+      ["Record", `${letter.topic}, partition ${letter.partition}, offset ${letter.offset}`],
+      ["Key", text(letter.key)],
+      ["Failed", new Date(letter.failed_at).toLocaleString()],
+      ["Cause", letter.cause],
+      ["Its value", `relay dead-letters show ${letter.id}`],
+    ]);
   show("letters", letters.length ? table(columns, letters, { onChoose }) : empty("None."));
 }
 

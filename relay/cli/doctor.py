@@ -1,0 +1,147 @@
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, fields
+from typing import Any
+
+import click
+
+from relay.cdc.selection import Selection
+from relay.cdc.settings import Settings as CaptureSettings
+from relay.cli import cdc, outbox, sink
+from relay.cli.cluster_options import cluster_options
+from relay.cli.database_options import database_options
+from relay.cli.options import json_option
+from relay.cli.output import print_json, printable
+from relay.cli.publishing_options import publishing_options
+from relay.doctor.checks import fault
+from relay.doctor.examination import Entry, examine
+from relay.doctor.patients import CapturePatient, OutboxPatient, Patient, SinkPatient, has_no_outbox
+from relay.errors import FINDINGS_EXIT_CODE, BadInput
+from relay.kafka.cluster import Cluster
+from relay.kafka.names import relay_name
+from relay.kafka.publisher import Publishing
+from relay.mysql.database import Database
+from relay.outbox.routing import Router
+from relay.sink.settings import Backoff, default_group
+from relay.sink.settings import Settings as SinkSettings
+
+_COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
+
+
+class _Doctor(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):
+            args = ["source", *args]
+        return super().parse_args(ctx, args)
+
+
+@click.group("doctor", cls=_Doctor)
+def command() -> None:
+    """Check settings, grants and ACLs, and print the fixes. Nothing is changed.
+
+    Put `doctor` before a command, with all its options. Exits 4 if there is a problem.
+
+    \b
+    relay doctor --db URL --brokers HOSTS
+    relay doctor cdc --db URL --brokers HOSTS --table 'shop.order*'
+    relay doctor sink --db URL --brokers HOSTS --topic 'cdc.shop.*'
+    """
+
+
+def _like(name: str, *commands: click.Command) -> Callable[[Callable[..., int]], None]:
+    """Adds a subcommand with the very options of these commands, so that no copy can fall behind."""
+
+    def add(check: Callable[..., int]) -> None:
+        options = {each.name: each for real in commands for each in real.params}
+        added = click.Command(name, params=list(options.values()), callback=check, help=check.__doc__)
+        command.add_command(json_option(added))  # type: ignore[arg-type]
+
+    return add
+
+
+def _outbox(database: Database, publishing: Publishing, options: dict[str, Any]) -> Patient:
+    name = relay_name(options["name"], OutboxPatient.kind, database.name)
+    return OutboxPatient(name, Router(options["topic_template"]), publishing.exactly_once)
+
+
+def _capture(database: Database, publishing: Publishing, options: dict[str, Any]) -> Patient:
+    chosen = ("table", "exclude_table", "exclude_column", "outbox_table", "topic_prefix")
+    selection = Selection(database.name, *(options[each] for each in chosen))
+    name = relay_name(options["name"], CapturePatient.kind, database.name)
+    settings = CaptureSettings(selection, snapshots=options["snapshot"] == "initial")
+    return CapturePatient(name, settings, publishing.exactly_once)
+
+
+@_like("source", outbox.command, cdc.command)
+@database_options()
+@cluster_options()
+@publishing_options
+def _both(database: Database, cluster: Cluster, publishing: Publishing, as_json: bool, **options: Any) -> int:
+    """Check for both `relay outbox` and `relay cdc`. This is the default."""
+    if options["name"]:
+        raise BadInput("A --name belongs to one command. Run `relay doctor outbox` or `relay doctor cdc`.")
+    patients, notes = [_capture(database, publishing, options)], []
+    if has_no_outbox(database):
+        notes.append(("outbox", fault("outbox", "There is no outbox table.", "relay migrate", fatal=False)))
+    else:
+        patients.insert(0, _outbox(database, publishing, options))
+    return _report([*examine(patients, database, cluster, publishing), *notes], as_json)
+
+
+@_like("outbox", outbox.command)
+@database_options()
+@cluster_options()
+@publishing_options
+def _for_outbox(
+    database: Database, cluster: Cluster, publishing: Publishing, as_json: bool, **options: Any
+) -> int:
+    """Check for `relay outbox`."""
+    patient = _outbox(database, publishing, options)
+    return _report(list(examine([patient], database, cluster, publishing)), as_json)
+
+
+@_like("cdc", cdc.command)
+@database_options()
+@cluster_options()
+@publishing_options
+def _for_cdc(
+    database: Database, cluster: Cluster, publishing: Publishing, as_json: bool, **options: Any
+) -> int:
+    """Check for `relay cdc`."""
+    patient = _capture(database, publishing, options)
+    return _report(list(examine([patient], database, cluster, publishing)), as_json)
+
+
+@_like("sink", sink.command)
+@database_options("RELAY_SINK_DB")
+@cluster_options()
+def _for_sink(database: Database, cluster: Cluster, as_json: bool, **options: Any) -> int:
+    """Check for `relay sink`."""
+    group = options["group"] or default_group(database.name, options["table"])
+    options |= {"group": group, "group_is_default": not options["group"], "backoff": Backoff()}
+    settings = SinkSettings(**{each.name: options[each.name] for each in fields(SinkSettings)})
+    patient = SinkPatient(settings, is_mirror=not (options["table"] or options["handler"]))
+    return _report(list(examine([patient], database, cluster, Publishing(exactly_once=False))), as_json)
+
+
+def _report(entries: Sequence[Entry], as_json: bool) -> int:
+    levels = [check.level for _, check in entries]
+    if as_json:
+        checks = [{"command": kind, **asdict(check)} for kind, check in entries]
+        print_json({"ok": "problem" not in levels, "checks": checks})
+    else:
+        _print(entries)
+        click.echo(f"\n{levels.count('problem')} problem(s), {levels.count('warning')} warning(s).")
+    return FINDINGS_EXIT_CODE if "problem" in levels else 0
+
+
+def _print(entries: Sequence[Entry]) -> None:
+    heading = None
+    for kind, check in entries:
+        if kind != heading:
+            heading = kind
+            click.secho(f"\nFor relay {kind}", bold=True)
+        level = click.style(f"{check.level:<8}", fg=_COLOURS[check.level])
+        click.echo(f"{level} {check.subject:<12} {printable(check.message)}")
+        if check.fix:
+            click.echo(textwrap.indent("\n".join(map(printable, check.fix.splitlines())), " " * 22))

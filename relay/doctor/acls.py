@@ -1,0 +1,145 @@
+"""Asks Kafka what this client may do. It needs no right to list ACLs, and writes nothing."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AclOperation
+from confluent_kafka.cimpl import NewTopic
+
+from relay.doctor.checks import Check, fault, ok
+from relay.kafka.cluster import READER_GROUP, REQUEST_TIMEOUT
+from relay.kafka.errors import translate
+from relay.kafka.names import client_name
+from relay.kafka.topics import Topics
+from relay.monitor.report import STATUS_TOPIC
+
+_DENIED = {
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+}
+
+
+@dataclass(frozen=True)
+class Need:
+    resource: Literal["topic", "group", "transactional-id"]
+    # A name, or a prefix and a star.
+    pattern: str
+    operations: tuple[str, ...]
+    # The names to try it on.
+    names: Sequence[str]
+    fatal: bool = True
+
+
+def common_needs() -> list[Need]:
+    return [
+        Need("topic", STATUS_TOPIC, ("Write", "Create"), [STATUS_TOPIC], fatal=False),
+        Need("group", READER_GROUP, ("Describe",), [READER_GROUP]),
+    ]
+
+
+def relay_needs(name: str, own_topics: Sequence[str], *, transactions: bool) -> list[Need]:
+    own = client_name(name)
+    needs = [
+        Need("topic", f"{own}.*", ("Read", "Write", "Create"), own_topics),
+        Need("group", own, ("Read",), [own]),
+    ]
+    # Trying the real id would fence a live relay. No relay can have this one.
+    return needs + [Need("transactional-id", f"{own}*", ("Write",), [f"{own}#doctor"])] * transactions
+
+
+def check_acls(topics: Topics, needs: Sequence[Need]) -> Iterator[Check]:
+    probes = {"topic": _topics_lack, "group": _group_lacks, "transactional-id": _transactions_lack}
+    allowed = True
+    for need in needs:
+        lacking = probes[need.resource](topics, need)
+        if missing := [operation for operation in need.operations if operation in lacking]:
+            allowed = False
+            message = (
+                f"This client may not {' or '.join(missing).lower()} the {need.resource} {need.pattern}."
+            )
+            yield fault("ACLs", message, acl_command(topics, need, missing), fatal=need.fatal)
+    if allowed:
+        yield ok("ACLs", "Nothing is denied. Reading and writing a topic can be checked once it exists.")
+
+
+def acl_command(topics: Topics, need: Need, operations: Sequence[str]) -> str:
+    user = topics.cluster.properties.get("sasl.username", "NAME")
+    words = ["kafka-acls.sh", "--bootstrap-server", topics.cluster.brokers, "--add"]
+    words += [
+        "--allow-principal",
+        f"User:{user}",
+        f"--{need.resource}",
+        need.pattern.removesuffix("*") or "*",
+    ]
+    if need.pattern.endswith("*") and need.pattern != "*":
+        words += ["--resource-pattern-type", "prefixed"]
+    return shlex.join(words + [word for operation in operations for word in ("--operation", operation)])
+
+
+def _topics_lack(topics: Topics, need: Need) -> set[str]:
+    if not need.names:
+        return set()
+    lacking: set[str] = set()
+    absent = []
+    answers = topics.admin.describe_topics(
+        TopicCollection(list(need.names)), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT
+    )
+    for name, answer in answers.items():
+        try:
+            lacking |= _not_among(answer.result().authorized_operations, need) - {"Create"}
+        except KafkaException as exception:
+            if exception.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+                absent.append(name)
+            else:
+                return _denied(exception, topics, need)
+    if absent and "Create" in need.operations:
+        shape = topics.shape
+        trial = NewTopic(absent[0], shape.partitions, shape.replication)
+        try:
+            answers = topics.admin.create_topics([trial], validate_only=True, request_timeout=REQUEST_TIMEOUT)
+            answers[absent[0]].result()
+        except KafkaException as exception:
+            if exception.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                lacking |= _denied(exception, topics, need) & {"Create"}
+    return lacking
+
+
+def _group_lacks(topics: Topics, need: Need) -> set[str]:
+    [group] = need.names
+    try:
+        answers = topics.admin.describe_consumer_groups(
+            [group], include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT
+        )
+        return _not_among(answers[group].result().authorized_operations, need)
+    except KafkaException as exception:
+        if exception.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
+            return set()
+        return _denied(exception, topics, need)
+
+
+def _transactions_lack(topics: Topics, need: Need) -> set[str]:
+    try:
+        # The first use of transactions makes Kafka create its own topic for them, which takes a while.
+        topics.cluster.producer({"transactional.id": need.names[0]}).init_transactions(3 * REQUEST_TIMEOUT)
+    except KafkaException as exception:
+        return _denied(exception, topics, need)
+    return set()
+
+
+def _not_among(authorized: Sequence[Any] | None, need: Need) -> set[str]:
+    # A broker may leave the list out. Describe is always in a real one.
+    if not authorized:
+        return set()
+    held = set(map(AclOperation, authorized))
+    return {each for each in need.operations if not {AclOperation[each.upper()], AclOperation.ALL} & held}
+
+
+def _denied(exception: KafkaException, topics: Topics, need: Need) -> set[str]:
+    if exception.args[0].code() not in _DENIED:
+        raise translate(exception.args[0], f"{topics.cluster}, {need.resource} {need.pattern}") from None
+    return set(need.operations)

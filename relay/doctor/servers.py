@@ -1,0 +1,98 @@
+"""What every command needs of MySQL and of Kafka."""
+
+import socket
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from relay.addresses import Address, is_loopback
+from relay.doctor.checks import Check, fault, ok
+from relay.kafka.cluster import Cluster
+from relay.kafka.preflight import broker_config, check_cluster
+from relay.kafka.topic_admin import visible_config
+from relay.kafka.topics import BROKER_DEFAULT, Topics
+from relay.mysql.database import Database
+from relay.mysql.server import require_mysql_8
+
+_CONNECT_TIMEOUT = 3
+_SAFE_REPLICAS = 3
+_MOST_NAMED = 5
+
+
+def check_mysql(database: Database) -> Iterator[Check]:
+    with database.connect() as session:
+        require_mysql_8(session)
+        version = session.value("SELECT VERSION()")
+    mode = database.tls.mode_for(local=database.is_local)
+    yield ok("MySQL", f"{database} answers: version {version}, TLS {mode}.")
+    if not database.is_local and not mode.startswith("verify"):
+        risk = (
+            "Nothing checks that it is the right server." if mode == "required" else "It may be plain text."
+        )
+        yield fault(
+            "MySQL", f"The connection is not verified. {risk}", "Give its CA with --db-ca.", fatal=False
+        )
+
+
+def check_kafka(cluster: Cluster, *, transactions: bool) -> Iterator[Check]:
+    brokers = {number: Address(str(each.host), each.port) for number, each in cluster.reach().brokers.items()}
+    protocol = cluster.properties["security.protocol"]
+    yield ok("Kafka", f"{cluster} answers: {len(brokers)} broker(s), {protocol}.")
+    with ThreadPoolExecutor(16) as threads:
+        failures = list(threads.map(_failure_to_connect, brokers.values()))
+    for (number, address), failure in zip(brokers.items(), failures, strict=True):
+        if failure:
+            yield fault(
+                "Kafka",
+                f"Broker {number} advertises {address}, which cannot be reached from here: {failure}.",
+                "Set its advertised.listeners to an address that clients can reach, or use another listener.",
+            )
+    if "ssl" not in protocol and not all(is_loopback(each.host) for each in brokers.values()):
+        yield fault(
+            "Kafka", "Records travel in plain text.", "Use a TLS listener, with --kafka-tls.", fatal=False
+        )
+    if not any(failures):
+        check_cluster(cluster, transactions=transactions)
+
+
+def check_replication(topics: Topics, names: Sequence[str]) -> Iterator[Check]:
+    metadata = topics.cluster.reach()
+    wanted = min(_SAFE_REPLICAS, len(metadata.brokers))
+    present = {name: metadata.topics[name] for name in names if name in metadata.topics}
+    factors = {
+        name: min((len(each.replicas) for each in topic.partitions.values()), default=wanted)
+        for name, topic in present.items()
+    }
+    for_new = topics.shape.replication
+    if for_new == BROKER_DEFAULT:
+        for_new = int(broker_config(topics.cluster, metadata).get("default.replication.factor", wanted))
+    advice = []
+    if wanted == 1:
+        advice.append(("There is one broker, so its disk holds the only copy.", "In production, run three."))
+    if thin := sorted(name for name, factor in factors.items() if factor < wanted):
+        message = f"{len(thin)} topic(s) have under {wanted} replicas: {', '.join(thin[:_MOST_NAMED])}."
+        advice.append((message, "Add replicas with kafka-reassign-partitions.sh."))
+    if for_new < wanted:
+        fix = f"Add --replication-factor {wanted}, or raise the brokers' default.replication.factor."
+        advice.append((f"New topics would have {for_new} replica(s).", fix))
+    for name in [name for name, factor in factors.items() if factor >= _SAFE_REPLICAS][:_MOST_NAMED]:
+        if visible_config(topics, name).get("min.insync.replicas") == "1":
+            message = f"{name} has min.insync.replicas=1, so one broker alone may acknowledge a record."
+            advice.append((message, f"relay topics alter {name} --config min.insync.replicas=2"))
+    yield from (fault("replication", message, fix, fatal=False) for message, fix in advice)
+    if not advice:
+        yield ok("replication", f"No topic was seen with under {wanted} replicas.")
+
+
+def check_compaction(topics: Topics, names: Sequence[str]) -> Iterator[Check]:
+    for name in topics.describe_all(names):
+        if (policy := visible_config(topics, name).get("cleanup.policy", "compact")) != "compact":
+            message = f"{name} has cleanup.policy={policy}, so Kafka will delete what the relay keeps there."
+            yield fault("topics", message, f"relay topics alter {name} --config cleanup.policy=compact")
+
+
+def _failure_to_connect(address: Address) -> str | None:
+    try:
+        socket.create_connection(address, _CONNECT_TIMEOUT).close()
+    except OSError as error:
+        return error.strerror or str(error)
+    return None
