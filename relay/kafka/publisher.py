@@ -196,7 +196,7 @@ class _Pending:
 
     def add(self, batch: Batch) -> None:
         self.batches += 1
-        self.records += sum(len(run.values) for run in batch.runs)
+        self.records += sum(len(run.values) for run in batch.runs if not run.is_internal)
         self.position = batch.position or self.position
         if batch.on_commit:
             self.callbacks.append(batch.on_commit)

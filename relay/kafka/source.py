@@ -24,6 +24,8 @@ class Run:
     headers: Iterable[Headers | None] | None = None
     partitions: Iterable[int] | None = None
     timestamps: Iterable[int] | None = None
+    # The relay's own bookkeeping, which progress and metrics leave out.
+    is_internal: bool = False
 
 
 @dataclass(slots=True)
