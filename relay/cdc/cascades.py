@@ -1,0 +1,142 @@
+"""Foreign keys change rows without a trace in the binlog. This works out which tables they may reach."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from pymysqlreplication.constants import BINLOG
+
+from relay.binlog.capture import Append, TableName
+from relay.binlog.rows import row_encoder
+from relay.cdc.selection import Selection
+from relay.errors import Stop
+from relay.mysql.session import Session
+from relay.records.envelope import Origin, RecordOptions
+from relay.records.schema import TableSchema
+
+_FOREIGN_KEYS = (
+    "SELECT constraint_schema, table_name, constraint_name, referenced_table_schema,"
+    " k.referenced_table_name, delete_rule, update_rule, column_name, referenced_column_name"
+    " FROM information_schema.referential_constraints JOIN information_schema.key_column_usage k"
+    " USING (constraint_schema, table_name, constraint_name)"
+    " WHERE k.referenced_table_name IS NOT NULL AND (delete_rule IN %s OR update_rule IN %s)"
+)
+_ACTING_RULES = ("CASCADE", "SET NULL")
+_FLAGS_OFFSET = 6
+_NO_FOREIGN_KEY_CHECKS = 2
+
+
+@dataclass
+class ForeignKey:
+    child: TableName
+    parent: TableName
+    on_delete: str
+    on_update: str
+    # In lower case, since a constraint may spell a column otherwise than its table does.
+    columns: set[str] = field(default_factory=set)
+    referenced: set[str] = field(default_factory=set)
+
+
+def binlog_has_cascades(session: Session) -> bool:
+    """From MySQL 9.6 it has them, unless the server is told to leave foreign keys to InnoDB."""
+    found = session.row("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'")
+    return found is not None and found[1] == "OFF"
+
+
+def read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKey]:
+    keys: dict[tuple[str, ...], ForeignKey] = {}
+    for row in session.rows(_FOREIGN_KEYS, [_ACTING_RULES] * 2):
+        key = ForeignKey(selection.fold(row[:2]), selection.fold(row[3:5]), *row[5:7])
+        key = keys.setdefault(row[:3], key)
+        key.columns.add(row[7].lower())
+        key.referenced.add(row[8].lower())
+    return list(keys.values())
+
+
+class Cascades:
+    def __init__(self, keys: Iterable[ForeignKey], captures: Callable[[TableName], bool]) -> None:
+        self._captures = captures
+        self._by_parent: dict[TableName, list[ForeignKey]] = defaultdict(list)
+        self.tables: set[TableName] = set()
+        for key in keys:
+            self._by_parent[key.parent].append(key)
+            self.tables |= {key.parent, key.child}
+
+    def after_delete(self, parent: TableName) -> set[TableName]:
+        return self._reach((key, True) for key in self._by_parent.get(parent, ()))
+
+    def after_update(self, parent: TableName) -> list[tuple[set[str], set[TableName]]]:
+        """Referenced columns, and the captured tables that a change of one of them may reach."""
+        reaches = ((key.referenced, self._reach([(key, False)])) for key in self._by_parent.get(parent, ()))
+        return [(columns, tables) for columns, tables in reaches if tables]
+
+    def descendants(self, parent: TableName) -> set[TableName]:
+        return self.after_delete(parent).union(*(tables for _, tables in self.after_update(parent)))
+
+    def _reach(self, first: Iterable[tuple[ForeignKey, bool]]) -> set[TableName]:
+        """Each step is a foreign key, and whether its parent row is deleted or updated."""
+        steps = list(first)
+        seen = set()
+        reached = set()
+        while steps:
+            key, deleted = steps.pop()
+            rule = key.on_delete if deleted else key.on_update
+            if rule not in _ACTING_RULES or (id(key), deleted) in seen:
+                continue
+            seen.add((id(key), deleted))
+            reached.add(key.child)
+            deletes_child = deleted and rule == "CASCADE"
+            following = self._by_parent.get(key.child, ())
+            steps += [
+                (each, deletes_child) for each in following if deletes_child or each.referenced & key.columns
+            ]
+        return set(filter(self._captures, reached))
+
+
+class ParentWatch:
+    """Stands in for a parent table's `append`, and reports the tables that its rows may have changed."""
+
+    def __init__(
+        self,
+        name: TableName,
+        schema: TableSchema,
+        cascades: Cascades,
+        publish: Append | None,
+        report: Callable[[set[TableName], str], None],
+    ) -> None:
+        self._schema = schema
+        self._publish = publish
+        self._report = report
+        self._after_delete = cascades.after_delete(name)
+        self._after_update = cascades.after_update(name)
+        key = {part.name.lower() for part in schema.key}
+        self._watches_only_key = all(columns <= key for columns, _ in self._after_update)
+
+    def append(
+        self, kind: int, data: bytes, start: int, end: int, origin: Origin, keys: list[bytes], values: object
+    ) -> int:
+        before = len(keys)
+        rows = self._publish(kind, data, start, end, origin, keys, values) if self._publish else 0
+        if kind == BINLOG.WRITE_ROWS_EVENT_V2 or data[start + _FLAGS_OFFSET] & _NO_FOREIGN_KEY_CHECKS:
+            return rows
+        if kind == BINLOG.DELETE_ROWS_EVENT_V2:
+            self._report(self._after_delete, f"a delete from {self._schema} may have cascaded")
+            return rows
+        # A change of key makes three records, so the count can rule it out without a second decoding.
+        keeps_keys = self._publish and self._watches_only_key and len(keys) - before == rows
+        if self._after_update and not keeps_keys:
+            self._report(
+                self._updated(kind, data, start, end), f"an update of {self._schema} may have cascaded"
+            )
+        return rows
+
+    def _updated(self, kind: int, data: bytes, start: int, end: int) -> set[TableName]:
+        try:
+            changes = row_encoder(self._schema, RecordOptions()).changes(kind, data, start, end)
+            changed = {
+                name.lower() for old, new in changes if old and new for name in old if old[name] != new[name]
+            }
+        except Stop:
+            # A table that is not captured must not stop the relay.
+            changed = {column.name.lower() for column in self._schema.columns}
+        return {name for columns, tables in self._after_update if columns & changed for name in tables}

@@ -1,0 +1,89 @@
+"""The captured tables that the server has now, and what is wrong with them or with the patterns."""
+
+import logging
+from collections.abc import Iterable
+
+from relay.binlog.capture import TableName
+from relay.cdc.preflight import Finding
+from relay.cdc.selection import Selection
+from relay.errors import BadInput
+from relay.mysql.session import Row, Session, quote
+
+log = logging.getLogger(__name__)
+
+_MOST_ESTIMATES = 200
+
+
+def ignores_case(session: Session) -> bool:
+    return bool(session.value("SELECT @@lower_case_table_names"))
+
+
+def list_tables(session: Session, selection: Selection) -> list[TableName]:
+    names = _names(session, selection, "tables", "table_type = 'BASE TABLE'")
+    return sorted(filter(selection.captures, names))
+
+
+def keyless_tables(session: Session, selection: Selection, tables: Iterable[TableName]) -> list[TableName]:
+    session.execute("/*!80030 SET SESSION show_gipk_in_create_table_and_information_schema = ON */")
+    keyed = _names(session, selection, "columns", "column_key = 'PRI'")
+    return [name for name in tables if name not in keyed]
+
+
+def estimated_rows(session: Session, selection: Selection, tables: set[TableName]) -> dict[TableName, int]:
+    # Each estimate opens its table, so with very many the progress bar goes without.
+    asked = sorted(tables) if len(tables) <= _MOST_ESTIMATES else []
+    query = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
+    return dict.fromkeys(tables, 0) | {name: int(session.value(query, name) or 0) for name in asked}
+
+
+def keyless_findings(tables: list[TableName]) -> list[Finding]:
+    if not tables:
+        return []
+    listed = ", ".join(".".join(name) for name in tables)
+    alters = " ".join(
+        f"ALTER TABLE {quote(*name)} ADD COLUMN my_row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT "
+        "PRIMARY KEY INVISIBLE;"
+        for name in tables
+    )
+    problem = f"A snapshot needs a primary key or a NOT NULL unique key, and there is none in {listed}."
+    fix = (
+        f"Give each an invisible key: {alters} Or leave them out with --exclude-table, "
+        "or stream them without keys with --snapshot never."
+    )
+    return [Finding(problem, fix)]
+
+
+def check_patterns(session: Session, selection: Selection, tables: list[TableName], *, first: bool) -> None:
+    """A pattern may wait for a table or a column to come, but more often it has a typo."""
+    for pattern in selection.tables:
+        if not any(selection.names(pattern, name) for name in tables):
+            log.warning("--table %s matches no table yet that this user can see.", pattern)
+    if not selection.excluded_columns:
+        return
+    columns = [(row[:2], row[2]) for row in _rows(session, selection, "columns", "TRUE", ", column_name")]
+    for pattern in selection.excluded_columns:
+        if any(selection.names_column(pattern, table, column) for table, column in columns):
+            continue
+        # What a typo lets into Kafka cannot be called back.
+        if first and not set(pattern) & set("*?["):
+            raise BadInput(
+                f"--exclude-column {pattern} matches no column. Correct it, or, for a column that is still "
+                "to come, write it with a wildcard."
+            )
+        log.warning("--exclude-column %s matches no column yet.", pattern)
+
+
+def _names(session: Session, selection: Selection, view: str, condition: str) -> set[TableName]:
+    return {
+        selection.fold((database, table)) for database, table in _rows(session, selection, view, condition)
+    }
+
+
+def _rows(session: Session, selection: Selection, view: str, condition: str, more: str = "") -> Iterable[Row]:
+    for (database,) in session.rows("SELECT schema_name FROM information_schema.schemata"):
+        if selection.may_want(database):
+            yield from session.rows(
+                f"SELECT table_schema, table_name{more} FROM information_schema.{view}"
+                f" WHERE table_schema = %s AND {condition}",
+                [database],
+            )

@@ -1,0 +1,115 @@
+"""Where a term starts, and which generations cannot go on as they were."""
+
+import logging
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any
+
+from relay.binlog.capture import PositionLost, TableHandler, TableName
+from relay.binlog.position import current_position, position_at
+from relay.binlog.stream import BinlogStream
+from relay.cdc.layout import change_of_topic
+from relay.cdc.ledger import REQUESTED, REVISION, Ledger, is_live, latest_revision, needs_rows, table_of
+from relay.cdc.position import CapturePosition
+from relay.cdc.settings import Settings
+from relay.errors import Stop
+from relay.kafka.names import position_topic
+from relay.kafka.topics import Topics
+from relay.mysql.database import Database
+from relay.mysql.session import Session
+from relay.records.generation import Generation, Registry
+
+log = logging.getLogger(__name__)
+
+
+def require_both_topics(name: str, position: CapturePosition, registry: Registry) -> None:
+    """Without either, the relay would publish every table again, and nobody has asked for that."""
+    if position.requested_all:
+        return
+    again = f"`relay resnapshot --name {name} --all` to snapshot every table again"
+    if position.stream is None and (registry.servers or registry.generations):
+        raise Stop(
+            f"The relay {name} has run before, but its position is gone from {position_topic(name)}. "
+            f"Run {again}, or `relay position set` if you know where it was."
+        )
+    if latest_revision(registry) < (position.revision or 0):
+        raise Stop(f"The relay {name} has lost what it wrote to {registry.topic}. Run {again}.")
+
+
+def choose_start(
+    database: Database, session: Session, name: str, settings: Settings, position: CapturePosition
+) -> CapturePosition:
+    if position.stream is None:
+        start_at = None if position.requested_all else settings.start_at
+        return replace(
+            position, stream=position_at(session, start_at) if start_at else current_position(session)
+        )
+    if position.requested_all:
+        try:
+            _probe(database, name, position.stream)
+        except PositionLost as lost:
+            log.warning("%s Going on from the end of its binlog, with new snapshots.", lost.cause)
+            return replace(position, stream=current_position(session))
+    return position
+
+
+class _Nothing:
+    def wants(self, database: str, table: str) -> bool:
+        return False
+
+    def wants_database(self, database: str) -> bool:
+        return False
+
+    def handler(self, table_map: bytes) -> TableHandler:
+        raise AssertionError("No table is wanted.")
+
+
+def _probe(database: Database, name: str, position: dict[str, Any]) -> None:
+    """Only the stream itself can tell a file from one of the same name after a reset."""
+    with BinlogStream(database, position | {"moved": False}, _Nothing(), name) as stream:
+        try:
+            stream.read(1, 1, 1.0)
+            stream.read(1, 1, 0)
+        except PositionLost:
+            raise
+        except Stop:
+            return
+
+
+def review_generations(
+    registry: Registry, ledger: Ledger, topics: Topics, settings: Settings, position: CapturePosition
+) -> None:
+    selection = settings.selection
+    generations = list(filter(is_live, registry.generations.values()))
+    found = topics.describe_all([each.topic for each in generations])
+    requested = set(position.requested)
+    for generation in generations:
+        name = table_of(generation)
+        if not selection.captures(name) or selection.topic(name) != generation.topic:
+            ledger.end(generation, "deselected")
+        elif position.requested_all or generation.topic in requested:
+            ledger.begin(name, "an operator asked for a snapshot", requested=True)
+        elif cause := change_of_topic(generation, found.get(generation.topic)) or _change_of_options(
+            generation, ledger, settings
+        ):
+            ledger.begin(name, cause)
+        elif position.revision is not None and generation.notes[REVISION] > position.revision:
+            # Without transactions, a crash can come between the schema topic and the position.
+            ledger.begin(name, "the relay ended while it changed the last one")
+        elif needs_rows(generation) and not settings.snapshots and REQUESTED not in generation.notes:
+            ledger.update(generation, snapshot="never")
+
+
+def _change_of_options(generation: Generation, ledger: Ledger, settings: Settings) -> str | None:
+    if generation.format != settings.format:
+        return "--format changed"
+    schema = ledger.schema(generation)
+    columns = [*generation.excluded, *(each.name for each in (schema.columns if schema else ()))]
+    excluded = settings.selection.excluded_among(table_of(generation), columns)
+    return None if excluded == set(generation.excluded) else "--exclude-column changed"
+
+
+def adopt(ledger: Ledger, tables: Iterable[TableName], *, requested: bool = False) -> None:
+    for name in tables:
+        if name not in ledger.live:
+            ledger.begin(name, "the table is new to this relay", requested=requested)

@@ -1,0 +1,47 @@
+"""Tells the activity how far the stream and the snapshots are."""
+
+from relay.binlog.stream import BinlogStream
+from relay.cdc.inventory import estimated_rows
+from relay.cdc.ledger import Ledger, needs_rows
+from relay.cdc.settings import Settings
+from relay.cdc.snapshots import Snapshots
+from relay.monitor.activity import Activity
+from relay.mysql.session import Session
+
+_NAMES_SHOWN = 5
+
+
+class Reporter:
+    def __init__(self, activity: Activity, session: Session, settings: Settings, ledger: Ledger) -> None:
+        self._activity = activity
+        self._session = session
+        self._settings = settings
+        self._ledger = ledger
+        # Rows expected, by table, for every snapshot since the last moment without any.
+        self._expected: dict[tuple[str, str], int] = {}
+        activity.backlog_unit = "bytes"
+
+    def report(self, stream: BinlogStream, snapshots: Snapshots) -> None:
+        activity, ledger = self._activity, self._ledger
+        activity.backlog = stream.backlog(self._session) if stream.more else 0
+        activity.oldest_pending_at = stream.commit_time if activity.backlog else None
+        running = [name for name in ledger.due if needs_rows(ledger.live[name])]
+        waiting = {*running, *ledger.stale}
+        self._expected = {name: rows for name, rows in self._expected.items() if name in waiting}
+        if unknown := waiting - self._expected.keys():
+            self._expected |= estimated_rows(self._session, self._settings.selection, unknown)
+        activity.snapshots = {
+            ".".join(name): (cursor["rows"] if (cursor := snapshots.cursor(ledger.live[name])) else 0, rows)
+            for name, rows in self._expected.items()
+        }
+        notices = {key: text for key, text in activity.notices.items() if key not in ("cascades", "locked")}
+        if ledger.stale:
+            notices["cascades"] = f"Waiting for a snapshot after a cascade: {_listed(list(ledger.stale))}."
+        if snapshots.busy:
+            notices["locked"] = f"Waiting for a lock to be released: {_listed(list(snapshots.busy))}."
+        activity.notices = notices
+
+
+def _listed(names: list[tuple[str, str]]) -> str:
+    rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
+    return ", ".join(".".join(name) for name in names[:_NAMES_SHOWN]) + rest

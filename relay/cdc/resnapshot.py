@@ -1,0 +1,52 @@
+"""Asks a relay, through its position, to snapshot tables again."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from relay.cdc.ledger import is_live, read_registry
+from relay.cdc.position import CapturePosition
+from relay.cdc.selection import matches
+from relay.cdc.settings import KIND
+from relay.errors import BadInput
+from relay.kafka.cluster import Cluster
+from relay.kafka.rewrite import rewrite_position, stored_position
+from relay.kafka.source import Position
+from relay.kafka.topics import Topics, TopicShape
+from relay.records.generation import Generation
+
+
+def request_snapshots(cluster: Cluster, name: str, patterns: Sequence[str]) -> list[Generation]:
+    """No patterns stand for all tables. Returns the generations that will be replaced."""
+    stored = stored_position(cluster, name, KIND)
+    registry = read_registry(Topics(cluster, TopicShape()), name, settled=True)
+    if stored is None and not registry.servers:
+        raise BadInput(f"{cluster} knows no `relay cdc` named {name}. `relay status` lists the names.")
+    if stored is None and patterns:
+        raise BadInput(
+            f"The position of {name} is gone, so every table needs a snapshot. Give --all instead."
+        )
+    live = list(filter(is_live, registry.generations.values()))
+    chosen = {each.topic: each for pattern in patterns for each in _matching(live, pattern, name)}
+
+    def change(position: Position | None) -> Position:
+        before = CapturePosition.decode(position)
+        requested = sorted({*before.requested, *chosen})
+        return replace(
+            before, requested=requested, requested_all=before.requested_all or not patterns
+        ).encode()
+
+    rewrite_position(cluster, name, KIND, change)
+    return list(chosen.values()) if patterns else live
+
+
+def _matching(generations: list[Generation], pattern: str, name: str) -> list[Generation]:
+    found = [
+        each
+        for each in generations
+        if matches(pattern, each.database, each.table) or matches(pattern, each.table)
+    ]
+    if not found:
+        raise BadInput(
+            f"The relay {name} captures no table that matches {pattern}. Write it as DATABASE.TABLE."
+        )
+    return found

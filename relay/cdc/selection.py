@@ -1,0 +1,114 @@
+"""Which tables and columns are captured, and the topic of each table."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+
+from relay.binlog.capture import TableName
+from relay.errors import BadInput
+from relay.kafka.names import LONGEST_TOPIC, is_legal_topic
+from relay.outbox.names import TABLE_NAMES as OUTBOX_TABLES
+from relay.records.schema import TableSchema
+from relay.sink.names import is_sink_table
+
+SYSTEM_DATABASES = ("information_schema", "mysql", "performance_schema", "sys")
+_LONGEST_PREFIX = 100
+# gh-ost's _t_gho, _t_ghc, _t_ghk and _t_del, and pt-online-schema-change's _t_new and _t_old.
+_WORK_TABLE = re.compile(r"_.+_(gho|ghc|ghk|del|new|old)", re.DOTALL)
+
+
+def matches(pattern: str, *parts: str) -> bool:
+    """Whether the glob matches the dotted name. A name also matches itself, whatever it contains."""
+    name = ".".join(parts)
+    return name == pattern or fnmatchcase(name, pattern)
+
+
+def qualified(pattern: str, database: str) -> str:
+    return pattern if "." in pattern else f"{_as_glob(database)}.{pattern}"
+
+
+def _as_glob(name: str) -> str:
+    return re.sub(r"[*?[]", r"[\g<0>]", name)
+
+
+@dataclass(frozen=True)
+class Selection:
+    # The URL's database, which patterns without one refer to.
+    database: str
+    tables: tuple[str, ...] = ()
+    excluded_tables: tuple[str, ...] = ()
+    excluded_columns: tuple[str, ...] = ()
+    # Their rows are published as events, not as changes.
+    outbox_tables: tuple[str, ...] = ()
+    prefix: str = "cdc"
+    # As on a server with lower_case_table_names.
+    ignore_case: bool = False
+
+    def __post_init__(self) -> None:
+        if not is_legal_topic(self.prefix) or len(self.prefix) > _LONGEST_PREFIX:
+            raise BadInput(
+                f"{self.prefix!r} cannot start a topic's name. Give --topic-prefix at most "
+                f"{_LONGEST_PREFIX} letters, digits, dots, dashes and underscores."
+            )
+        for pattern in self.excluded_columns:
+            if "." not in pattern:
+                raise BadInput(
+                    f"--exclude-column {pattern} names no table. Write it as TABLE.{pattern}, "
+                    f"DATABASE.TABLE.{pattern} or '*.{pattern}'."
+                )
+
+    def fold(self, name: TableName) -> TableName:
+        return (name[0].lower(), name[1].lower()) if self.ignore_case else name
+
+    def captures(self, name: TableName) -> bool:
+        database, table = name
+        left_out = (*self.excluded_tables, *self.outbox_tables)
+        if database in SYSTEM_DATABASES or any(self.names(each, name) for each in left_out):
+            return False
+        patterns = [each for each in self.tables or ("*",) if self.names(each, name)]
+        if table in OUTBOX_TABLES or is_sink_table(table) or _WORK_TABLE.fullmatch(table):
+            # Only a pattern that spells out such a table's name captures it.
+            return any(each == table or each.endswith(f".{table}") for each in patterns)
+        return bool(patterns)
+
+    def routes(self, name: TableName) -> bool:
+        return any(self.names(each, name) for each in self.outbox_tables)
+
+    def may_want(self, database: str) -> bool:
+        """False only where no table of the database can match."""
+        for pattern in (*(self.tables or ("*",)), *self.outbox_tables):
+            start = re.split(r"[*?[]", qualified(pattern, self.database).lower())[0]
+            if start.startswith(name := f"{database.lower()}.") or name.startswith(start):
+                return database not in SYSTEM_DATABASES
+        return False
+
+    def names(self, pattern: str, name: TableName) -> bool:
+        pattern = qualified(pattern, self.database)
+        return matches(pattern.lower() if self.ignore_case else pattern, *name)
+
+    def excluded_from(self, schema: TableSchema) -> frozenset[str]:
+        return self.excluded_among((schema.database, schema.table), [each.name for each in schema.columns])
+
+    def excluded_among(self, table: TableName, columns: list[str]) -> frozenset[str]:
+        patterns = self.excluded_columns
+        return frozenset(
+            each for pattern in patterns for each in columns if self.names_column(pattern, table, each)
+        )
+
+    def names_column(self, pattern: str, table: TableName, column: str) -> bool:
+        # Letter case never lets a column through that was meant to be left out.
+        pattern, name = pattern.lower(), f"{table[1]}.{column}".lower()
+        return matches(pattern, name) or matches(pattern, table[0].lower(), name)
+
+    def topic(self, name: TableName) -> str:
+        topic = ".".join((self.prefix, *map(_escape, name)))
+        if len(topic) <= LONGEST_TOPIC:
+            return topic
+        digest = hashlib.sha256(topic.encode()).hexdigest()[:16]
+        return f"{topic[: LONGEST_TOPIC - len(digest) - 2]}--{digest}"
+
+
+def _escape(name: str) -> str:
+    """Each byte of anything but a letter, a digit or an underscore becomes a dash and two hex digits."""
+    return re.sub(r"[^A-Za-z0-9_]+", lambda match: "-" + match[0].encode().hex("-"), name)

@@ -1,0 +1,45 @@
+"""What the options of `relay cdc` ask for."""
+
+from dataclasses import dataclass
+
+from relay.binlog.position import StartAt
+from relay.cdc.selection import Selection
+from relay.errors import BadInput
+from relay.records.envelope import Format, RecordOptions
+from relay.records.schema import TableSchema
+
+KIND = "cdc"
+DEFAULT_CHUNK_ROWS = 10_000
+
+
+@dataclass(frozen=True)
+class Settings:
+    selection: Selection
+    format: Format = "json"
+    snapshots: bool = True
+    follows_cascades: bool = True
+    truncate_records: bool = False
+    chunk_rows: int = DEFAULT_CHUNK_ROWS
+    start_at: StartAt | None = None
+
+    def __post_init__(self) -> None:
+        if self.start_at and self.snapshots:
+            raise BadInput("--start-at takes over from another reader of the binlog. Add --snapshot never.")
+
+    def shared(self) -> dict[str, object]:
+        """What all live relays of one name must agree on, by option name."""
+        selection = self.selection
+        return {
+            "table": sorted(selection.tables),
+            "exclude-table": sorted(selection.excluded_tables),
+            "exclude-column": sorted(selection.excluded_columns),
+            "outbox-table": sorted(selection.outbox_tables),
+            "topic-prefix": selection.prefix,
+            "format": self.format,
+            "snapshot": "initial" if self.snapshots else "never",
+            "cascades": "snapshot" if self.follows_cascades else "ignore",
+            "truncate-records": self.truncate_records,
+        }
+
+    def record_options(self, schema: TableSchema) -> RecordOptions:
+        return RecordOptions(self.format, self.selection.prefix, self.selection.excluded_from(schema))

@@ -1,0 +1,133 @@
+"""Change capture as a source of the publishing loop."""
+
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import orjson
+
+from relay.binlog.capture import TableName
+from relay.binlog.position import End, check_position, has_reached, server_end, skip_command
+from relay.binlog.stream import BinlogStream
+from relay.cdc.inventory import check_patterns, ignores_case, keyless_findings, keyless_tables, list_tables
+from relay.cdc.lanes import Lanes
+from relay.cdc.ledger import Ledger, read_registry
+from relay.cdc.opening import adopt, choose_start, require_both_topics, review_generations
+from relay.cdc.position import CapturePosition
+from relay.cdc.preflight import Finding, require
+from relay.cdc.settings import KIND, Settings
+from relay.cdc.term import Term
+from relay.errors import Stop
+from relay.kafka.source import Batch, Position, Rejected, Source
+from relay.kafka.topics import COMPACTED_CONFIG, Topics
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.mysql.session import Session
+
+
+class ChangeSource(Source):
+    kind = KIND
+
+    def __init__(
+        self, database: Database, options: Settings, activity: Activity, *, drain: bool, transactional: bool
+    ) -> None:
+        self.settings = options.shared()
+        self._database = database
+        self._options = options
+        self._activity = activity
+        self._name = activity.name
+        self._drain = drain
+        self._transactional = transactional
+        self._goal: End | None = None
+
+    def preflight(self) -> None:
+        with self._database.connect() as session:
+            selection = replace(self._options.selection, ignore_case=ignores_case(session))
+            self._options = replace(self._options, selection=selection)
+            tables = list_tables(session, selection)
+            try:
+                require(session, tables, snapshot=self._options.snapshots)
+            except Stop:
+                # Alone, a table without a key may be no fault: one created under capture needs no snapshot.
+                keyless = self._keyless(session, tables)
+                require(session, tables, snapshot=self._options.snapshots, extra=keyless)
+            self._goal = server_end(session)
+
+    def check(self, position: Position) -> None:
+        stored = CapturePosition.decode(position)
+        if stored.database not in (None, self._database.name):
+            raise Stop(
+                f"The name {self._name} belongs to a relay of the database {stored.database}, "
+                f"not {self._database.name}. Choose another --name."
+            )
+        if stored.stream and not stored.requested_all:
+            with self._database.connect() as session:
+                check_position(session, stored.stream)
+
+    def open(self, position: Position | None, topics: Topics) -> Generator[Batch, None, None]:
+        if position:
+            self.check(position)
+        stored = CapturePosition.decode(position)
+        registry = read_registry(topics, self._name)
+        require_both_topics(self._name, stored, registry)
+        options = self._options
+        with self._database.connect() as session:
+            start = choose_start(self._database, session, self._name, options, stored)
+            tables = list_tables(session, options.selection)
+            is_first = not registry.servers and not stored.revision
+            check_patterns(session, options.selection, tables, first=is_first)
+            if is_first and (keyless := self._keyless(session, tables)):
+                raise Stop(str(keyless[0]))
+            if position is None:
+                # Without transactions, the schema topic must not be the first to show that this name has run.
+                position = replace(start, database=self._database.name).encode()
+                yield Batch(position=position)
+            topics.ensure(registry.topic, partitions=1, config=COMPACTED_CONFIG)
+            ledger = Ledger(registry, topics, self._name, options)
+            review_generations(registry, ledger, topics, options, stored)
+            if is_first or stored.requested_all:
+                adopt(ledger, tables, requested=stored.requested_all)
+            start = replace(start, database=self._database.name, requested=[], requested_all=False)
+            lanes = Lanes(options, ledger)
+            assert start.stream is not None
+            with BinlogStream(self._database, start.stream, lanes, self._name) as stream:
+                term = Term(session, options, ledger, lanes, stream, start, self._activity)
+                batches = term.run(tables, drain=self._drain)
+                yield from batches if self._transactional else _schemas_first(batches, position)
+
+    def is_done(self, position: Position) -> bool:
+        stored = CapturePosition.decode(position)
+        if stored.stream is None or stored.due != 0 or stored.requested or stored.requested_all:
+            return False
+        if self._goal is None or self._goal.server != stored.stream["server"]:
+            with self._database.connect() as session:
+                self._goal = server_end(session)
+        return has_reached(stored.stream, self._goal)
+
+    def explain(self, rejected: Rejected) -> str:
+        fix = f"Raise max.message.bytes of {rejected.topic}, or leave the column out with --exclude-column"
+        with suppress(ValueError, KeyError, TypeError):
+            record = orjson.loads(rejected.value or b"")
+            source = record["source"]
+            table = f"{source['db']}.{source['table']}"
+            row = f"It is the row {(rejected.key or b'').decode()[:200]} of {table}."
+            if record["op"] == "r":
+                return f"{row} {fix}."
+            skip = skip_command(self._name, source["file"], source["pos"], table)
+            return f"{row} {fix}. To go on without that change, run `{skip}`."
+        return f"Change the settings of {rejected.topic} so that it takes the record."
+
+    def _keyless(self, session: Session, tables: list[TableName]) -> list[Finding]:
+        if not self._options.snapshots:
+            return []
+        return keyless_findings(keyless_tables(session, self._options.selection, tables))
+
+
+def _schemas_first(batches: Iterator[Batch], position: Position) -> Iterator[Batch]:
+    """Without transactions, a record could otherwise outlive a crash that its generation does not."""
+    for batch in batches:
+        if len(batch.runs) > 1 and batch.runs[0].is_internal:
+            yield Batch(batch.runs[:1], position)
+            batch.runs = batch.runs[1:]
+        position = batch.position or position
+        yield batch

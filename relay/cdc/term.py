@@ -1,0 +1,218 @@
+"""One term of change capture: the stream, its DDL and the snapshots, merged into batches."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import replace
+
+from relay.binlog.capture import Skipped, Statement, TableName
+from relay.binlog.position import server_end
+from relay.binlog.stream import BinlogStream
+from relay.cdc.commits import await_commits
+from relay.cdc.ddl import Action, Effect
+from relay.cdc.effects import apply_effect, table_effects, tokens_of
+from relay.cdc.foreign_keys import ForeignKeys
+from relay.cdc.lanes import Lanes
+from relay.cdc.ledger import UNSEEN, Ledger
+from relay.cdc.opening import adopt
+from relay.cdc.position import CapturePosition
+from relay.cdc.refresh import Refresher
+from relay.cdc.report import Reporter
+from relay.cdc.settings import Settings
+from relay.cdc.snapshots import Snapshots
+from relay.kafka.source import Batch, Run
+from relay.monitor.activity import Activity
+from relay.mysql.session import Session
+from relay.records.envelope import Envelope
+
+log = logging.getLogger(__name__)
+
+_BATCH_BYTES = 1_000_000
+_BATCH_ROWS = 4_000
+# Each change of generations costs questions to Kafka, so a burst of DDL shares them.
+_BATCH_STATEMENTS = 200
+_IDLE_WAIT = 0.4
+_SHORT_WAIT = 0.02
+_COMMIT_WAIT = 0.1
+# A position that only other tables have moved is stored this often.
+_QUIET_POSITION_INTERVAL = 2.0
+_REPORT_INTERVAL = 0.5
+_CHECK_INTERVAL = 10.0
+
+
+class Term:
+    def __init__(
+        self,
+        session: Session,
+        settings: Settings,
+        ledger: Ledger,
+        lanes: Lanes,
+        stream: BinlogStream,
+        position: CapturePosition,
+        activity: Activity,
+    ) -> None:
+        self._session = session
+        self._settings = settings
+        self._ledger = ledger
+        self._lanes = lanes
+        self._stream = stream
+        self._stored = position
+        self._stored_at = time.monotonic()
+        self._snapshots = Snapshots(session, settings, ledger, position.cursors)
+        self._foreign_keys = ForeignKeys(session, settings, ledger, lanes, stream)
+        self._refresher = Refresher(ledger)
+        self._reporter = Reporter(activity, session, settings, ledger)
+        self._goal = server_end(session)
+        # The tables that the server had at the start, until the stream has come that far.
+        self._listed: set[TableName] | None = None
+        self._next_report = 0.0
+        self._next_check = time.monotonic() + _CHECK_INTERVAL
+        ledger.note_server(self._goal.server)
+
+    def run(self, tables: list[TableName], *, drain: bool) -> Iterator[Batch]:
+        self._listed = set(tables)
+        ledger, stream, snapshots = self._ledger, self._stream, self._snapshots
+        has_refreshed = False
+        while True:
+            runs = self._read_stream(0 if drain and self._is_settled() else self._patience())
+            if snapshots.end and stream.reached(snapshots.end):
+                runs += snapshots.release(snapshots.end)
+            if self._listed is not None and stream.reached(self._goal):
+                self._reconcile(self._listed)
+            is_settled = drain and self._is_settled()
+            if is_settled and (has_refreshed or not ledger.stale):
+                yield self._batch(runs, more=False, final=True)
+                ledger.check_topics()
+                self._reporter.report(stream, snapshots)
+                return
+            if is_settled:
+                # Once is enough: later cascades are not part of what existed at the start.
+                has_refreshed = True
+                self._refresher.step(hurry=True)
+            elif not drain and not stream.more:
+                self._refresher.step()
+            has_rows_next = (
+                bool(runs) and snapshots.end is None and bool(ledger.due and snapshots.ready_tables())
+            )
+            yield self._batch(runs, more=stream.more or has_rows_next)
+            ledger.seal()
+            self._look_around()
+            if ledger.due and snapshots.end is None:
+                self._read_round()
+
+    def _is_settled(self) -> bool:
+        return self._listed is None and not self._ledger.outstanding and not self._ledger.has_changes
+
+    def _read_stream(self, wait: float) -> list[Run]:
+        stream, runs = self._stream, []
+        for _ in range(_BATCH_STATEMENTS):
+            notice = stream.read(_BATCH_BYTES, _BATCH_ROWS, wait)
+            taken = self._lanes.take()
+            self._snapshots.note(taken)
+            runs += taken
+            if isinstance(notice, Statement):
+                runs += self._apply_statement(notice)
+            elif notice:
+                self._apply_skip(notice)
+            if notice is None or _is_full(runs):
+                break
+            wait = 0
+        return runs
+
+    def _patience(self) -> float:
+        ledger, end = self._ledger, self._snapshots.end
+        if ledger.has_changes or self._stream.more or (end and self._stream.reached(end)):
+            return 0
+        if self._listed is not None:
+            return 0 if self._stream.reached(self._goal) else _SHORT_WAIT
+        return _SHORT_WAIT if ledger.outstanding > len(self._snapshots.busy) else _IDLE_WAIT
+
+    def _apply_statement(self, statement: Statement) -> list[Run]:
+        tokens = tokens_of(statement)
+        known = {*self._ledger.live, *self._lanes.cascades.tables, *(self._listed or ())}
+        effects = table_effects(tokens, statement.database, self._settings.selection, known)
+        verb = tokens[0].keyword if tokens else ""
+        cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
+        runs = []
+        for effect in effects:
+            if self._lanes.captures(effect.table):
+                if verb == "TRUNCATE" and self._settings.truncate_records:
+                    runs += self._truncate_record(effect, statement)
+                self._snapshots.discard(effect.table)
+                apply_effect(self._ledger, effect, cause)
+            if self._listed and effect.action is Action.DROPPED:
+                self._listed.discard(effect.table)
+        self._foreign_keys.follow(statement, tokens, effects)
+        return runs
+
+    def _truncate_record(self, effect: Effect, statement: Statement) -> list[Run]:
+        generation = self._ledger.live.get(effect.table)
+        if generation is None or (schema := self._ledger.schema(generation)) is None:
+            return []
+        value = Envelope(schema, self._settings.record_options(schema)).truncate(statement.origin)
+        return [Run(generation.topic, [None], [value], self._ledger.headers(generation))]
+
+    def _apply_skip(self, skipped: Skipped) -> None:
+        fold = self._settings.selection.fold
+        names = list(self._ledger.live) if skipped.tables is None else list(map(fold, skipped.tables))
+        for name in names:
+            self._ledger.mark_stale(
+                self._lanes.cascades.descendants(name), "skipped changes may have cascaded"
+            )
+        for name in filter(self._lanes.captures, names):
+            self._ledger.begin(name, f"changes were skipped at {skipped.place}")
+        self._foreign_keys.load()
+
+    def _reconcile(self, listed: set[TableName]) -> None:
+        """Catches the tables whose coming or going the stream did not show."""
+        self._listed = None
+        adopt(self._ledger, sorted(listed))
+        for name in self._ledger.live.keys() - listed:
+            self._ledger.update(self._ledger.live[name], {UNSEEN: True})
+
+    def _batch(self, runs: list[Run], *, more: bool, final: bool = False) -> Batch:
+        ledger, on_commit = self._ledger, None
+        data = runs
+        if ledger.has_changes:
+            messages, on_commit = ledger.save()
+            runs = [messages, *runs]
+            self._stream.forget_tables()
+        ledger.written.update(run.topic for run in data)
+        due = None if self._listed is not None else ledger.outstanding + len(ledger.stale)
+        now = time.monotonic()
+        if not (runs or final or due != self._stored.due or now - self._stored_at > _QUIET_POSITION_INTERVAL):
+            return Batch(more=more)
+        position = replace(
+            self._stored,
+            stream=self._stream.position(),
+            revision=ledger.revision,
+            cursors=self._snapshots.cursors(),
+            due=due,
+        )
+        if not runs and position == self._stored:
+            return Batch(more=more)
+        self._stored, self._stored_at = position, now
+        return Batch(runs, position.encode(), more, on_commit)
+
+    def _look_around(self) -> None:
+        now = time.monotonic()
+        if now >= self._next_report:
+            self._reporter.report(self._stream, self._snapshots)
+            self._next_report = now + _REPORT_INTERVAL
+        if now >= self._next_check:
+            self._ledger.check_topics()
+            # This also keeps the session from timing out.
+            self._stream.reached(server_end(self._session))
+            self._next_check = now + _CHECK_INTERVAL
+
+    def _read_round(self) -> None:
+        if not (names := self._snapshots.ready_tables()):
+            return
+        wants_rows = self._snapshots.wants_rows(names)
+        if not wants_rows or await_commits(self._session, self._stream.position(), _COMMIT_WAIT):
+            self._snapshots.read(names)
+
+
+def _is_full(runs: list[Run]) -> bool:
+    values = [value for run in runs for value in run.values if value]
+    return len(values) >= _BATCH_ROWS or sum(map(len, values)) >= _BATCH_BYTES

@@ -1,0 +1,119 @@
+import click
+
+from relay.binlog.position import StartAt, parse_start_at
+from relay.cdc.selection import Selection
+from relay.cdc.settings import DEFAULT_CHUNK_ROWS, KIND, Settings
+from relay.cdc.source import ChangeSource
+from relay.cli.cluster_options import cluster_options
+from relay.cli.database_options import database_options
+from relay.cli.options import drain_option, option
+from relay.cli.publishing_options import name_option, publishing_options
+from relay.cli.service import Service, service_options
+from relay.kafka.cluster import Cluster
+from relay.kafka.names import relay_name
+from relay.kafka.publisher import Publisher, Publishing
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.records.envelope import Format
+
+
+@click.command("cdc")
+@database_options()
+@cluster_options()
+@name_option
+@option(
+    "--table",
+    multiple=True,
+    metavar="PATTERN",
+    help="Capture these tables, as in 'shop.*'. Repeat it for more.  [default: the URL's database]",
+)
+@option("--exclude-table", multiple=True, metavar="PATTERN", help="Leave these tables out.")
+@option(
+    "--exclude-column",
+    multiple=True,
+    metavar="PATTERN",
+    help="Leave these columns out of every record, as in users.password or '*.secret_*'.",
+)
+@option(
+    "--outbox-table",
+    multiple=True,
+    metavar="PATTERN",
+    help="Publish the rows inserted into these tables as outbox events, not as changes.",
+)
+@option("--topic-prefix", default="cdc", help="Topics are PREFIX.DATABASE.TABLE.")
+@option(
+    "--format",
+    "record_format",
+    type=click.Choice(["json", "debezium"]),
+    default="json",
+    help="How values are spelt. `relay sink` reads json.",
+)
+@option(
+    "--snapshot",
+    type=click.Choice(["initial", "never"]),
+    default="initial",
+    help="Whether to publish the rows that exist already.",
+)
+@option(
+    "--start-at",
+    type=parse_start_at,
+    metavar="POSITION",
+    help="Where a relay without a position starts: a GTID set, or FILE:OFFSET. Needs --snapshot never.",
+)
+@option(
+    "--cascades",
+    type=click.Choice(["snapshot", "ignore"]),
+    default="snapshot",
+    help="What to do when a foreign key may have changed rows that the binlog does not show.",
+)
+@option("--truncate-records", is_flag=True, help='Publish a record with op "t" and no key for a TRUNCATE.')
+@option(
+    "--chunk-rows",
+    type=click.IntRange(1, 50_000),
+    default=DEFAULT_CHUNK_ROWS,
+    metavar="N",
+    help="The most rows that a snapshot reads at once.",
+)
+@publishing_options
+@drain_option
+@service_options
+def command(
+    database: Database,
+    cluster: Cluster,
+    name: str | None,
+    table: tuple[str, ...],
+    exclude_table: tuple[str, ...],
+    exclude_column: tuple[str, ...],
+    outbox_table: tuple[str, ...],
+    topic_prefix: str,
+    record_format: Format,
+    snapshot: str,
+    start_at: StartAt | None,
+    cascades: str,
+    truncate_records: bool,
+    chunk_rows: int,
+    publishing: Publishing,
+    drain: bool,
+    service: Service,
+) -> None:
+    """Stream tables from the binlog to Kafka, after a snapshot of their rows.
+
+    Run it more than once for standbys: one leads, and another takes over when it dies.
+
+    \b
+    relay cdc --db mysql://relay:secret@localhost/shop --brokers localhost:9092
+    relay cdc --table 'shop.order*' --exclude-column orders.card_number
+    """
+    settings = Settings(
+        Selection(database.name, table, exclude_table, exclude_column, outbox_table, topic_prefix),
+        format=record_format,
+        snapshots=snapshot == "initial",
+        follows_cascades=cascades == "snapshot",
+        truncate_records=truncate_records,
+        chunk_rows=chunk_rows,
+        start_at=start_at,
+    )
+    activity = Activity(KIND, relay_name(name, KIND, database.name))
+    source = ChangeSource(database, settings, activity, drain=drain, transactional=publishing.exactly_once)
+    with service.running(activity, cluster) as shutdown:
+        Publisher(source, cluster, publishing, activity, shutdown, drain=drain).run()
