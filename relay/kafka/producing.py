@@ -55,7 +55,7 @@ def produce(
             _send(writer, _runs(topic, parser, _lines(descriptor, shutdown), produced), partition, produced)
         except Rejected as rejected:
             raise Stop(
-                f"{rejected} At least {produced.records:,} records before it were written. "
+                f"{rejected} Lines before it may have been written. "
                 f"`relay topics describe {topic} --all` shows what the topic allows."
             ) from None
         except RelayError as error:

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import repeat
-from typing import Self
+from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
@@ -24,6 +24,9 @@ _TOO_LARGE = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE}
 _REJECTIONS = _TOO_LARGE | {KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG}
 # What the client reports for records that only shared a failure.
 _SIDE_EFFECTS = {KafkaError._PURGE_QUEUE, KafkaError._PURGE_INFLIGHT, KafkaError._INVALID_DIFFERENT_RECORD}
+
+# What a fatal error becomes when the client raises it from inside a callback.
+_MANGLED: tuple[Any, ...] = (SystemError, KafkaError)
 
 
 class RequestTooLarge(Retry):
@@ -92,7 +95,7 @@ class Writer:
                 key, value = max(zip(run.keys, run.values, strict=True), key=lambda pair: _size(*pair))
                 raise Rejected(run.topic, key, value, _size(key, value), error.str()) from None
             raise self._failure(error) from None
-        except SystemError as error:
+        except _MANGLED as error:
             raise self._fatal(error) from None
 
     def flush(self) -> None:
@@ -138,24 +141,22 @@ class Writer:
             except KafkaException as exception:
                 if not exception.args[0].retriable():
                     raise self._failure(exception.args[0]) from None
-            except SystemError as error:
+            except _MANGLED as error:
                 raise self._fatal(error) from None
             if self._shutdown.requested:
                 deadline = min(deadline, time.monotonic() + _SHUTDOWN_GRACE)
             if time.monotonic() > deadline:
                 raise Retry(f"{self._place}: {doing} timed out. Check that its brokers are running.")
 
-    def _fatal(self, error: SystemError) -> RelayError:
-        # The client wraps its own exception like this when it raises from inside a callback.
-        return self._failure(KafkaError(KafkaError._FATAL, str(error.__cause__ or error)))
+    def _fatal(self, error: BaseException) -> RelayError:
+        return self._failure(KafkaError(KafkaError._FATAL, str(getattr(error, "__cause__", None) or error)))
 
     def _failure(self, error: KafkaError) -> RelayError:
         # Only the delivery reports know why a record failed.
         with suppress(KafkaException, SystemError):
             # A fatal error is raised just before the reports that explain it are queued.
-            if error.fatal() or error.code() == KafkaError._FATAL:
-                self._producer.flush(_WAIT_STEP)
-            self._producer.poll(0)
+            fatal = error.fatal() or error.code() == KafkaError._FATAL
+            self._producer.poll(_WAIT_STEP if fatal and not self._failures.error else 0)
         message, cause = self._failures.message, self._failures.error
         if message is None or cause is None:
             return translate(error, self._place)
@@ -170,18 +171,27 @@ class Writer:
 
 
 class _Failures:
-    """Keeps the delivery report that best explains a failure."""
+    """Finds the delivery report that best explains a failure."""
 
     def __init__(self) -> None:
-        self.error: KafkaError | None = None
-        self.message: Message | None = None
-        self._rank = (False, False, -1)
+        self._reports: list[tuple[KafkaError, Message]] = []
 
     def note(self, error: KafkaError, message: Message) -> None:
-        code = error.code()
-        rank = (code not in _SIDE_EFFECTS, code in _REJECTIONS, len(message) if code in _TOO_LARGE else 0)
-        if rank > self._rank:
-            self._rank, self.error, self.message = rank, error, message
+        # The client calls this with a fatal error already raised, and then any call from here would fail.
+        self._reports += [(error, message)]
+
+    @property
+    def error(self) -> KafkaError | None:
+        return max(self._reports, key=_rank)[0] if self._reports else None
+
+    @property
+    def message(self) -> Message | None:
+        return max(self._reports, key=_rank)[1] if self._reports else None
+
+
+def _rank(report: tuple[KafkaError, Message]) -> tuple[bool, bool, int]:
+    code = report[0].code()
+    return code not in _SIDE_EFFECTS, code in _REJECTIONS, len(report[1]) if code in _TOO_LARGE else 0
 
 
 def _size(key: bytes | None, value: bytes | None) -> int:
