@@ -1,0 +1,112 @@
+"""Drops events that a consumer has already handled. It works with any client, and any source of events.
+
+    with engine.begin() as connection:
+        if inbox.claim(connection, "billing", event_id):
+            ...
+
+The claim commits or rolls back with the work. Targets are those of `outbox.enqueue`; await an async one.
+"""
+
+import secrets
+from collections.abc import Callable, Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from uuid import UUID
+
+from relay.outbox.refusals import InvalidEvent, NoTransaction
+from relay.outbox.targets import adapt
+from relay.outbox.targets.base import SqlTarget
+from relay.sink.names import INBOX
+
+EventId = str | bytes | UUID
+
+_LONGEST_ID = 255
+_IDS_PER_STATEMENT = 200
+_COLUMNS = (
+    f"consumer VARCHAR({_LONGEST_ID}) NOT NULL, event_id VARCHAR({_LONGEST_ID}) NOT NULL, "
+    "claim CHAR(32) NOT NULL, seen_at DATETIME NOT NULL, PRIMARY KEY (consumer, event_id)"
+)
+CREATE_TABLE = (
+    f"CREATE TABLE IF NOT EXISTS {INBOX} ({_COLUMNS}, KEY (consumer, seen_at)) "
+    "ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin COMMENT 'relay inbox, version 1'"
+)
+
+
+def create_table(target: object) -> Any:
+    """Run it once, outside a transaction. `relay sink` does so in its own database."""
+    for_sqlite = f"CREATE TABLE IF NOT EXISTS {INBOX} ({_COLUMNS})"
+    return adapt(target).run(lambda sql: sql.execute(for_sqlite if sql.is_sqlite else CREATE_TABLE))
+
+
+def claim(target: object, consumer: str, event_id: EventId) -> Any:
+    """True if the consumer has not seen the id. It waits while another transaction holds the same claim."""
+    return _claim(target, consumer, [event_id], bool)
+
+
+def claim_many(target: object, consumer: str, event_ids: Iterable[EventId]) -> Any:
+    """The ids that are new, as they were given, in order and each once."""
+    return _claim(target, consumer, list(event_ids), list)
+
+
+def prune(target: object, consumer: str, older_than: timedelta) -> Any:
+    """Forgets old ids. Keep them for as long as their events can come again."""
+
+    def delete(sql: SqlTarget) -> None:
+        mark = sql.placeholder
+        sql.execute(f"DELETE FROM {INBOX} WHERE consumer = {mark} AND seen_at < {mark}", (consumer, cutoff))
+
+    cutoff = _moment(datetime.now(UTC) - older_than)
+    return adapt(target).run(delete)
+
+
+def _claim(
+    target: object, consumer: str, event_ids: list[EventId], result: Callable[[list[EventId]], object]
+) -> object:
+    name = _text(consumer)
+    given = {_text(each): each for each in event_ids}
+
+    def insert(sql: SqlTarget) -> object:
+        if not sql.in_transaction():
+            raise NoTransaction(
+                "No transaction is open, so the claim would outlive work that fails. "
+                f"Claim the event and handle it {sql.how_to_begin}."
+            )
+        # One order for all, so that two batches with common ids wait rather than deadlock.
+        ids = sorted(given)
+        new: set[str] = set()
+        for start in range(0, len(ids), _IDS_PER_STATEMENT):
+            new.update(_insert(sql, name, ids[start : start + _IDS_PER_STATEMENT]))
+        return result([original for text, original in given.items() if text in new])
+
+    return adapt(target).run(insert)
+
+
+def _insert(sql: SqlTarget, consumer: str, ids: list[str]) -> list[str]:
+    # Drivers disagree on row counts, so our rows are told by a mark of their own.
+    token, now, mark = secrets.token_hex(16), _moment(datetime.now(UTC)), sql.placeholder
+    rows = ", ".join([f"({mark}, {mark}, {mark}, {mark})"] * len(ids))
+    ignore = "ON CONFLICT DO NOTHING" if sql.is_sqlite else "ON DUPLICATE KEY UPDATE consumer = consumer"
+    sql.execute(
+        f"INSERT INTO {INBOX} (consumer, event_id, claim, seen_at) VALUES {rows} {ignore}",
+        tuple(value for each in ids for value in (consumer, each, token, now)),
+    )
+    found = sql.query(
+        f"SELECT event_id FROM {INBOX} WHERE consumer = {mark} AND claim = {mark} "
+        f"AND event_id IN ({', '.join([mark] * len(ids))})",
+        (consumer, token, *ids),
+    )
+    return [row[0] for row in found]
+
+
+def _text(value: object) -> str:
+    if isinstance(value, bytes):
+        value = value.decode(errors="backslashreplace")
+    if not isinstance(value, str | UUID) or not 0 < len(str(value)) <= _LONGEST_ID:
+        raise InvalidEvent(
+            f"{value!r:.60} cannot be an event id or a consumer. Use 1 to {_LONGEST_ID} characters."
+        )
+    return str(value)
+
+
+def _moment(time: datetime) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S")

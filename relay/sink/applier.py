@@ -1,0 +1,83 @@
+"""What the apply loop asks of a mirror, a projection or a handler."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from typing import cast
+
+from confluent_kafka import Message
+
+from relay.errors import BadRecord, Stop
+from relay.kafka.record_json import HeaderList
+
+Partition = tuple[str, int]
+# Each partition's records, in order.
+Runs = Mapping[Partition, Sequence[Message]]
+# Runs in the open transaction. After a BadRecord it is rolled back, and its records are tried apart.
+Write = Callable[[], None]
+# What the client raises for a header whose name is not UTF-8.
+UNREADABLE_HEADERS = (UnicodeDecodeError, SystemError)
+
+
+def record_headers(record: Message) -> HeaderList:
+    try:
+        return cast(HeaderList, record.headers() or [])
+    except UNREADABLE_HEADERS:
+        # The client keeps a broken list, which would crash whoever asks next.
+        record.set_headers([("unreadable", b"")])
+        raise BadRecord("The record has a header whose name is not UTF-8.") from None
+
+
+@dataclass(frozen=True)
+class Log:
+    """What Kafka holds of one partition."""
+
+    topic: str
+    partition: int
+    topic_id: str
+    first: int
+    end: int
+
+    def loss(self, topic_id: str, offset: int) -> str | None:
+        """Why reading cannot go on at the offset."""
+        if topic_id != self.topic_id:
+            return f"The topic {self.topic} was deleted and created again"
+        place = f"{self.topic}, partition {self.partition}"
+        if offset < self.first:
+            return (
+                f"Kafka has deleted offsets {offset} to {self.first - 1} of {place} before they were applied"
+            )
+        if offset > self.end:
+            return f"The sink has applied {place} up to offset {offset}, but it now ends at {self.end}"
+        return None
+
+
+class Applier(ABC):
+    # Stored with the offsets, as "mirror", "table NAME" or "handler NAME".
+    description: str
+    # Whether a record replaces the dead letter of its key. Otherwise it waits behind that letter.
+    supersedes = False
+
+    @abstractmethod
+    def prepare(self, runs: Runs) -> Write:
+        """Does all that needs no database, while the last batch is still written. May raise BadRecord."""
+
+    def start(self) -> None:  # noqa: B027
+        """Runs once, before the sink joins its group."""
+
+    def arrange(self, topics: Collection[str]) -> None:  # noqa: B027
+        """Brings the tables for these topics up to date. Runs between transactions, and often."""
+
+    def forget(self) -> None:  # noqa: B027
+        """Drops what it remembers of the database."""
+
+    def resume_at(self, log: Log, topic_id: str, offset: int | None) -> int:
+        """Where to read on from the stored offset, which is None for a new partition."""
+        if offset is None:
+            return log.first
+        if loss := log.loss(topic_id, offset):
+            raise Stop(
+                f"{loss}. To go on from its earliest record, add --start-over {log.topic}; "
+                "`relay republish` can send lost events again."
+            )
+        return offset

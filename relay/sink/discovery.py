@@ -1,0 +1,62 @@
+"""Which topics a sink's patterns match, and what Kafka holds of them."""
+
+from collections.abc import Collection, Iterable, Mapping
+from fnmatch import fnmatchcase
+from typing import NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+
+from relay.kafka.cluster import REQUEST_TIMEOUT
+from relay.kafka.errors import translate, translated
+from relay.kafka.names import is_reserved_topic
+from relay.kafka.offsets import Partitions
+from relay.kafka.topics import Topics
+from relay.sink.applier import Log, Partition
+from relay.sink.settings import Settings
+
+
+class Topic(NamedTuple):
+    id: str
+    partitions: int
+
+
+def matches(topic: str, patterns: Iterable[str]) -> bool:
+    return any(fnmatchcase(topic, pattern) for pattern in patterns)
+
+
+def wanted(topic: str, settings: Settings) -> bool:
+    """Kafka's and the relays' own topics are read only when they are named in full."""
+    if topic == settings.letter_topic:
+        return False
+    return topic in settings.patterns or (not is_reserved_topic(topic) and matches(topic, settings.patterns))
+
+
+def topic_names(topics: Topics) -> list[str]:
+    with translated(str(topics.cluster)):
+        return sorted(topics.admin.list_topics(timeout=REQUEST_TIMEOUT).topics)
+
+
+def describe(topics: Topics, names: Collection[str]) -> dict[str, Topic]:
+    """Leaves out those that have been deleted."""
+    if not names:
+        return {}
+    found = {}
+    answers = topics.admin.describe_topics(TopicCollection(list(names)), request_timeout=REQUEST_TIMEOUT)
+    for name, answer in answers.items():
+        try:
+            description = answer.result()
+        except KafkaException as exception:
+            if exception.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                raise translate(exception.args[0], f"{topics.cluster}, topic {name}") from None
+        else:
+            found[name] = Topic(str(description.topic_id), len(description.partitions))
+    return found
+
+
+def read_logs(topics: Topics, known: Mapping[str, Topic]) -> dict[Partition, Log]:
+    logs: dict[Partition, Log] = {}
+    for name, topic in known.items():
+        partitions = Partitions(topics, name, range(topic.partitions))
+        firsts, ends = partitions.first(), partitions.end()
+        logs |= {(name, each): Log(name, each, topic.id, firsts[each], ends[each]) for each in firsts}
+    return logs

@@ -1,0 +1,55 @@
+"""The failures that only a sink has, and which of MySQL's refusals are one record's fault."""
+
+from pymysql.constants import ER
+
+from relay.errors import BadRecord, RelayError, Retry
+from relay.mysql.errors import Refused
+
+_ROW_FAULTS = {
+    ER.BAD_NULL_ERROR,
+    ER.CANT_CREATE_GEOMETRY_OBJECT,
+    ER.DATA_TOO_LONG,
+    ER.DIVISION_BY_ZERO,
+    ER.DUP_ENTRY,
+    ER.ILLEGAL_VALUE_FOR_TYPE,
+    ER.INVALID_CHARACTER_STRING,
+    ER.NO_REFERENCED_ROW,
+    ER.NO_REFERENCED_ROW_2,
+    ER.ROW_IS_REFERENCED,
+    ER.ROW_IS_REFERENCED_2,
+    ER.TOO_BIG_ROWSIZE,
+    ER.TRUNCATED_WRONG_VALUE,
+    ER.TRUNCATED_WRONG_VALUE_FOR_FIELD,
+    ER.WARN_DATA_OUT_OF_RANGE,
+    ER.WARN_DATA_TRUNCATED,
+    ER.WRONG_VALUE_FOR_TYPE,
+    1525,  # a wrong value
+    1526,  # no partition for the value
+    1644,  # SIGNAL in a trigger
+    1690,  # a result out of range
+    3037,  # invalid geometry
+    3140,  # invalid JSON text
+    3141,  # invalid JSON text in an argument
+    3144,  # JSON from a binary string
+    3156,  # a JSON value that cannot be cast
+    3157,  # JSON nested too deeply
+    3643,  # another SRID than the column's
+    3819,  # a CHECK constraint
+    3854,  # text that cannot be converted
+    3988,  # the same, for a parameter
+}
+
+
+class Outdated(Retry):
+    """Another member has changed what this one had in mind. Reading it again is all that is needed."""
+
+
+class Fenced(Retry):
+    """Another member has claimed one of this member's partitions."""
+
+
+def blame(error: RelayError) -> RelayError:
+    """A BadRecord if MySQL refused a value, so that other rows can succeed."""
+    if isinstance(error, Refused) and error.code in _ROW_FAULTS:
+        return BadRecord(str(error))
+    return error

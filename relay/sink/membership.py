@@ -1,0 +1,99 @@
+"""The consumer group, which shares the partitions out. Records come through another client.
+
+Kept apart, the group can be polled through any outage or slow batch without taking a record.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
+
+from relay.errors import Stop
+from relay.kafka.cluster import Cluster
+from relay.kafka.errors import translate, translated
+from relay.sink.applier import Partition
+from relay.sink.errors import Fenced
+from relay.sink.settings import Settings
+
+_METADATA_REFRESH_MS = 3000
+# Discovery and the feed deal with these.
+_NOT_THE_GROUPS = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION}
+
+
+class Membership:
+    def __init__(
+        self, cluster: Cluster, settings: Settings, client_id: str, release: Callable[[set[Partition]], None]
+    ) -> None:
+        self._place = f"{cluster}, group {settings.group}"
+        self._instance_id = settings.instance_id
+        self._release = release
+        self._subscribed: list[str] = []
+        self.held: set[Partition] = set()
+        self.has_joined = False
+        # Set when `held` changes. The owner clears it.
+        self.changed = False
+        session_ms = int(settings.session_timeout * 1000)
+        self._consumer = cluster.consumer(
+            {
+                "group.id": settings.group,
+                "client.id": client_id,
+                # The newer protocol leaves the session timeout to the broker.
+                "group.protocol": "classic",
+                "partition.assignment.strategy": "cooperative-sticky",
+                "session.timeout.ms": session_ms,
+                "heartbeat.interval.ms": min(session_ms // 3, 500),
+                "max.poll.interval.ms": max(session_ms, 300_000),
+                "topic.metadata.refresh.interval.ms": _METADATA_REFRESH_MS,
+                "auto.offset.reset": "latest",
+            }
+            | ({"group.instance.id": settings.instance_id} if settings.instance_id else {})
+        )
+
+    def subscribe(self, topics: Collection[str]) -> None:
+        if not topics or sorted(topics) == self._subscribed:
+            return
+        self._subscribed = sorted(topics)
+        with translated(self._place):
+            self._consumer.subscribe(
+                self._subscribed, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked
+            )
+
+    def poll(self, timeout: float = 0) -> None:
+        try:
+            message = self._consumer.poll(timeout)
+            error = None if message is None else message.error()
+        except KafkaException as exception:
+            error = exception.args[0]
+        if error is None or error.code() in _NOT_THE_GROUPS:
+            return
+        if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower():
+            raise Stop(
+                f"{self._place}: another sink has joined with --instance-id {self._instance_id}. "
+                "Give each member its own."
+            )
+        if error.fatal() or error.code() == KafkaError._FATAL:
+            raise Fenced(f"{self._place}: {error.str()}.")
+        raise translate(error, self._place)
+
+    def commit(self, offsets: Mapping[Partition, int]) -> None:
+        """Only for lag tools: the sink never reads these, so a failure is left to the next commit."""
+        if ours := [TopicPartition(*each, offset) for each, offset in offsets.items() if each in self.held]:
+            with suppress(KafkaException):
+                self._consumer.commit(offsets=ours, asynchronous=True)
+
+    def close(self) -> None:
+        with suppress(KafkaException):
+            self._consumer.close()
+
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])
+        consumer.pause(partitions)
+        self.held |= {(each.topic, each.partition) for each in partitions}
+        self.changed |= bool(partitions) or not self.has_joined
+        self.has_joined = True
+
+    def _revoked(self, _consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        gone = {(each.topic, each.partition) for each in partitions}
+        self._release(gone)
+        self.held -= gone
+        self.changed = True

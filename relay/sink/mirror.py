@@ -1,0 +1,161 @@
+"""Keeps a table equal to each captured one."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Protocol
+
+from confluent_kafka import Message
+from pymysql.constants import ER
+
+from relay.errors import Stop
+from relay.mysql.errors import Refused
+from relay.records.generation import HEADER, Stamp
+from relay.sink.applier import UNREADABLE_HEADERS, Applier, Log, Runs, Write, record_headers
+from relay.sink.catalog import covers
+from relay.sink.errors import Outdated
+from relay.sink.mirror_rows import Statement, renderer
+from relay.sink.mirror_tables import MirrorTables, destination
+from relay.sink.offsets import Offsets
+from relay.sink.preflight import refuse_own_source
+from relay.sink.state import Mirror, Published
+from relay.sink.target import Target
+
+DESCRIPTION = "mirror"
+
+
+class Sources(Protocol):
+    """What the relays have published: a `Catalog`, or what is stored of it."""
+
+    @property
+    def tables(self) -> Mapping[str, Published]: ...
+
+    def explain(self, topic: str, stamp: Stamp) -> Published: ...
+
+    def servers(self, relay: str) -> set[str]: ...
+
+
+class MirrorApplier(Applier):
+    description = DESCRIPTION
+    supersedes = True
+
+    def __init__(self, target: Target, offsets: Offsets, sources: Sources) -> None:
+        self._target = target
+        self._sources = sources
+        self._tables = MirrorTables(target, offsets)
+        self._mirrors: dict[str, Mirror] = {}
+
+    def forget(self) -> None:
+        self._mirrors.clear()
+
+    def arrange(self, topics: Collection[str]) -> None:
+        for topic in sorted(topics):
+            if (published := self._sources.tables.get(topic)) is None:
+                continue
+            mirror = self._mirrors.get(topic)
+            if (
+                mirror is None
+                or published.progress > mirror.published.progress
+                or self._tables.is_due(mirror)
+            ):
+                _require_json(topic, published.generation.format)
+                refuse_own_source(self._target.session, published, self._sources.servers(published.relay))
+                self._mirrors[topic] = self._tables.settle(published)
+
+    def resume_at(self, log: Log, topic_id: str, offset: int | None) -> int:
+        mirror = self._mirrors.get(log.topic)
+        if mirror is None:
+            return log.first if offset is None or log.loss(topic_id, offset) else offset
+        generation = mirror.generation
+        if mirror.phase == "ended":
+            return log.end if offset is None or log.loss(topic_id, offset) else offset
+        # Earlier generations are superseded, so it does not matter what became of their records.
+        start = generation.starts[log.partition] if log.partition < len(generation.starts) else 0
+        if offset is None and generation.snapshot == "never":
+            start = max(start, log.first)
+        if (
+            offset is not None
+            and topic_id == generation.topic_id
+            and not (mirror.filling and offset > log.end)
+        ):
+            start = max(start, offset)
+        if loss := log.loss(generation.topic_id, start):
+            raise Stop(f"{loss}. Run {mirror.published.resnapshot}, then start the sink again.")
+        return start
+
+    def prepare(self, runs: Runs) -> Write:
+        by_stamp: dict[tuple[str, bytes | None], list[Message]] = defaultdict(list)
+        for (topic, _), run in runs.items():
+            for header, records in _by_header(_last_of_each_key(run)):
+                by_stamp[topic, header] += records
+        parts = [self._render(topic, header, records) for (topic, header), records in by_stamp.items()]
+
+        def write() -> None:
+            for part in parts:
+                self._write(*part)
+
+        return write
+
+    def _render(
+        self, topic: str, header: bytes | None, records: list[Message]
+    ) -> tuple[str, Stamp, list[Statement] | None]:
+        """There are no statements for a generation that is superseded."""
+        if header is None and topic not in self._sources.tables:
+            raise Stop(
+                f"{topic} was not written by `relay cdc`, so it cannot be mirrored. "
+                "For outbox events give --table or --handler; otherwise narrow --topic."
+            )
+        stamp = Stamp.decode(header)
+        published = self._sources.explain(topic, stamp)
+        if stamp.generation < published.generation.number:
+            return topic, stamp, None
+        _require_json(topic, stamp.format)
+        schema = published.schemas[published.generation.schema_ids.index(stamp.schema_id)]
+        # `arrange` says why a table without a key cannot be mirrored.
+        if not schema.key:
+            return topic, stamp, None
+        return topic, stamp, renderer(schema).statements(records)
+
+    def _write(self, topic: str, stamp: Stamp, statements: list[Statement] | None) -> None:
+        mirror = self._mirrors.get(topic)
+        if mirror is None or not covers(mirror.published, stamp):
+            raise Outdated(f"The table of {topic} is not ready for its records.")
+        if stamp.generation < mirror.generation.number or (table := destination(mirror)) is None:
+            return
+        if statements is None:
+            raise Outdated(f"The next generation of {topic} must be stored before this one is skipped.")
+        try:
+            for statement in statements:
+                self._target.write(statement.on(table))
+        except Refused as error:
+            if error.code == ER.NO_SUCH_TABLE:
+                raise Outdated(f"The table {table} has been swapped in or removed.") from None
+            raise Stop(f"{error} No record of {topic} can be applied until {table} is corrected.") from None
+
+
+def _require_json(topic: str, record_format: str) -> None:
+    if record_format != "json":
+        raise Stop(
+            f"{topic} is in the format {record_format}, which does not keep every value, and a mirror reads "
+            "only json. Run a `relay cdc` with the default --format and another --name and --topic-prefix."
+        )
+
+
+def _last_of_each_key(run: Sequence[Message]) -> Collection[Message]:
+    last = dict(zip(map(Message.key, run), run, strict=True))
+    if last.pop(None, None) is None:
+        return last.values()
+    keyless = [record for record in run if record.key() is None]
+    return [*last.values(), *keyless]
+
+
+def _by_header(records: Collection[Message]) -> Iterable[tuple[bytes | None, Iterable[Message]]]:
+    with suppress(*UNREADABLE_HEADERS):
+        headers = list(map(Message.headers, records))
+        if headers.count(headers[0]) == len(headers):
+            return [(_stamp_of(next(iter(records))), records)]
+    return [(_stamp_of(record), [record]) for record in records]
+
+
+def _stamp_of(record: Message) -> bytes | None:
+    return dict(record_headers(record)).get(HEADER)

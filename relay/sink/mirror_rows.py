@@ -1,0 +1,98 @@
+"""Turns change records into the statements that apply them."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import orjson
+from confluent_kafka import Message
+
+from relay.errors import BadRecord
+from relay.mysql.session import quote
+from relay.records.schema import Column, TableSchema
+from relay.records.sql import literal, row_sql
+from relay.records.values import label_number
+from relay.sink.mirror_ddl import is_padded
+from relay.sink.names import PREFIX
+from relay.sink.target import joined
+
+_NEW = f"{PREFIX}row"
+_UPSERTS = ("c", "u", "r")
+
+
+class Statement(NamedTuple):
+    """All but the table's name, which is known only once the batch's turn has come."""
+
+    verb: bytes
+    rest: bytes
+
+    def on(self, table: str) -> bytes:
+        return b"".join((self.verb, quote(table).encode(), self.rest))
+
+
+class Renderer:
+    def __init__(self, schema: TableSchema) -> None:
+        names = [quote(column.name) for column in schema.columns]
+        key = schema.key_columns
+        changing = [quote(column.name) for column in schema.columns if column not in key] or names
+        self._row = row_sql(schema.columns)
+        self._values = f" ({','.join(names)}) VALUES ".encode()
+        self._update = (
+            f" AS {_NEW} ON DUPLICATE KEY UPDATE {','.join(f'{n}={_NEW}.{n}' for n in changing)}".encode()
+        )
+        self._key_columns = key
+        # A scan would wait for rows that other members have locked.
+        self._where = f" {_NEW} FORCE INDEX (PRIMARY) WHERE ".encode()
+        self._listed: Callable[[Mapping[str, Any]], bytes] | None = None
+        if not any(column.labels or is_padded(column) for column in key):
+            self._listed = row_sql(key)
+            self._where += f"({','.join(quote(column.name) for column in key)}) IN ".encode()
+
+    def statements(self, records: Iterable[Message]) -> list[Statement]:
+        """No two of the records may have the same key."""
+        rows, gone = [], []
+        loads, render = orjson.loads, self._row
+        try:
+            for record in records:
+                if (value := record.value()) is None or (op := (change := loads(value))["op"]) == "d":
+                    gone.append(loads(record.key() or b""))
+                elif op in _UPSERTS:
+                    rows.append(render(change["after"]))
+                elif op != "t":
+                    raise BadRecord(f"The record's op is {op!r:.20}, not one of c, u, r and d.")
+            deletions = self._deletions(gone)
+        except orjson.JSONDecodeError as error:
+            raise BadRecord(f"The record is not JSON: {error}.") from None
+        except (LookupError, TypeError, ValueError):
+            raise BadRecord(
+                "The record is not a change of this table: it lacks op, after or a key."
+            ) from None
+        return [
+            *(
+                Statement(b"INSERT INTO ", b"".join((self._values, each, self._update)))
+                for each in joined(rows)
+            ),
+            *(Statement(f"DELETE {_NEW} FROM ".encode(), self._where + each) for each in deletions),
+        ]
+
+    def _deletions(self, keys: list[Mapping[str, Any]]) -> list[bytes]:
+        if self._listed:
+            return [b"(%b)" % each for each in joined(list(map(self._listed, keys)))]
+        terms = [" AND ".join(_equals(each, key[each.name]) for each in self._key_columns) for key in keys]
+        return list(joined([term.encode() for term in terms], 500, b" OR "))
+
+
+@lru_cache(maxsize=1024)
+def renderer(schema: TableSchema) -> Renderer:
+    return Renderer(schema)
+
+
+def _equals(column: Column, value: Any) -> str:
+    name = quote(column.name)
+    if column.labels:
+        return f"{name} = {label_number(column)(value):d}"
+    text = literal(column, value)
+    if is_padded(column):
+        stored = f"CAST(CONVERT({text} USING {column.charset}) AS BINARY)"
+        return f"{name} = {text} AND CAST({name} AS BINARY) = {stored}"
+    return f"{name} = {text}"

@@ -1,0 +1,85 @@
+"""Puts a sink together, checks it and runs it."""
+
+import gc
+import logging
+import sys
+from contextlib import ExitStack
+
+from relay.kafka.cluster import Cluster
+from relay.kafka.preflight import check_cluster
+from relay.kafka.topics import Topics, TopicShape
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.mysql.server import require_mysql_8
+from relay.shutdown import Shutdown
+from relay.sink import discovery, preflight
+from relay.sink.applier import Applier
+from relay.sink.catalog import Catalog
+from relay.sink.handler import Handler, HandlerApplier
+from relay.sink.letter_topic import LetterTopic
+from relay.sink.loop import Loop
+from relay.sink.mirror import MirrorApplier
+from relay.sink.offsets import Offsets
+from relay.sink.projection import Projection
+from relay.sink.settings import Settings
+from relay.sink.state import ensure_state
+from relay.sink.target import Target
+from relay.sink.writer import Writer
+
+log = logging.getLogger(__name__)
+
+# After each answer from MySQL, the writer waits this long for the thread that prepares the next batch.
+_SWITCH_INTERVAL = 0.0002
+# A batch keeps many small objects alive, and none of them is in a cycle.
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
+
+
+def run_sink(
+    database: Database,
+    cluster: Cluster,
+    settings: Settings,
+    destination: Handler | str | None,
+    activity: Activity,
+    shutdown: Shutdown,
+) -> None:
+    """`destination` is a handler, a projection's table, or None for a mirror."""
+    sys.setswitchinterval(_SWITCH_INTERVAL)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    with ExitStack() as exits:
+        target = Target(database)
+        exits.callback(target.disconnect)
+        require_mysql_8(target.session)
+        check_cluster(cluster, transactions=False)
+        topics = Topics(cluster, TopicShape())
+        names = discovery.topic_names(topics)
+        if not any(discovery.wanted(name, settings) for name in names):
+            log.warning("No topic matches %s yet.", " or ".join(settings.patterns))
+
+        catalog = Catalog(cluster, lambda topic: discovery.wanted(topic, settings))
+        exits.callback(catalog.close)
+        catalog.follow(names)
+        catalog.catch_up(topics)
+        for published in catalog.tables.values():
+            preflight.refuse_own_source(target.session, published, catalog.servers(published.relay))
+        preflight.refuse_own_outbox(target.session, settings)
+
+        offsets = Offsets(target, settings.group)
+        applier: Applier
+        if destination is None:
+            applier = MirrorApplier(target, offsets, catalog)
+        else:
+            catalog.close()
+            applier = (
+                Projection(target, destination)
+                if isinstance(destination, str)
+                else HandlerApplier(target, destination)
+            )
+        client_id = preflight.member_id(ensure_state(target.session), applier.description)
+        preflight.require_same_applier(offsets, settings, applier.description)
+        preflight.require_like_members(topics, settings, client_id, shutdown)
+        applier.start()
+
+        letter_topic = LetterTopic(cluster, settings.group, settings.letter_topic)
+        writer = Writer(target, offsets, applier, letter_topic, settings, activity)
+        followed = catalog if destination is None else None
+        Loop(cluster, settings, writer, followed, client_id, activity, shutdown).run()

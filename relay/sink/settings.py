@@ -1,0 +1,67 @@
+"""How a sink consumes, and how it meets failures."""
+
+from dataclasses import dataclass
+
+from relay.errors import BadInput
+from relay.kafka.names import client_name, is_legal_topic, relay_name
+
+KIND = "sink"
+_LONGEST_GROUP = 220
+
+
+def default_group(database: str, table: str | None) -> str:
+    return client_name(relay_name(None, KIND, database if table is None else f"{database}__{table}"))
+
+
+@dataclass(frozen=True)
+class Backoff:
+    exponential: bool = True
+    first: float = 0.1
+    longest: float = 5.0
+    max_retries: int | None = None
+
+    def delay(self, failures: int) -> float:
+        if not self.exponential:
+            return self.first
+        return min(self.first * 2.0 ** min(failures - 1, 60), max(self.longest, self.first))
+
+
+@dataclass(frozen=True)
+class Settings:
+    patterns: tuple[str, ...]
+    group: str
+    # A group that the user did not name is not handed on to another handler.
+    group_is_default: bool
+    batch_size: int
+    batch_timeout: float
+    instance_id: str | None
+    session_timeout: float
+    backoff: Backoff
+    dead_letter_topic: str | None
+    max_dead_letters: int
+    start_over: tuple[str, ...]
+    drain: bool
+
+    def __post_init__(self) -> None:
+        if not is_legal_topic(self.group) or len(self.group) > _LONGEST_GROUP:
+            raise BadInput(
+                f"{self.group!r} cannot be a sink's group. "
+                f"Give --group at most {_LONGEST_GROUP} letters, digits, dots, dashes and underscores."
+            )
+        if not is_legal_topic(self.letter_topic):
+            raise BadInput(
+                f"{self.letter_topic!r} cannot be a topic. "
+                "Give --dead-letter-topic at most 249 letters, digits, dots, dashes and underscores."
+            )
+        if not 1 <= self.session_timeout <= 3600:
+            raise BadInput("--session-timeout is out of range. Choose one from 1s to 1h.")
+        if self.batch_timeout > 60:
+            raise BadInput("--batch-timeout is longer than a minute. Choose a shorter one.")
+
+    @property
+    def name(self) -> str:
+        return self.group.removeprefix(client_name(""))
+
+    @property
+    def letter_topic(self) -> str:
+        return self.dead_letter_topic or f"{client_name(self.name)}.dead-letters"

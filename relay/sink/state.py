@@ -1,0 +1,171 @@
+"""Creates the tables that a sink keeps in its database, and reads what they say of mirrors."""
+
+import secrets
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import orjson
+from pymysql.constants import ER
+
+from relay import inbox
+from relay.errors import Stop
+from relay.mysql.errors import Refused
+from relay.mysql.session import Session
+from relay.records.generation import Generation
+from relay.records.schema import TableSchema
+from relay.sink import names
+
+STATE_VERSION = 1
+TABLE_OPTIONS = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"
+
+_TABLES = {
+    names.OFFSETS: """
+        id BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
+        group_id VARCHAR(255) NOT NULL,
+        topic VARCHAR(249) NOT NULL,
+        partition_id INT NOT NULL,
+        topic_id VARCHAR(64) NOT NULL,
+        next_offset BIGINT NOT NULL,
+        applier TEXT NOT NULL,
+        owner VARCHAR(64) NULL,
+        UNIQUE KEY place (group_id, topic, partition_id)""",
+    names.MIRRORS: """
+        table_name VARCHAR(64) NOT NULL PRIMARY KEY,
+        group_id VARCHAR(255) NOT NULL,
+        phase VARCHAR(16) NOT NULL,
+        published LONGBLOB NOT NULL""",
+    names.DEAD_LETTERS: """
+        id BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
+        group_id VARCHAR(255) NOT NULL,
+        topic VARCHAR(249) NOT NULL,
+        partition_id INT NOT NULL,
+        record_offset BIGINT NOT NULL,
+        record_time_ms BIGINT NOT NULL,
+        record_key LONGBLOB NULL,
+        record_value LONGBLOB NULL,
+        record_headers LONGBLOB NOT NULL,
+        cause TEXT NOT NULL,
+        waiting BOOL NOT NULL,
+        copied BOOL NOT NULL DEFAULT FALSE,
+        failed_at DATETIME(3) NOT NULL,
+        KEY heads (group_id, waiting, topic),
+        KEY uncopied (group_id, copied)""",
+    # Last, so that its row shows that all the others exist.
+    names.VERSION: "id TINYINT NOT NULL PRIMARY KEY, version INT NOT NULL, identity CHAR(32) NOT NULL",
+}
+
+# "filling": rows go to a shadow table. "adopted": they go to a table that the user made.
+Phase = Literal["filling", "live", "adopted", "ended"]
+
+
+@dataclass(frozen=True)
+class Published:
+    """What a relay says of one table."""
+
+    relay: str
+    generation: Generation
+    # The generation's schemas, oldest first.
+    schemas: tuple[TableSchema, ...]
+
+    @property
+    def progress(self) -> tuple[int, int, bool, bool]:
+        """Greater for later news of the same topic."""
+        generation = self.generation
+        return generation.number, len(self.schemas), generation.whole_at is not None, bool(generation.ended)
+
+    @property
+    def resnapshot(self) -> str:
+        return f"`relay resnapshot --brokers HOSTS --name {self.relay} --table {self.generation}`"
+
+    def encode(self) -> bytes:
+        schemas = [schema.to_json() for schema in self.schemas]
+        return orjson.dumps({"relay": self.relay, "generation": vars(self.generation), "schemas": schemas})
+
+    @classmethod
+    def decode(cls, stored: bytes) -> Self:
+        fields = orjson.loads(stored)
+        schemas = tuple(map(TableSchema.from_json, fields["schemas"]))
+        return cls(fields["relay"], Generation.from_json(fields["generation"]), schemas)
+
+
+@dataclass(frozen=True)
+class Mirror:
+    table: str
+    group: str
+    phase: Phase
+    published: Published
+
+    @property
+    def generation(self) -> Generation:
+        return self.published.generation
+
+    @property
+    def topic(self) -> str:
+        return self.generation.topic
+
+    @property
+    def relay(self) -> str:
+        return self.published.relay
+
+    @property
+    def schema(self) -> TableSchema:
+        """The source's table, less the excluded columns."""
+        return self.published.schemas[-1]
+
+    @property
+    def excluded(self) -> tuple[str, ...]:
+        return self.generation.excluded
+
+    @property
+    def filling(self) -> bool:
+        return self.phase == "filling"
+
+
+def read_identity(session: Session) -> str | None:
+    """What tells this database from others of its name. None if no sink has run in it."""
+    try:
+        row = session.row(f"SELECT version, identity FROM {names.VERSION}")
+    except Refused as error:
+        if error.code != ER.NO_SUCH_TABLE:
+            raise
+        return None
+    if row and row[0] > STATE_VERSION:
+        raise Stop(
+            f"{session.place} holds a sink's state of version {row[0]}, from a later release. "
+            "Upgrade outbox-relay."
+        )
+    return str(row[1]) if row else None
+
+
+def ensure_state(session: Session) -> str:
+    """Returns the database's identity."""
+    while (identity := read_identity(session)) is None:
+        session.execute(inbox.CREATE_TABLE)
+        for name, columns in _TABLES.items():
+            session.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns}) {TABLE_OPTIONS}")
+        session.execute(
+            f"INSERT IGNORE INTO {names.VERSION} VALUES (1, %s, %s)", [STATE_VERSION, secrets.token_hex(16)]
+        )
+    return identity
+
+
+def read_mirrors(session: Session) -> list[Mirror]:
+    """The tables that follow a source now."""
+    found = stored_mirrors(session) if read_identity(session) else []
+    return [mirror for mirror in found if mirror.phase != "ended" and mirror.published.schemas]
+
+
+def stored_mirrors(session: Session, table: str | None = None) -> list[Mirror]:
+    query = f"SELECT table_name, group_id, phase, published FROM {names.MIRRORS}"
+    if table is None:
+        rows = session.rows(f"{query} ORDER BY table_name")
+    else:
+        rows = session.rows(f"{query} WHERE table_name = %s", [table])
+    return [Mirror(name, group, phase, Published.decode(stored)) for name, group, phase, stored in rows]
+
+
+def store_mirror(session: Session, mirror: Mirror) -> None:
+    session.execute(
+        f"REPLACE INTO {names.MIRRORS} VALUES (%s, %s, %s, %s)",
+        [mirror.table, mirror.group, mirror.phase, mirror.published.encode()],
+    )

@@ -1,0 +1,136 @@
+"""The connection through which a sink writes."""
+
+import hashlib
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import cached_property
+
+from pymysql.constants import ER
+
+from relay.errors import RelayError, Retry, Stop
+from relay.mysql.database import Database
+from relay.mysql.errors import Refused
+from relay.mysql.session import Session
+from relay.records.sql import SESSION_SETTINGS
+from relay.sink.errors import blame
+
+_STATEMENT_BYTES = 1024 * 1024
+_LOCK_WAIT = 3
+_DDL_TIMEOUT = 6 * 3600
+_SETTINGS = (
+    # Gap locks would make members deadlock although their keys differ.
+    "SET transaction_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 5, "
+    # DDL that waits for a long reader holds up all later readers, so it gives way soon.
+    f"lock_wait_timeout = {_LOCK_WAIT}, "
+    # Past the default limit, a long list of keys becomes a full scan.
+    "range_optimizer_max_mem_size = 0, "
+    "explicit_defaults_for_timestamp = ON, sql_safe_updates = OFF, sql_select_limit = 18446744073709551615"
+)
+
+
+def joined(parts: Sequence[bytes], most: int = 5000, separator: bytes = b",") -> Iterator[bytes]:
+    """Lists that each fit into one statement."""
+    if len(parts) > 1 and (len(parts) > most or sum(map(len, parts)) > _STATEMENT_BYTES):
+        middle = len(parts) // 2
+        yield from joined(parts[:middle], most, separator)
+        yield from joined(parts[middle:], most, separator)
+    elif parts:
+        yield separator.join(parts)
+
+
+class Target:
+    """It holds a lock named `token` while it is connected, by which others can find its connection."""
+
+    def __init__(self, database: Database) -> None:
+        self.database = database
+        self.token = f"relay-{secrets.token_hex(16)}"
+        self._packet_bytes = 0
+
+    @cached_property
+    def session(self) -> Session:
+        session = self.database.connect()
+        try:
+            session.execute(SESSION_SETTINGS)
+            session.execute(_SETTINGS)
+            self._packet_bytes = session.value("SELECT @@max_allowed_packet")
+            # After a link went silent, the server may still hold our last transaction open.
+            _end_connection(session, self.token)
+            _lock(session, self.token, "this sink's previous connection")
+        except BaseException:
+            session.close()
+            raise
+        return session
+
+    def disconnect(self) -> None:
+        if session := vars(self).pop("session", None):
+            session.close()
+
+    def evict(self, token: str) -> None:
+        """Ends a member's connection. A paused member would keep its locks for as long as it sleeps."""
+        _end_connection(self.session, token)
+
+    def write(self, statement: bytes) -> None:
+        """Raises BadRecord if MySQL refuses a value in it."""
+        session = self.session
+        if len(statement) >= self._packet_bytes:
+            # The server would only hang up, which looks like an outage.
+            raise Stop(
+                f"{self.database} has max_allowed_packet={self._packet_bytes}, and a record needs more. "
+                f"Run SET PERSIST max_allowed_packet = {1 << len(statement).bit_length()}, and start again."
+            )
+        try:
+            session.execute(statement)
+        except Refused as error:
+            raise blame(error) from None
+
+    def alter(self, statement: str) -> None:
+        """Runs DDL, which may copy a large table."""
+        driver = vars(self.session.connection)
+        usual, driver["_read_timeout"] = driver["_read_timeout"], _DDL_TIMEOUT
+        try:
+            self.session.execute(statement)
+        finally:
+            driver["_read_timeout"] = usual
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        # Not BEGIN: if a handler swallowed a deadlock, its next statements would each commit.
+        session = self.session
+        try:
+            with session.transaction("SET autocommit = 0"):
+                yield
+        finally:
+            try:
+                session.execute("ROLLBACK")
+                session.execute("SET autocommit = 1")
+            except RelayError:
+                self.disconnect()
+
+    @contextmanager
+    def locked(self, table: str) -> Iterator[None]:
+        """Keeps other members from changing the table's form. DDL would release any lock on rows."""
+        session = self.session
+        name = "relay-" + hashlib.sha256(f"{self.database.name}/{table}".lower().encode()).hexdigest()[:40]
+        _lock(session, name, f"another member's change to {table}")
+        try:
+            yield
+        finally:
+            with suppress(Retry):
+                session.execute("DO RELEASE_LOCK(%s)", [name])
+
+
+def _lock(session: Session, name: str, holder: str) -> None:
+    if not session.value("SELECT GET_LOCK(%s, %s)", [name, _LOCK_WAIT]):
+        raise Retry(f"{session.place}: {holder} has not ended yet.")
+
+
+def _end_connection(session: Session, token: str) -> None:
+    if (connection := session.value("SELECT IS_USED_LOCK(%s)", [token])) is None:
+        return
+    try:
+        session.execute("KILL %s", [connection])
+    except Refused as error:
+        # Another user's connection can only be waited for.
+        if error.code not in (ER.NO_SUCH_THREAD, ER.KILL_DENIED_ERROR):
+            raise
