@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import filterfalse, groupby
 from typing import Any, cast
 
 from confluent_kafka import KafkaError, Message, TopicPartition
@@ -98,21 +98,21 @@ class Feed:
         if not batch.ends:
             batch.opened_at = time.monotonic()
         # Only C code runs for each record here.
-        for error, alike in groupby(messages, Message.error):
-            if error is not None:
-                for message in alike:
-                    self._note(message, error)
-                continue
-            for topic, of_topic in groupby(alike, Message.topic):
-                for number, of_partition in groupby(of_topic, Message.partition):
-                    run = list(of_partition)
-                    partition = cast(Partition, (topic, number))
-                    batch.runs.setdefault(partition, []).extend(run)
-                    batch.records += len(run)
-                    batch.size += sum(map(len, run))
-                    self._move(partition, cast(int, run[-1].offset()) + 1)
+        if signals := list(filter(Message.error, messages)):
+            messages = list(filterfalse(Message.error, messages))
+        for topic, of_topic in groupby(messages, Message.topic):
+            for number, of_partition in groupby(of_topic, Message.partition):
+                run = list(of_partition)
+                partition = cast(Partition, (topic, number))
+                batch.runs.setdefault(partition, []).extend(run)
+                batch.records += len(run)
+                batch.size += sum(map(len, run))
+                self._move(partition, cast(int, run[-1].offset()) + 1)
+        for signal in signals:
+            self._note(signal)
 
-    def _note(self, message: Any, error: KafkaError) -> None:
+    def _note(self, message: Any) -> None:
+        error = message.error()
         if error.code() == KafkaError._PARTITION_EOF:
             self._move((message.topic(), message.partition()), message.offset())
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
