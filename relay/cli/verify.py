@@ -1,0 +1,126 @@
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import click
+import orjson
+
+from relay.cdc.selection import Selection
+from relay.cli.database_options import database_options
+from relay.cli.options import duration, json_option, option
+from relay.cli.output import print_json, print_table, printable
+from relay.errors import FINDINGS_EXIT_CODE
+from relay.mysql.database import Database
+from relay.verify.report import Report, TableReport
+from relay.verify.run import Options, Status, verify
+
+
+@click.command("verify")
+@database_options(flag="source", parameter="source")
+@database_options(flag="target", parameter="target")
+@option("--table", "tables", multiple=True, metavar="PATTERN", help="Compare only these.  [default: all]")
+@option("--exclude-table", "excluded_tables", multiple=True, metavar="PATTERN", help="Leave these out.")
+@option(
+    "--exclude-column",
+    "excluded_columns",
+    multiple=True,
+    metavar="TABLE.COLUMN",
+    help="Leave these out, beside those that the mirror's relay excludes.",
+)
+@option("--wait", type=duration, default="15s", help="How long a change may take to reach the target.")
+@option(
+    "--max-keys",
+    type=click.IntRange(0, 100_000),
+    default=100,
+    metavar="N",
+    help="Keys to name for each table.",
+)
+@json_option
+def command(
+    source: Database,
+    target: Database,
+    tables: tuple[str, ...],
+    excluded_tables: tuple[str, ...],
+    excluded_columns: tuple[str, ...],
+    wait: float,
+    max_keys: int,
+    as_json: bool,
+) -> None:
+    """Compare a mirror with its source, while both are in use.
+
+    It locks nothing and writes nothing. It exits with 0 if they are equal, and with 4 if not.
+
+    \b
+    relay verify --source mysql://reader:secret@primary/shop --target mysql://reader:secret@replica/shop
+    """
+    options = Options(Selection(source.name, tables, excluded_tables, excluded_columns), wait, max_keys)
+    with _progress_bar() as show:
+        report = verify(source, target, options, show)
+    if as_json:
+        print_json(report)
+    else:
+        _print_report(report, wait)
+    sys.exit(0 if report.equal else FINDINGS_EXIT_CODE)
+
+
+@contextmanager
+def _progress_bar() -> Iterator[Callable[[Status], None]]:
+    if not sys.stderr.isatty():
+        yield lambda _status: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    columns = (
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        TextColumn("{task.completed:,} rows"),
+    )
+    with Progress(*columns, TimeElapsedColumn(), console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Reading the tables", total=None)
+        yield lambda status: bar.update(
+            task, description=printable(status.doing), completed=status.rows, total=status.estimated_rows + 1
+        )
+
+
+def _print_report(report: Report, wait: float) -> None:
+    print_table(
+        ["table", "rows", "missing", "extra", "different", "result"],
+        [
+            (
+                each.source,
+                each.rows,
+                each.missing,
+                each.extra,
+                each.different,
+                "equal" if each.equal else "NOT EQUAL",
+            )
+            for each in report.tables
+        ],
+    )
+    for table in report.tables:
+        if lines := list(_details(table)):
+            click.echo("\n" + "\n  ".join(map(printable, [table.source, *lines])))
+    if report.equal:
+        click.echo("\nThe target is equal to its source.")
+    else:
+        click.echo(
+            f"\nThe target differs from its source. Changes had {wait:g} s to arrive: if the sink is further "
+            "behind, raise --wait. Leave out tables that are not mirrored with --exclude-table."
+        )
+
+
+def _details(table: TableReport) -> Iterator[str]:
+    yield from table.problems
+    for each in table.differences:
+        columns = f" in {', '.join(each.columns)}" if each.columns else ""
+        yield f"{each.kind:9} {orjson.dumps(each.key).decode()}{columns}"
+    if unnamed := table.differing_rows - len(table.differences):
+        yield f"... and {unnamed:,} more; --max-keys names more of them."
+    if table.not_rechecked:
+        yield f"{table.not_rechecked:,} were counted without a second look, so some may only be on their way."
+    if table.changing:
+        yield f"{table.changing:,} rows kept changing on both sides. Their steady columns are equal."
+    yield from table.notes
+    if table.repair:
+        yield f"To snapshot it again: {table.repair}"

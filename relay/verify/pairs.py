@@ -1,0 +1,127 @@
+"""Which table of the target is compared with which of the source, and how their shapes differ."""
+
+from dataclasses import dataclass, field, replace
+
+from relay.cdc.selection import Selection
+from relay.mysql.catalog import read_schema
+from relay.mysql.session import Session
+from relay.records.schema import INTEGER_BYTES, Column, TableSchema
+from relay.sink.state import Mirror, read_identity, read_mirrors
+
+
+@dataclass(frozen=True)
+class Subject:
+    # The source's database and table. The target's table has the same name.
+    database: str
+    table: str
+    mirror: Mirror | None
+
+    def __str__(self) -> str:
+        return f"{self.database}.{self.table}"
+
+
+@dataclass
+class Pair:
+    problems: list[str] = field(default_factory=list)
+    # The columns and the key that both have, in the same order. None where no rows can be compared.
+    schemas: tuple[TableSchema, TableSchema] | None = None
+    # Whether a range of keys holds the same rows on both sides, and both have an index for it.
+    same_order: bool = False
+
+
+def find_subjects(source: Session, target: Session, target_name: str, selection: Selection) -> list[Subject]:
+    home = selection.database
+    mirrors = read_mirrors(target)
+    # A relay may capture several databases. If the URL's is none of them, it is a copy under another name.
+    is_origin = any(mirror.schema.database == home for mirror in mirrors)
+    subjects = {table: Subject(home, table, None) for table in _tables(source, home)}
+    if read_identity(target) is None:
+        # Beside a sink's mirrors there may be read models, which have no source.
+        subjects |= {table: Subject(home, table, None) for table in _tables(target, target_name)}
+    for mirror in mirrors:
+        subjects[mirror.table] = Subject(mirror.schema.database if is_origin else home, mirror.table, mirror)
+    chosen = [
+        subject
+        for subject in subjects.values()
+        if selection.captures((subject.database, subject.table))
+        or (subject.mirror and not selection.tables and not _left_out(selection, subject))
+    ]
+    if selection.tables:
+        chosen += _unmirrored_elsewhere(source, selection, {(each.database, each.table) for each in chosen})
+    return sorted(chosen, key=str)
+
+
+def pair_up(
+    source: Session, target: Session, target_name: str, subject: Subject, selection: Selection
+) -> Pair:
+    ours = read_schema(source, subject.database, subject.table)
+    theirs = read_schema(target, target_name, subject.table)
+    if ours is None:
+        return Pair(["The source has no such table, or its user may not read it."])
+    if theirs is None:
+        return Pair(["The target has no such table, or its user may not read it."])
+    key, their_key = _names(ours.key_columns), _names(theirs.key_columns)
+    if set(key) != set(their_key):
+        return Pair(
+            [f"The key is ({', '.join(key)}) in the source, but ({', '.join(their_key)}) in the target."]
+        )
+
+    by_option = selection.excluded_from(ours) | selection.excluded_from(replace(ours, columns=theirs.columns))
+    excluded = {
+        name.lower() for name in (*by_option, *(subject.mirror.excluded if subject.mirror else ()))
+    } - set(key)
+    left, right = _by_name(ours, excluded), _by_name(theirs, excluded)
+    problems = [f"The target has no column {left[name].name}." for name in left if name not in right]
+    problems += [f"The source has no column {right[name].name}." for name in right if name not in left]
+    shared = [name for name in left if name in right]
+    if not shared:
+        return Pair(problems or ["All of its columns are excluded."])
+    schemas = (
+        replace(ours, columns=tuple(left[name] for name in shared)),
+        replace(
+            theirs,
+            columns=tuple(right[name] for name in shared),
+            key=tuple(theirs.key[their_key.index(name)] for name in key),
+        ),
+    )
+    same_order = key == their_key and all(_order(left[name]) == _order(right[name]) for name in key)
+    return Pair(problems, schemas, same_order)
+
+
+def _left_out(selection: Selection, subject: Subject) -> bool:
+    return any(selection.names(each, (subject.database, subject.table)) for each in selection.excluded_tables)
+
+
+def _unmirrored_elsewhere(
+    source: Session, selection: Selection, known: set[tuple[str, str]]
+) -> list[Subject]:
+    """Tables that a pattern names in other databases of the source."""
+    databases = [name for (name,) in source.rows("SHOW DATABASES") if selection.may_want(name)]
+    return [
+        Subject(database, table, None)
+        for database in databases
+        for table in _tables(source, database)
+        if (database, table) not in known and selection.captures((database, table))
+    ]
+
+
+def _tables(session: Session, database: str) -> list[str]:
+    query = """SELECT table_name FROM information_schema.tables
+        WHERE table_schema = %s AND table_type = 'BASE TABLE'"""
+    return [name for (name,) in session.rows(query, [database])]
+
+
+def _names(columns: tuple[Column, ...]) -> list[str]:
+    return [column.name.lower() for column in columns]
+
+
+def _by_name(schema: TableSchema, excluded: set[str]) -> dict[str, Column]:
+    return {
+        name: column
+        for name, column in zip(_names(schema.columns), schema.columns, strict=True)
+        if name not in excluded
+    }
+
+
+def _order(column: Column) -> object:
+    return "integer" if column.type in INTEGER_BYTES else (column.type, column.collation, column.labels)

@@ -1,0 +1,55 @@
+"""What a verification found."""
+
+import shlex
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Kind = Literal["missing", "extra", "different"]
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Kind
+    # Spelled as in the records.
+    key: dict[str, Any]
+    # Those that differ. Their values are left out, since they may be private.
+    columns: list[str]
+
+
+@dataclass
+class TableReport:
+    # As database.table.
+    source: str
+    target: str
+    equal: bool = False
+    # In the source.
+    rows: int = 0
+    missing: int = 0
+    extra: int = 0
+    different: int = 0
+    # Rows that kept changing on both sides, and whose other columns are equal.
+    changing: int = 0
+    # Of the differences, those that were only counted once the table had proved to be damaged.
+    not_rechecked: int = 0
+    differences: list[Difference] = field(default_factory=list)
+    # What differs besides rows, such as a missing column.
+    problems: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    repair: str | None = None
+
+    @property
+    def differing_rows(self) -> int:
+        return self.missing + self.extra + self.different
+
+    def count(self, kind: Kind) -> None:
+        setattr(self, kind, getattr(self, kind) + 1)
+
+
+@dataclass(frozen=True)
+class Report:
+    equal: bool
+    tables: list[TableReport]
+
+
+def resnapshot_command(relay: str, table: str) -> str:
+    return shlex.join(["relay", "resnapshot", "--brokers", "HOSTS", "--name", relay, "--table", table])

@@ -1,0 +1,129 @@
+"""The questions that are put to one table. Each is one short statement that takes no row lock."""
+
+from collections.abc import Callable, Container, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import orjson
+from pymysql.constants import ER
+
+from relay.errors import Stop
+from relay.mysql.session import Row, Session, quote
+from relay.records.schema import TableSchema
+from relay.records.sql import exact_sql, key_after, key_in, key_up_to, order_by
+from relay.records.values import from_wire
+from relay.verify import digest
+
+# A key's values as a JSON array, which is the same on both sides only for the very same key.
+Key = bytes
+# After the first key, up to and with the second. None leaves that end open.
+Range = tuple[Key | None, Key | None]
+_Answer = TypeVar("_Answer")
+
+EVERYTHING: Range = (None, None)
+# The optimizer gives up on an index when a list is too long for its memory.
+_KEYS_IN_A_STATEMENT = 1000
+_BYTES_IN_A_STATEMENT = 256 * 1024
+
+
+class Side:
+    def __init__(self, session: Session, schema: TableSchema, counterpart: TableSchema) -> None:
+        self.schema = schema
+        self._session = session
+        self._table = quote(schema.database, schema.table)
+        self._key = key = schema.key_columns
+        self._key_sql = ", ".join(f"CAST({exact_sql(column)} AS BINARY)" for column in key)
+        self._readers = [from_wire(column) for column in key]
+        self._cells = list(map(digest.cell_sql, schema.columns, counterpart.columns))
+
+    def nth_key(self, keys: Range, number: int) -> Key | None:
+        where = self._within(keys)
+        order = order_by(self._key)
+        row = self._session.row(
+            f"SELECT {self._key_sql} FROM "
+            f"(SELECT {order} FROM {self._table} WHERE {where} "
+            f"ORDER BY {order} LIMIT 1 OFFSET {number - 1:d}) nth"
+        )
+        return None if row is None else self.decode(row)
+
+    def total(self, keys: Range) -> tuple[int, int]:
+        """The number of rows, and their hash."""
+        [(count, total)] = self._select(
+            f"COUNT(*), {digest.total(self._cells, keyed=bool(self._key))}", self._within(keys)
+        )
+        return count, int.from_bytes(total) if isinstance(total, bytes) else int(total or 0)
+
+    def row_hashes(self, keys: Range) -> dict[bytes, Row]:
+        """Each row's hash, with its key as `decode` takes it."""
+        return {
+            row[0]: row[1:]
+            for row in self._select(f"{digest.row_hash(self._cells)}, {self._key_sql}", self._within(keys))
+        }
+
+    def keys(self, keys: Range) -> list[Key]:
+        return list(map(self.decode, self._select(self._key_sql, self._within(keys))))
+
+    def present(self, keys: Sequence[Key]) -> Container[Key]:
+        return self._look_up("''", keys)
+
+    def row_hashes_of(self, keys: Sequence[Key]) -> dict[Key, bytes]:
+        return self._look_up(digest.row_hash(self._cells), keys)
+
+    def cell_digests_of(self, keys: Sequence[Key]) -> dict[Key, bytes]:
+        return self._look_up(digest.cell_digests(self._cells), keys)
+
+    def decode(self, cells: Row) -> Key:
+        # A copy, because orjson leaves much spare room behind a short result.
+        return bytes(
+            memoryview(orjson.dumps([read(cell) for read, cell in zip(self._readers, cells, strict=True)]))
+        )
+
+    def named(self, key: Key) -> dict[str, Any]:
+        return {column.name: value for column, value in zip(self._key, orjson.loads(key), strict=True)}
+
+    def _within(self, keys: Range) -> str:
+        after, up_to = keys
+        terms = [key_after(self._key, orjson.loads(after))] if after else []
+        terms += [key_up_to(self._key, orjson.loads(up_to))] if up_to else []
+        return " AND ".join(terms) or "TRUE"
+
+    def _look_up(self, hash_sql: str, keys: Sequence[Key]) -> dict[Key, bytes]:
+        """A case-insensitive side may answer with another key than was asked for, which is then absent."""
+        found: dict[Key, bytes] = {}
+        step = max(min(_KEYS_IN_A_STATEMENT, _BYTES_IN_A_STATEMENT // max(map(len, keys), default=1)), 1)
+        for start in range(0, len(keys), step):
+            where = key_in(self._key, list(map(orjson.loads, keys[start : start + step])))
+            found |= {
+                self.decode(row[1:]): row[0] for row in self._select(f"{hash_sql}, {self._key_sql}", where)
+            }
+        return found
+
+    def _select(self, selected: str, where: str) -> Sequence[Row]:
+        rows = self._session.rows(f"SELECT {selected} FROM {self._table} WHERE {where}")
+        # MySQL only warns, and hashes NULL in the value's place.
+        if any(
+            code == ER.WARN_ALLOWED_PACKET_OVERFLOWED for _, code, _ in self._session.rows("SHOW WARNINGS")
+        ):
+            raise Stop(
+                f"{self._session.place}: a row of {self.schema} does not fit into max_allowed_packet, "
+                "so it cannot be compared. Raise that setting, or use --exclude-column."
+            )
+        return rows
+
+
+@dataclass(frozen=True)
+class Sides:
+    source: Side
+    target: Side
+    helper: Executor
+
+    def ask(self, question: Callable[[Side], _Answer]) -> tuple[_Answer, _Answer]:
+        """Both servers work at once, which also leaves the least time for a row to change in between."""
+        theirs = self.helper.submit(question, self.target)
+        try:
+            ours = question(self.source)
+        finally:
+            # The target's connection must be free again before anyone else uses it.
+            theirs.exception()
+        return ours, theirs.result()
