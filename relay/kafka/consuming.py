@@ -1,5 +1,6 @@
 """Reads a topic for `relay consume`."""
 
+import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,12 +8,14 @@ from datetime import datetime
 
 from confluent_kafka import Message
 
-from relay.errors import BadInput
+from relay.errors import BadInput, Retry
 from relay.kafka.group_reader import GroupReader
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
 from relay.kafka.range_reader import LARGEST_BATCH, RangeReader
-from relay.kafka.topics import Topics
+from relay.kafka.topics import Topics, TopicShape
 from relay.shutdown import Shutdown
+
+log = logging.getLogger(__name__)
 
 _WAIT = 0.1
 _LOOK_INTERVAL = 5.0
@@ -53,14 +56,28 @@ def consume(
             reader.acknowledge()
             timed_out = not messages and reader.idle_seconds > (reading.idle_timeout or float("inf"))
             if timed_out or time.monotonic() > looked_at + _LOOK_INTERVAL:
-                # The client is silent about a cluster or a topic that has gone, and this call is not.
-                now = partitions_of(topics, topic, reading.partition)
-                if reading.group is None:
-                    reader.add(dict.fromkeys(set(now.numbers) - reader.offsets.keys(), 0))
+                caught_up = _look(reader, partitions, reading, patient=not timed_out)
                 looked_at = time.monotonic()
-                if timed_out and reader.has_reached(now.end(settled=True)):
+                if timed_out and caught_up:
                     break
         reader.acknowledge(last=True)
+
+
+def _look(reader: RangeReader, partitions: Partitions, reading: Reading, *, patient: bool) -> bool:
+    """The client is silent about a cluster or a topic that has gone. True if all is read."""
+    try:
+        # A new client, since an outage can break one.
+        now = partitions_of(
+            Topics(partitions.topics.cluster, TopicShape()), partitions.topic, reading.partition
+        )
+        if reading.group is None:
+            reader.add(dict.fromkeys(set(now.numbers) - reader.offsets.keys(), 0))
+        return reader.has_reached(now.end(settled=True))
+    except Retry as outage:
+        if not patient:
+            raise
+        log.warning("%s Waiting for it.", outage)
+        return False
 
 
 def _reader(partitions: Partitions, reading: Reading) -> RangeReader:

@@ -3,16 +3,16 @@
 import time
 from contextlib import suppress
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException, TopicPartition
 
-from relay.errors import Retry
+from relay.errors import Retry, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT
-from relay.kafka.errors import translated
+from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets, Partitions
 from relay.kafka.range_reader import RangeReader
+from relay.kafka.topics import Topics, TopicShape
 
 _COMMIT_INTERVAL = 1.0
-_REBALANCING = {KafkaError.REBALANCE_IN_PROGRESS, KafkaError.ILLEGAL_GENERATION, KafkaError.UNKNOWN_MEMBER_ID}
 
 
 class GroupReader(RangeReader):
@@ -23,7 +23,7 @@ class GroupReader(RangeReader):
     ) -> None:
         settings = {"group.id": group, "auto.offset.reset": "earliest", "session.timeout.ms": 10_000}
         super().__init__(partitions.topics.cluster, partitions.topic, ends, settings)
-        self._partitions = partitions
+        self._cluster = partitions.topics.cluster
         self._starts = starts
         self._forced = dict(starts) if forced else {}
         self._joined = False
@@ -57,14 +57,19 @@ class GroupReader(RangeReader):
             try:
                 self._consumer.commit(offsets=offsets, asynchronous=False)
             except KafkaException as exception:
-                if last or exception.args[0].code() not in _REBALANCING:
+                # A rebalance or an outage passes, and the next commit covers these offsets too.
+                if last or isinstance(translate(exception.args[0], self._place), Stop):
                     raise
                 return
         self._committed = self._handled
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        ends = Partitions(self._partitions.topics, self.topic, [each.partition for each in partitions])
-        end = ends.end() if partitions else {}
+        topics = Topics(self._cluster, TopicShape())
+        end = (
+            Partitions(topics, self.topic, [each.partition for each in partitions]).end()
+            if partitions
+            else {}
+        )
         for each in consumer.committed(partitions, timeout=REQUEST_TIMEOUT) if partitions else ():
             number = each.partition
             usual = each.offset if 0 <= each.offset <= end[number] else self._starts.get(number, 0)

@@ -4,6 +4,8 @@ import random
 import time
 from datetime import UTC, datetime
 
+import pytest
+
 from relay.kafka.browse import latest_records
 from relay.kafka.cluster import Cluster
 from relay.kafka.topic_admin import connect
@@ -139,3 +141,21 @@ def test_reader_that_leaves_the_pipe_ends_it_quietly(relay, topics, name):
     ).wait()
 
     assert result.output == "line\n"
+
+
+@pytest.mark.slow
+def test_it_waits_out_an_outage(relay, own_kafka, make_topics, name):
+    server = own_kafka()
+    topics = make_topics(server)
+    topics.write(topics.create(name), [b"before"])
+    command = ["consume", name, "--from-beginning", "--count", "2", "--brokers", server.bootstrap]
+    consumers = [relay.start(*command), relay.start(*command, "--group", name)]
+    wait_until(lambda: all(each.stdout for each in consumers))
+
+    server.kill()
+    consumers[0].wait_for_log("Waiting for it")
+    server.start()
+    topics.write(name, [b"after"])
+
+    for result in (each.wait() for each in consumers):
+        assert (result.code, set(result.stdout.split())) == (0, {"before", "after"})

@@ -53,7 +53,7 @@ def test_example_file_reads_as_its_comments_say():
         FULL_TEXT.replace("=", " = ").replace("\n", "  \n\n  "),
         FULL_TEXT.replace("=", ": "),
         FULL_TEXT.replace("a:9092,", "a\\:9092, \\\n    "),
-        "! 설정\n# kafka.offset=5\n" + FULL_TEXT + "kafka.timestamp=   # none\nkafka.partition=2\n",
+        "! 설정\n# kafka.offset=5\n" + FULL_TEXT + "kafka.partition=2\n",
         FULL_TEXT + "kafka.timestamp=2024-01-01T00:00:00Z\n",
     ],
     ids=["clean", "crlf", "cr", "bom", "spaces", "colons", "continued", "comments", "offset-wins"],
@@ -76,6 +76,7 @@ def test_hash_inside_a_value_is_no_comment(read):
         ("kafka.timestamp=01/02/2024", "line 7: kafka.timestamp: '01/02/2024' is not an ISO 8601 time"),
         ("kafka.timestamp=1714557600000", "line 7: kafka.timestamp: '1714557600000' is not an ISO 8601 time"),
         ("kafka.timestamp=0001-01-01T00:00:00+10:00", "line 7: kafka.timestamp"),
+        ("kafka.max.messages=   # none", "line 7: kafka.max.messages has no value"),
         ("kafka.offset=5", "line 7: kafka.offset needs kafka.partition"),
         ("kafka.source.topic=other", "line 7: kafka.source.topic has another value on line 3"),
         ("kafka.group.id=C:\\users", r"line 7: a \\u escape is broken"),
@@ -88,7 +89,7 @@ def test_fault_is_named_with_its_line(read, line, complaint):
 
 def test_missing_keys_are_named(read):
     with pytest.raises(BadInput, match=r"gives no kafka\.target\.topic"):
-        read(REQUIRED.replace("=out", "="))
+        read(REQUIRED.replace("kafka.target.topic=out", ""))
 
 
 @pytest.fixture

@@ -85,7 +85,6 @@ def read_replay_file(path: str) -> ReplayFile:
             if key in lines and values[key] != value:
                 raise ValueError(f"{key} has another value on line {lines[key]}. Remove one of them.")
         values[key], lines[key] = value, line
-    values = {key: value for key, value in values.items() if value is not None}
     if missing := [key for key in _REQUIRED if key not in values]:
         raise BadInput(f"{path} gives no {', '.join(missing)}. Add a line with key=value for each.")
 
@@ -131,13 +130,15 @@ def _entries(path: str) -> Iterator[tuple[int, str, str]]:
 
 
 def _read(key: str, text: str) -> Any:
-    """None where the value is left empty."""
     if key not in _READERS:
         close = difflib.get_close_matches(key[:100].lower(), _READERS, 1, 0.75)
         fix = f"Did you mean {close[0]}?" if close else f"The keys are {', '.join(_READERS)}."
         raise ValueError(f"the key {key[:100]!r} is unknown. {fix}")
+    if not text:
+        # Taken as absent, an empty limit would copy the whole topic.
+        raise ValueError(f"{key} has no value. Give it one, or remove the line.")
     try:
-        return _READERS[key](text) if text else None
+        return _READERS[key](text)
     except ValueError as fault:
         raise ValueError(f"{key}: {fault}") from None
 

@@ -46,6 +46,7 @@ class ReplaySource(Source):
         }
         self._pace = Pace(job.interval)
         self._group_refused = False
+        self._told_of_transaction = False
         # The ends that the backlog is measured against. They move while the topic is followed.
         self._horizon: Offsets = {}
         self._read_to: Offsets = {}
@@ -68,7 +69,7 @@ class ReplaySource(Source):
         partitions = self._plan.look_at_source()
         progress = Progress.decode(position) if position else self._plan.begin()
         self._plan.check(progress)
-        self._horizon = progress.ends
+        self._horizon, self._read_to = progress.ends, {}
         if position and self._plan.is_finished(progress):
             self._note_commit(progress, partitions)
             return
@@ -153,9 +154,10 @@ class ReplaySource(Source):
                 reader.add(dict.fromkeys(added, 0))
             self._horizon = partitions.end()
             self._activity.backlog = self._plan.at_most(progress, self._horizon)
-        if reader.idle_seconds > _LOOK_INTERVAL and not self._job.interval:
+        if reader.idle_seconds > _LOOK_INTERVAL and not self._job.interval and not self._told_of_transaction:
             settled = partitions.end(settled=True)
             if any(settled[each] < self._horizon.get(each, 0) for each in settled):
+                self._told_of_transaction = True
                 log.info(
                     "%s: waiting for an open transaction in %s to end.", self._plan.name, partitions.topic
                 )
