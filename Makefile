@@ -5,7 +5,7 @@ INSTALLED := .venv/.installed
 PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist worksteal
 
 .DEFAULT_GOAL := help
-.PHONY: help down test test-slow test-setup lint format
+.PHONY: help outbox-up cdc-up up bench down test test-slow test-setup lint format
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
@@ -14,6 +14,15 @@ $(INSTALLED): pyproject.toml
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@
+
+outbox-up: $(INSTALLED) ## Demo: orders flow from MySQL to Kafka, and on into a read model
+	@$(BIN)/python -m scripts.demo outbox
+
+cdc-up: $(INSTALLED) ## Demo: a snapshot, live changes and a verified mirror
+	@$(BIN)/python -m scripts.demo cdc
+
+up: $(INSTALLED) ## Demo: plain publish and subscribe
+	@$(BIN)/python -m scripts.demo pubsub
 
 down: $(INSTALLED) ## Stop the demos and their servers
 	@$(BIN)/python -m scripts.servers down
@@ -27,6 +36,9 @@ test: test-setup ## Run the tests against real servers (ARGS goes to pytest)
 
 test-slow: test-setup ## Run the tests that are too long for `make test`
 	$(PYTEST) -m slow --timeout 900 $(ARGS)
+
+bench: test-setup ## Measure the relay beside Debezium and Kafka's tools (ARGS=--help for more)
+	$(BIN)/python -m scripts.bench $(ARGS)
 
 lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff check .

@@ -19,6 +19,7 @@ import psutil
 from scripts.servers.errors import PortTaken, ServerError
 
 HOST = "127.0.0.1"
+ROOT = Path(__file__).resolve().parents[2]
 RELAY = Path(sys.executable).with_name("relay")
 # Below the ephemeral range, or an outgoing connection could take a port while its server restarts.
 PORTS = range(20000, 32000)
@@ -54,7 +55,7 @@ def _birth(process: psutil.Process) -> float:
     return float(process.create_time() - psutil.boot_time())
 
 
-def _alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     try:
         # The first thread turns zombie while the others still hold the ports.
         return process.is_running() and (
@@ -70,6 +71,7 @@ class Process:
         self.log = directory / f"{name}.log"
         self._record = directory / f"{name}.process"
         self._log_start = 0
+        self.is_new = False
 
     def spawn(
         self, command: Sequence[str | Path], *, env: Mapping[str, str] | None = None, detach: bool = False
@@ -83,10 +85,12 @@ class Process:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                cwd=ROOT,
                 env=environment(env),
                 start_new_session=detach,
             )
         self._record.write_text(json.dumps({"pid": child.pid, "birth": _birth(psutil.Process(child.pid))}))
+        self.is_new = True
         threading.Thread(target=child.wait, daemon=True).start()
 
     def find(self) -> psutil.Process | None:
@@ -97,7 +101,7 @@ class Process:
             ours = abs(_birth(process) - record["birth"]) < 0.005
         except (FileNotFoundError, ValueError, psutil.NoSuchProcess):
             return None
-        return process if ours and _alive(process) else None
+        return process if ours and is_alive(process) else None
 
     @property
     def running(self) -> bool:
@@ -110,22 +114,26 @@ class Process:
         return int(process.pid)
 
     def output(self) -> str:
-        """What it has logged since this object spawned it."""
+        """What it has logged since this object spawned it, or skipped its output."""
         with self.log.open("rb") as log:
             log.seek(self._log_start)
             return log.read().decode(errors="replace")
+
+    def skip_output(self) -> None:
+        self._log_start = self.log.stat().st_size
+
+    def require_running(self) -> None:
+        if not self.running:
+            raise self._failure("exited")
 
     def wait_until(
         self, ready: Callable[[], object], timeout: float = START_TIMEOUT, interval: float = 0.05
     ) -> None:
         deadline = time.monotonic() + timeout
         while not ready():
-            if not self.running or time.monotonic() > deadline:
-                output = self.output()
-                kind = PortTaken if "address already in use" in output.lower() else ServerError
-                problem = f"was not ready after {timeout:.0f} s" if self.running else "exited"
-                tail = "\n".join(output.splitlines()[-20:])
-                raise kind(f"{self.name} {problem}. The end of {self.log}:\n{tail}")
+            self.require_running()
+            if time.monotonic() > deadline:
+                raise self._failure(f"was not ready after {timeout:.0f} s")
             time.sleep(interval)
 
     def stop(self) -> None:
@@ -136,13 +144,19 @@ class Process:
         if not self._end(signal.SIGKILL):
             raise ServerError(f"{self.name} (pid {self.pid}) survived SIGKILL.")
 
+    def _failure(self, problem: str) -> ServerError:
+        output = self.output()
+        kind = PortTaken if "already in use" in output.lower() else ServerError
+        tail = "\n".join(output.splitlines()[-20:])
+        return kind(f"{self.name} {problem}. The end of {self.log}:\n{tail}")
+
     def _end(self, number: signal.Signals) -> bool:
         if process := self.find():
             with suppress(psutil.NoSuchProcess):
                 process.send_signal(number)
                 process.resume()
             deadline = time.monotonic() + STOP_TIMEOUT
-            while _alive(process):
+            while is_alive(process):
                 if time.monotonic() > deadline:
                     return False
                 time.sleep(0.02)

@@ -5,10 +5,9 @@ from pathlib import Path
 
 from scripts.servers.kafka import Kafka
 from scripts.servers.mysql import MySQL
-from scripts.servers.process import processes_in
+from scripts.servers.process import ROOT, processes_in
 from scripts.servers.server import Server
 
-ROOT = Path(__file__).resolve().parents[2]
 DEFAULT_DIRECTORY = ROOT / ".run"
 
 
@@ -18,10 +17,14 @@ def start_together(*servers: Server, detach: bool = False) -> None:
 
 
 class Stack:
-    def __init__(self, directory: Path | str = DEFAULT_DIRECTORY, *, usual_ports: bool = False) -> None:
+    def __init__(self, directory: Path | str = DEFAULT_DIRECTORY) -> None:
         self.directory = Path(directory).resolve()
-        self.mysql = MySQL(self.directory / "mysql", port=3306 if usual_ports else None)
-        self.kafka = Kafka(self.directory / "kafka", port=9092 if usual_ports else None)
+        self.mysql = MySQL(self.directory / "mysql", port=self.usual_port(3306))
+        self.kafka = Kafka(self.directory / "kafka", port=self.usual_port(9092))
+
+    def usual_port(self, port: int) -> int | None:
+        """Only the default stack prefers the well-known ports. Those of tests keep off them."""
+        return port if self.directory == DEFAULT_DIRECTORY else None
 
     def up(self) -> None:
         start_together(self.mysql, self.kafka, detach=True)

@@ -1,0 +1,1 @@
+"""The demos behind `make outbox-up`, `make cdc-up` and `make up`."""
