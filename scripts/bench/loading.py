@@ -1,0 +1,32 @@
+"""Makes rows inside MySQL, which is far quicker than sending them."""
+
+from collections.abc import Iterable, Iterator
+
+from scripts.bench.arena import Arena
+
+TRANSACTION_ROWS = 1000
+
+
+def run(arena: Arena, database: str, statements: Iterable[str], *, binlog: bool = True) -> None:
+    """Each statement is a transaction."""
+    with arena.mysql.connect(database) as connection:
+        connection.query(f"SET sql_log_bin = {binlog:d}")
+        for statement in statements:
+            connection.query(statement)
+
+
+def create_database(arena: Arena, name: str) -> str:
+    arena.mysql.query(f"CREATE DATABASE {name}")
+    values = ",".join(f"({number})" for number in range(TRANSACTION_ROWS))
+    run(arena, name, ["CREATE TABLE steps (step INT PRIMARY KEY)", f"INSERT INTO steps VALUES {values}"])
+    return name
+
+
+def ranges(count: int, size: int = TRANSACTION_ROWS) -> Iterator[tuple[int, int]]:
+    """1 to `count`, as inclusive ranges."""
+    return ((first, min(first + size - 1, count)) for first in range(1, count + 1, size))
+
+
+def numbers(first: int, last: int) -> str:
+    """A derived table with one column, `n`. At most TRANSACTION_ROWS long."""
+    return f"(SELECT {first} + step AS n FROM steps WHERE step <= {last - first} ORDER BY step) AS numbers"

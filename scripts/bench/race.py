@@ -1,0 +1,62 @@
+"""Our relay and Debezium each publish one backlog, in turns."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, closing
+
+from scripts.bench.arena import Arena
+from scripts.bench.figures import Figure, Sample
+from scripts.bench.topics import Output
+from scripts.bench.workers import Worker
+
+FIRST_WARM_UP_SECONDS = 15
+LATER_WARM_UP_SECONDS = 4
+
+Start = Callable[[str], AbstractContextManager[Worker]]
+
+
+class Race(ABC):
+    """Each run gets a new name, for its relay or connector and as its topics' prefix."""
+
+    def __init__(self, arena: Arena, count: int, path: str, shape: str, exactly_once: bool = True) -> None:
+        self.arena = arena
+        self.count = count
+        self.exactly_once = exactly_once
+        self.delivery = ("--delivery", "exactly-once" if exactly_once else "at-least-once")
+        self._path = path
+        self._shape = shape
+
+    @abstractmethod
+    def topics(self, name: str) -> list[str]: ...
+
+    @abstractmethod
+    def ours(self, name: str) -> AbstractContextManager[Worker]: ...
+
+    @abstractmethod
+    def theirs(self, name: str) -> AbstractContextManager[Worker]: ...
+
+    @abstractmethod
+    def check(self, output: Output) -> None: ...
+
+    def run(self, start: Start) -> Sample:
+        with self.arena.scratch() as name, closing(Output(self.arena, self.topics(name))) as output:
+            with start(name) as worker:
+                sample = output.rate(worker, self.count)
+            self.check(output)
+            return sample
+
+    def figure(self, title: str, most_mb: float = 200) -> Figure:
+        self._warm_up()
+        theirs, ours = self.arena.alternate(lambda: self.run(self.theirs), lambda: self.run(self.ours))
+        return Figure(title, "records/s", self.count, ours, "Debezium", theirs, least_lead=2, most_mb=most_mb)
+
+    def _warm_up(self) -> None:
+        self.arena.debezium(self.exactly_once)
+        seconds = FIRST_WARM_UP_SECONDS if self.arena.needs_warming(self._path) else LATER_WARM_UP_SECONDS
+        if self.arena.needs_warming(f"{self._path} {self._shape}"):
+            with (
+                self.arena.scratch() as name,
+                closing(Output(self.arena, self.topics(name))) as output,
+                self.theirs(name) as worker,
+            ):
+                output.warm_up(worker, self.count, seconds)
