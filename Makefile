@@ -40,6 +40,11 @@ test-slow: test-setup ## Run the tests that are too long for `make test`
 bench: test-setup ## Measure the relay beside Debezium and Kafka's tools (ARGS=--help for more)
 	$(BIN)/python -m scripts.bench $(ARGS)
 
+.PHONY: test-browser
+test-browser: test-setup ## Test the page in Chromium, which must be installed
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[browser]'
+	$(BIN)/pytest -m browser $(ARGS)
+
 lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
