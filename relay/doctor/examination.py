@@ -33,6 +33,7 @@ def _check_topics(patient: Patient, topics: Topics) -> Iterator[Check]:
     needs = [*patient.needs(topics), *common_needs()]
     acls = list(check_acls(topics, needs))
     yield from acls
+    yield from patient.check_topics(topics)
     yield from check_replication(
         topics, [n for need in needs if need.resource == "topic" for n in need.names]
     )

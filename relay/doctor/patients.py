@@ -54,6 +54,9 @@ class Patient(ABC):
     @abstractmethod
     def needs(self, topics: Topics) -> list[Need]: ...
 
+    def check_topics(self, topics: Topics) -> Iterator[Check]:
+        return iter(())
+
     @abstractmethod
     def check_state(self, database: Database, topics: Topics) -> Iterator[Check]:
         """Runs only if nothing else is wrong."""
@@ -187,6 +190,9 @@ class SinkPatient(Patient):
             for published in catalog.tables.values():
                 refuse_own_source(session, published, catalog.servers(published.relay))
             refuse_own_outbox(session, self.settings)
+        yield ok("sink", "Nothing shows that its records come from this database.")
+
+    def check_topics(self, topics: Topics) -> Iterator[Check]:
         # Kafka lists no topic that the client may not describe, so absence and denial look alike.
         for pattern in self.settings.patterns:
             if names := (need := self._reading(pattern)).names:

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-import javaproperties
-
 from relay.errors import BadInput
 from relay.files import read_text
 
 
 def read_properties(path: str | Path) -> dict[str, str]:
+    import javaproperties  # Slow to import, and most commands are given no file.
+
     try:
         properties = javaproperties.loads(read_text(path))
     except javaproperties.InvalidUEscapeError:

@@ -133,12 +133,12 @@ class SecureKafka(Kafka):
         admin = AdminClient({"bootstrap.servers": self.bootstrap})
         rows = [
             (
-                ResourceType[kind],
+                _member(ResourceType, kind),
                 name.removesuffix("*"),
                 ResourcePatternType.PREFIXED if name.endswith("*") else ResourcePatternType.LITERAL,
                 f"User:{user}",
                 "*",
-                AclOperation[operation],
+                _member(AclOperation, operation),
                 AclPermissionType.ALLOW,
             )
             for kind, name, operation in acls
@@ -147,3 +147,7 @@ class SecureKafka(Kafka):
             answer.result()
         for row in rows:
             wait_until(lambda row=row: admin.describe_acls(AclBindingFilter(*row)).result(), "the ACL")
+
+
+def _member(enumeration, spelling):
+    return {each.name.replace("_", ""): each for each in enumeration}[spelling.upper().replace("-", "")]
