@@ -1,0 +1,6 @@
+CREATE DATABASE shop;
+CREATE DATABASE mirror;
+CREATE DATABASE reports;
+CREATE TABLE reports.sales (
+    product VARCHAR(50) PRIMARY KEY, orders INT NOT NULL, revenue DECIMAL(14, 2) NOT NULL
+);
