@@ -76,7 +76,7 @@ class Arena:
         return BinlogPosition(file, offset, gtids)
 
     def create_topics(self, topics: Sequence[str]) -> None:
-        admin = AdminClient({"bootstrap.servers": self.kafka.bootstrap})
+        admin = AdminClient({"bootstrap.servers": self.kafka.bootstrap, "log_level": 3})
         for created in admin.create_topics(
             [NewTopic(name, 1, config=tuning.TOPIC) for name in topics]
         ).values():

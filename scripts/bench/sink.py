@@ -109,7 +109,9 @@ class Mirroring:
             [topic] = self.tables.topics(name)
             self.arena.create_topics([topic])
             reader.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
-            with self._their_source(name, {**self.arena.debezium().with_schemas(), "max.batch.size": 10}):
+            with self._their_source(
+                name, {**self.arena.debezium().with_schemas(), "max.batch.size": 10, "max.queue.size": 20}
+            ):
                 record = reader.poll(180)
         if record is None or record.error():
             raise WrongOutput("Debezium wrote no record to take the schemas from.")
