@@ -10,7 +10,7 @@ import orjson
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import MemberDescription
 
-from relay.errors import Stop
+from relay.errors import Retry, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translate, translated
 from relay.kafka.names import client_name, position_topic
@@ -18,6 +18,8 @@ from relay.kafka.topics import Topics
 
 # The shortest that a stock broker allows.
 SESSION_TIMEOUT = 6.0
+# The session counts from the last heartbeat, which is older than the last poll.
+_SAFE_SILENCE = SESSION_TIMEOUT / 2
 
 
 def members(topics: Topics, name: str) -> list[MemberDescription]:
@@ -40,7 +42,7 @@ class Leadership:
         self._place = f"{topics.cluster}, group {client_name(name)}"
         self.has_joined = False
         self.is_leader = False
-        self.polled_at = time.monotonic()
+        self._polled_at = time.monotonic()
         self._consumer = topics.cluster.consumer(
             {
                 "group.id": client_name(name),
@@ -60,13 +62,23 @@ class Leadership:
     def poll(self, timeout: float = 0) -> None:
         with translated(self._place):
             message = self._consumer.poll(timeout)
-        self.polled_at = time.monotonic()
+        self._polled_at = time.monotonic()
         if message is not None and (error := message.error()):
             raise translate(error, self._place)
 
+    def confirm(self, *, unfenced: bool) -> None:
+        """Raises once another relay may lead. `unfenced`: nothing else would keep this one from writing."""
+        overslept = time.monotonic() - self._polled_at > _SAFE_SILENCE
+        self.poll()
+        # Just after a pause the client does not know yet that it was dropped, so only the broker can tell.
+        if self.is_leader and unfenced and overslept:
+            self.is_leader = self._consumer.memberid() in {each.member_id for each in self._holders()}
+        if not self.is_leader:
+            raise Retry(f"{self._name}: this relay no longer leads.")
+
     def check_leader_agrees(self) -> bool:
         """Stops if the live leader has other settings. False while no leader can be seen."""
-        leaders = [each for each in members(self._topics, self._name) if each.assignment.topic_partitions]
+        leaders = self._holders()
         if leaders and leaders[0].client_id != self._client_id:
             raise Stop(
                 f"A relay named {self._name} is running on {leaders[0].host.lstrip('/')} with other settings "
@@ -81,6 +93,13 @@ class Leadership:
         # Leaving the group hands over at once, with no session to wait out.
         with suppress(KafkaException):
             self._consumer.close()
+
+    def _holders(self) -> list[MemberDescription]:
+        return [
+            member
+            for member in members(self._topics, self._name)
+            if any(each.partition == 0 for each in member.assignment.topic_partitions)
+        ]
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         self.has_joined = True

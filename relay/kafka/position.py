@@ -5,10 +5,11 @@ from typing import Any
 
 import orjson
 
-from relay.errors import Stop
+from relay.errors import Retry, Stop
 from relay.kafka.names import position_topic
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.source import Position, Run
+from relay.kafka.topic_admin import visible_config
 from relay.kafka.topics import COMPACTED_CONFIG, Topics
 
 FORMAT_VERSION = 1
@@ -30,13 +31,29 @@ class Stored:
 
 
 def ensure_position_topic(topics: Topics, name: str) -> None:
-    topics.ensure(position_topic(name), partitions=1, config=COMPACTED_CONFIG)
+    topic = position_topic(name)
+    if (found := topics.describe(topic)) is None:
+        topics.ensure_all([topic], partitions=1, config=COMPACTED_CONFIG)
+    elif len(found.partitions) > 1 and not offset_range(topics, topic, settled=False):
+        # Each relay that joined could take the lead. That is safe, so a topic with a position may stay.
+        raise Stop(
+            f"{topic} has {len(found.partitions)} partitions, and holds nothing yet. Delete it, then let the "
+            "relay create it, or create it with --partitions 1 --config cleanup.policy=compact."
+        )
+    elif (policy := visible_config(topics, topic).get("cleanup.policy", "compact")) != "compact":
+        raise Stop(
+            f"{topic} has cleanup.policy={policy}, so Kafka would delete an idle relay's position. "
+            f"Run `relay topics alter {topic} --config cleanup.policy=compact`."
+        )
 
 
 def read_position(topics: Topics, name: str, kind: str | None, *, fenced: bool = False) -> Stored | None:
     """The latest committed position. It is final only once the caller has `fenced` every other writer."""
     topic = position_topic(name)
     if topics.describe(topic) is None:
+        if fenced:
+            # It was there a moment ago, and a broker's stale answer must not pass for a first start.
+            raise Retry(f"{topics.cluster} does not list the topic {topic}.")
         return None
     # A fenced writer's last transaction may still be ending, and must be waited for.
     offsets = offset_range(topics, topic, settled=not fenced)

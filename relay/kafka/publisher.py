@@ -10,7 +10,7 @@ import orjson
 
 from relay.errors import RelayError, Retry, Stop
 from relay.kafka.cluster import Cluster
-from relay.kafka.leadership import SESSION_TIMEOUT, Leadership
+from relay.kafka.leadership import Leadership
 from relay.kafka.names import client_name
 from relay.kafka.position import Stored, ensure_position_topic, read_position
 from relay.kafka.preflight import check_cluster
@@ -87,7 +87,8 @@ class Publisher:
                 return None
             while True:
                 try:
-                    return self._lead(topics, leadership)
+                    # A standby's client may be days old, and broken by a broker's restart.
+                    return self._lead(Topics(self._cluster, self._publishing.shape), leadership)
                 except RequestTooLarge as error:
                     log.info("%s Sending less at a time.", error)
 
@@ -139,7 +140,7 @@ class Publisher:
         """A relay that was paused may complain of what its successor did, such as pruning."""
         stored = read_position(topics, self._name, self._source.kind)
         ours = self._activity.position
-        if stored and ours and orjson.dumps(stored.position) != orjson.dumps(ours):
+        if stored and orjson.dumps(stored.position) != orjson.dumps(ours):
             return Retry(f"{self._name}: another relay has moved the position.")
         return complaint
 
@@ -150,31 +151,28 @@ class Publisher:
                 self._activity.role = "leader"
                 log.info("%s: leading.", self._name)
             self._activity.beat()
-            self._confirm(leadership)
+            leadership.confirm(unfenced=not self._publishing.exactly_once)
             for run in batch.runs:
                 writer.write(run)
             pending.add(batch)
             if self._shutdown.requested:
                 break
             if not batch.more or pending.is_full():
-                self._commit(pending, writer)
+                self._commit(pending, writer, leadership)
                 if pending.position and not batch.more and self._publishing.exactly_once:
                     time.sleep(_PAUSE_AFTER_COMMIT)
                 pending = _Pending()
-        self._commit(pending, writer)
+        self._commit(pending, writer, leadership)
 
-    def _confirm(self, leadership: Leadership) -> None:
-        # Without transactions nothing fences us, so a pause that outlasts the session must end the term.
-        overslept = time.monotonic() - leadership.polled_at > SESSION_TIMEOUT
-        leadership.poll()
-        if not leadership.is_leader or (overslept and not self._publishing.exactly_once):
-            raise Retry(f"{self._name}: this relay no longer leads.")
-
-    def _commit(self, pending: "_Pending", writer: Writer) -> None:
+    def _commit(self, pending: "_Pending", writer: Writer, leadership: Leadership) -> None:
         source, activity = self._source, self._activity
         position = pending.position or activity.position
         if position is not None and (pending.position or pending.records):
             stored = Stored(source.kind, self._publishing.exactly_once, dict(source.settings), position)
+            if not self._publishing.exactly_once:
+                # A relay that was paused while it sent would otherwise turn its successor's position back.
+                writer.flush()
+                leadership.confirm(unfenced=True)
             writer.commit(stored.run(self._name))
             activity.position = position
             activity.records += pending.records

@@ -1,7 +1,7 @@
 """Creates the topics that a relay writes to."""
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
@@ -59,6 +59,10 @@ class Topics:
                     raise translate(exception.args[0], f"{self.cluster}, topic {name}") from None
         self._known.update(found)
         return found
+
+    def unknown(self, names: Iterable[str]) -> list[str]:
+        """Those that have not been seen to exist."""
+        return [name for name in names if name not in self._known]
 
     def ensure(
         self, name: str, partitions: int | None = None, config: Mapping[str, str] = DATA_CONFIG

@@ -158,8 +158,8 @@ class Writer:
             fatal = error.fatal() or error.code() == KafkaError._FATAL
             self._producer.poll(_WAIT_STEP if fatal and not self._failures.error else 0)
         message, cause = self._failures.message, self._failures.error
-        if message is None or cause is None:
-            return translate(error, self._place)
+        if message is None or cause is None or cause.code() in _SIDE_EFFECTS:
+            return translate(self._transaction_error() or error, self._place)
         topic, size = str(message.topic()), _size(message.key(), message.value())
         if cause.code() in _TOO_LARGE and size < self.request_size and self.request_size > 1:
             return RequestTooLarge(
@@ -168,6 +168,16 @@ class Writer:
         if cause.code() in _REJECTIONS:
             return Rejected(topic, message.key(), message.value(), size, cause.str())
         return translate(cause, f"{self._place}, topic {topic}")
+
+    def _transaction_error(self) -> KafkaError | None:
+        """Why the client gave up the open transaction. It tells only in answer to a transactional call."""
+        try:
+            if self._in_transaction:
+                self._producer.begin_transaction()
+        except KafkaException as exception:
+            error: KafkaError = exception.args[0]
+            return error if error.fatal() or error.txn_requires_abort() else None
+        return None
 
 
 class _Failures:

@@ -1,6 +1,8 @@
 import signal
+import sys
 
 from tests.support.outbox import Outbox, texts
+from tests.support.waiting import wait_until
 
 
 def leader_and_standby(outbox, *options):
@@ -78,3 +80,64 @@ def test_second_name_for_one_outbox_stops(outbox):
     outbox.drain()
 
     assert f"Use --name outbox-{outbox.kind}" in outbox.stops("--name", f"{outbox.kind}-other")
+
+
+def test_position_topic_with_more_partitions_is_refused_while_it_is_empty(outbox):
+    outbox.topics.create(outbox.position_topic, partitions=4, config={"cleanup.policy": "compact"})
+
+    assert "has 4 partitions" in outbox.stops("--drain")
+
+
+def test_position_topic_that_gained_partitions_still_has_one_leader(outbox):
+    outbox.drain()
+    outbox.relay.ok(
+        "topics", "alter", outbox.position_topic, "--partitions", "4", "--brokers", outbox.brokers
+    )
+    relays = [outbox.start(), outbox.start()]
+    outbox.insert(*range(1000))
+
+    wait_until(lambda: any("standing by" in each.stderr for each in relays), "a standby")
+    outbox.wait_for(1000)
+
+    assert outbox.published_keys() == texts(range(1000))
+
+
+PAUSES_AFTER_SENDING = """
+import os, signal
+from relay.cli.main import main
+from relay.kafka.writer import Writer
+
+write, flush = Writer.write, Writer.flush
+
+def arm(writer, run):
+    write(writer, run)
+    if b"pause" in run.keys:
+        Writer.flush = pause
+
+def pause(writer):
+    Writer.flush = flush
+    flush(writer)
+    os.kill(os.getpid(), signal.SIGSTOP)
+
+Writer.write = arm
+main()
+"""
+
+
+def test_paused_leader_without_transactions_does_not_turn_the_position_back(outbox):
+    options = ("--delivery", "at-least-once", "--retention", "0")
+    paused = outbox.relay.spawn(
+        sys.executable, "-c", PAUSES_AFTER_SENDING, *outbox.command("outbox", *options)
+    )
+    paused.wait_for_log("leading")
+    outbox.insert("pause")
+    outbox.wait_for(1)
+    outbox.insert("later")
+    outbox.drain(*options)
+
+    paused.signal(signal.SIGCONT)
+    paused.wait_for_log("leading", count=2)
+    outbox.insert("last")
+
+    outbox.wait_until_only([3])
+    assert outbox.published_keys() == ["pause", "pause", "later", "last"]

@@ -21,6 +21,19 @@ def test_mysql_restart_is_waited_out(own_mysql, make_db, kafka, topics, relay):
     assert outbox.published_keys() == ["1", "2"]
 
 
+def test_deleted_topic_is_made_again_and_no_other_is_blamed(outbox):
+    running = outbox.start()
+    outbox.insert(1)
+    outbox.wait_for(1)
+
+    outbox.topics.delete(outbox.topic)
+    outbox.insert(2)
+
+    outbox.wait_for(1)
+    assert outbox.published_keys() == ["2"]
+    assert outbox.position_topic not in running.stderr
+
+
 def test_lost_acknowledgements_and_a_dead_broker_are_waited_out(proxied_kafka, make_topics, db, relay):
     kafka, proxy = proxied_kafka
     outbox = Outbox(db, proxy.address, make_topics(kafka), relay)
