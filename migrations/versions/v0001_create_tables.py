@@ -34,6 +34,12 @@ def statements(max_event_bytes: int) -> list[str]:
     CONSTRAINT outbox_topic_is_legal CHECK (
         topic IS NULL OR (topic NOT IN ('', '.', '..') AND NOT REGEXP_LIKE(topic, '[^A-Za-z0-9._-]'))
     ),
+    CONSTRAINT outbox_topic_is_not_reserved CHECK (
+        topic IS NULL OR (LEFT(topic, 6) <> 'relay.' AND LEFT(topic, 2) <> '__')
+    ),
+    CONSTRAINT outbox_header_names_have_no_nul CHECK (
+        headers IS NULL OR LOCATE(x'5C7530303030', CAST(JSON_KEYS(headers) AS BINARY)) = 0
+    ),
     CONSTRAINT outbox_headers_are_strings CHECK (
         headers IS NULL
         OR JSON_SCHEMA_VALID('{{"type": "object", "additionalProperties": {{"type": "string"}}}}', headers)

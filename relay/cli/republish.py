@@ -46,6 +46,8 @@ def command(
         raise BadInput(
             "Choose the events with --from-id, --to-id, --since or --until. For all, use --from-id 1."
         )
+    if (from_id and to_id and from_id > to_id) or (since and until and since >= until):
+        raise BadInput("The range ends before it starts, so it holds no event. Swap its two ends.")
     activity = Activity(KIND, relay_name(name, KIND, database.name), role="member")
     shutdown = Shutdown()
     shutdown.listen()

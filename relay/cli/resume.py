@@ -25,7 +25,8 @@ def command(
 ) -> None:
     """Let `relay outbox` go on after a restore, a TRUNCATE or the loss of its position.
 
-    After a restore or a TRUNCATE it needs no option: it finds the rows that are not published yet.
+    After a restore, a TRUNCATE or a failover it needs no option: it finds the rows that are not
+    published yet. With a new --name, it moves the outbox and its position to that name.
     Without a position, say where to go on. Earlier rows then count as published.
 
     \b

@@ -8,7 +8,7 @@ from enum import Enum
 from typing import NamedTuple
 from uuid import UUID, uuid4
 
-from relay.outbox.names import MAX_LENGTHS
+from relay.outbox.names import MAX_LENGTHS, RESERVED_TOPIC_PREFIXES
 from relay.outbox.payloads import serialise
 from relay.outbox.refusals import InvalidEvent
 from relay.outbox.trace_context import current_trace_headers
@@ -65,6 +65,10 @@ def to_row(
         topic = _topic_text("topic", topic)
         if topic in (".", ".."):
             raise InvalidEvent(f"Kafka allows no topic named {topic!r}. Choose another name.")
+        if topic.startswith(RESERVED_TOPIC_PREFIXES):
+            raise InvalidEvent(
+                f"topic {topic!r} is reserved for Kafka or the relay. Start it with other text."
+            )
     headers_json = _headers_json(headers)
     value = serialise(payload)
     texts = f"{event_id}{aggregate_type}{aggregate_id}{event_type}{headers_json or ''}{topic or ''}"

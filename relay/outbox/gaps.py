@@ -7,7 +7,7 @@ Once every statement that took an id has ended, each id either has a row, commit
 from collections.abc import Sequence
 
 from relay.mysql.errors import Refused
-from relay.mysql.session import Row, Session
+from relay.mysql.session import Row, Session, quote
 from relay.outbox.position import Span, span_holding
 from relay.outbox.preflight import require_writable
 from relay.outbox.rows import SPANS_PER_QUERY, ids_in
@@ -28,6 +28,8 @@ LOCKS_GRANT = "GRANT SELECT ON performance_schema.metadata_locks"
 class GapProver:
     def __init__(self, session: Session) -> None:
         self._session = session
+        # Without FROM, MySQL lists the outbox of every database that the user may see.
+        self._open_tables = f"SHOW OPEN TABLES FROM {quote(session.value('SELECT DATABASE()'))} LIKE 'outbox'"
         # Every statement that took an id up to this one has ended.
         self._settled = 0
         # Who held the table at some moment, and the highest id that had been handed out by then.
@@ -65,7 +67,7 @@ class GapProver:
         self._settled = settled
 
     def _is_quiet(self) -> bool:
-        return [in_use for _, _, in_use, _ in self._session.rows("SHOW OPEN TABLES LIKE 'outbox'")] == [0]
+        return [in_use for _, _, in_use, _ in self._session.rows(self._open_tables)] == [0]
 
     def _writers(self) -> set[Row] | None:
         """None where the Performance Schema cannot be trusted to list them all."""

@@ -12,6 +12,8 @@ SCHEMA_VERSION = "0001"
 # In characters. An aggregate type leaves room in a topic's name for the text around it.
 MAX_LENGTHS = {"event_id": 36, "aggregate_type": 200, "aggregate_id": 255, "event_type": 255, "topic": 249}
 
+RESERVED_TOPIC_PREFIXES = ("relay.", "__")
+
 # A stock broker takes 1,048,588 bytes, which must also hold the record's framing.
 DEFAULT_MAX_EVENT_BYTES = 1_000_000
 LOWEST_MAX_EVENT_BYTES = 1024

@@ -27,7 +27,7 @@ def require_owner(session: Session, name: str) -> Owner:
         # Each would prune rows that the other has not published.
         raise Stop(
             f"The outbox in {session.place} is published under the name {owner.name}, not {name}. "
-            f"Use --name {owner.name}, or move it to the new name with `relay resume`."
+            f"Use --name {owner.name}, or move it to the new name with `relay resume --name {name}`."
         )
     return owner
 
@@ -45,6 +45,15 @@ def require_same_outbox(session: Session, name: str, position: OutboxPosition) -
         )
 
 
+def require_no_reset(session: Session, name: str, stale: OutboxPosition) -> None:
+    """For a position that a live leader may have moved on from."""
+    require_same_outbox(session, name, stale)
+    # The cursor's row may be pruned by now, but only once a later row is the cursor.
+    row = session.row("SELECT id, event_id FROM outbox WHERE id >= %s ORDER BY id LIMIT 1", [stale.cursor])
+    if stale.cursor and (row is None or (row[0] == stale.cursor and row[1] != stale.event_id)):
+        raise reset_error(session, stale)
+
+
 def require_cursor_row(session: Session, position: OutboxPosition) -> None:
     found = session.value("SELECT event_id FROM outbox WHERE id = %s", [position.cursor])
     if found != position.event_id:
@@ -54,6 +63,6 @@ def require_cursor_row(session: Session, position: OutboxPosition) -> None:
 def reset_error(session: Session, position: OutboxPosition) -> Stop:
     return Stop(
         f"The last published row, id {position.cursor}, is missing or different in {session.place}, so the "
-        "outbox was truncated or restored, or this is a copy of it. If it is the right database, "
-        "run `relay resume` to go on with what is not published yet."
+        "outbox was truncated or restored, or this is a copy or a replica that lagged. If it is the right "
+        "database, run `relay resume` to go on with what is not published yet."
     )

@@ -12,6 +12,7 @@ from relay.mysql.session import Session
 from relay.outbox.gaps import GapProver
 from relay.outbox.owner import require_cursor_row, reset_error
 from relay.outbox.position import OutboxPosition, Span
+from relay.outbox.preflight import IS_READ_ONLY, read_only_error
 from relay.outbox.rows import BATCH_BYTES, BATCH_ROWS, EMPTY_PAGE, Page, RowReader
 
 # With more gaps than this the relay reads no further, and after that long it stops.
@@ -21,12 +22,15 @@ GAP_PATIENCE = 60.0
 _FEW_GAPS = 100
 _PROOF_INTERVAL = 0.1
 _GAP_NOTICE_AFTER = 10.0
-_FIRST_STRIDE = 100
+# MySQL reads every row of a guess, however large, so guesses start small and widen only so far.
+_FIRST_STRIDE = 16
+_LONGEST_STRIDE = 100 * BATCH_ROWS
 # One cheap statement with one column, because it is all that an idle relay runs.
 _LOOK = (
     "SELECT JSON_ARRAY((SELECT event_id FROM outbox WHERE id = {cursor:d}),"
     " (SELECT MIN(id) FROM outbox WHERE id > {cursor:d}), (SELECT MAX(id) FROM outbox), UTC_TIMESTAMP(6),"
-    " (SELECT created_at FROM outbox WHERE id > {cursor:d} ORDER BY id LIMIT 1)) AS look"
+    " (SELECT created_at FROM outbox WHERE id > {cursor:d} ORDER BY id LIMIT 1),"
+    f" {IS_READ_ONLY}) AS look"
 )
 
 
@@ -55,7 +59,7 @@ class Poller:
         self._activity = activity
         self._reader = RowReader(session)
         self._prover = GapProver(session)
-        self._newest_id = 0
+        self.newest_id = 0
         # How many ids are likely to fill one batch.
         self._stride = _FIRST_STRIDE
         self._read_ahead: _Plan | None = None
@@ -81,24 +85,27 @@ class Poller:
     def retire_gaps(self) -> None:
         if self.position.gaps:
             started = time.monotonic()
-            gaps = self._prover.open_gaps(self.position.gaps, self._newest_id)
+            gaps = self._prover.open_gaps(self.position.gaps, self.newest_id)
             self._next_proof = time.monotonic() + max(_PROOF_INTERVAL, 10 * (time.monotonic() - started))
             if len(gaps) != len(self.position.gaps):
                 self.position = replace(self.position, gaps=gaps)
 
     def _plan(self) -> _Plan:
         position = self.position
-        event_id, next_id, newest_id, now, waiting_since = orjson.loads(
+        event_id, next_id, newest_id, now, waiting_since, read_only = orjson.loads(
             self._session.value(_LOOK.format(cursor=position.cursor))
         )
+        if read_only:
+            # A failover leaves this connection open, on a server that may never get another row.
+            raise read_only_error(self._session)
         if event_id != position.event_id:
             raise reset_error(self._session, position)
-        self._newest_id = newest_id or 0
+        self.newest_id = newest_id or 0
         late, late_left_over = self._reader.fitting(position.gaps)
         tail = None
         if next_id is not None and not late_left_over and len(position.gaps) <= MOST_GAPS:
             # From the cursor: without a snapshot, an id below `next_id` may commit after the look.
-            tail = (position.cursor + 1, min(next_id + self._stride - 1, self._newest_id))
+            tail = (position.cursor + 1, min(next_id + self._stride - 1, self.newest_id))
             self._reader.request([*late, tail])
         return _Plan(late, late_left_over, tail, now, waiting_since or now)
 
@@ -115,7 +122,7 @@ class Poller:
             self.position = before.after(page.ids, page.events.event_ids[-1].decode(), plan.now)
             age = datetime.fromisoformat(plan.now) - datetime.fromisoformat(plan.waiting_since)
             self._activity.oldest_pending_at = time.time() - age.total_seconds()
-        self._activity.backlog = backlog = max(self._newest_id - self.position.cursor, 0)
+        self._activity.backlog = backlog = max(self.newest_id - self.position.cursor, 0)
         late_left_over = plan.late_left_over or bool(
             plan.late and plan.tail and self.position.cursor == before.cursor
         )
@@ -126,8 +133,9 @@ class Poller:
         if page is None:
             page = self._reader.read(self._reader.fitting(spans)[0] or spans[-1:])
             self._stride = max(len(page.ids), 1)
-        elif page.ids and page.ids[-1] < self._newest_id:
-            self._stride = max(1, min(self._stride * BATCH_BYTES // page.size, 8 * self._stride, BATCH_ROWS))
+        elif page.ids and page.ids[-1] < self.newest_id:
+            growth = min(BATCH_BYTES / page.size, BATCH_ROWS / len(page.ids), 8)
+            self._stride = max(1, min(int(self._stride * growth), _LONGEST_STRIDE))
         return page
 
     def _watch_gaps(self) -> None:

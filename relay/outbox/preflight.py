@@ -23,6 +23,14 @@ _PROBES = (
     "DELETE FROM outbox WHERE FALSE",
     "SELECT token FROM outbox_owner LIMIT 0",
 )
+IS_READ_ONLY = "@@global.read_only OR @@global.innodb_read_only"
+# The server's defaults must not hide rows from us, keep a snapshot after COMMIT, or refuse the pruner's join.
+_SETTINGS = (
+    "SET SESSION transaction_isolation = 'REPEATABLE-READ', completion_type = 'NO_CHAIN',"
+    " sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615"
+)
+# An operator's command may search all retained rows for a time, which has no index.
+COMMAND_READ_TIMEOUT = 3600
 _PRIMARY_FIX = "Point --db at the one server that the application writes to."
 
 
@@ -30,23 +38,22 @@ class NotPrimary(Retry):
     """At the start this is a mistake. Later it is a failover, which passes."""
 
 
-def connect_to_primary(database: Database) -> Session:
-    session = database.connect()
+def connect_to_primary(database: Database, **overrides: object) -> Session:
+    session = database.connect(**overrides)
     try:
+        session.execute(_SETTINGS)
         require_writable(session)
         _require_sole_writer(session)
-        # A poll reads its gaps and its tail in one snapshot, whatever the server's default is.
-        session.execute("SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ")
     except BaseException:
         session.close()
         raise
     return session
 
 
-def open_outbox(database: Database) -> Session:
+def open_outbox(database: Database, **overrides: object) -> Session:
     """Connects as a command does at its start, with every check."""
     try:
-        session = connect_to_primary(database)
+        session = connect_to_primary(database, **overrides)
     except NotPrimary as error:
         raise Stop(str(error)) from None
     try:
@@ -59,8 +66,12 @@ def open_outbox(database: Database) -> Session:
 
 
 def require_writable(session: Session) -> None:
-    if session.value("SELECT @@global.read_only OR @@global.innodb_read_only"):
-        raise NotPrimary(f"{session.place} is read-only, as a replica is. {_PRIMARY_FIX}")
+    if session.value(f"SELECT {IS_READ_ONLY}"):
+        raise read_only_error(session)
+
+
+def read_only_error(session: Session) -> NotPrimary:
+    return NotPrimary(f"{session.place} is read-only, as a replica is. {_PRIMARY_FIX}")
 
 
 def _require_sole_writer(session: Session) -> None:

@@ -3,8 +3,10 @@
 import logging
 import threading
 import time
+from bisect import bisect_left
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import accumulate
 
 import orjson
 
@@ -19,6 +21,8 @@ from relay.outbox.preflight import connect_to_primary
 log = logging.getLogger(__name__)
 
 _ROWS_PER_TRANSACTION = 1000
+# The binlog and every replica get a copy of each deleted row.
+_BYTES_PER_TRANSACTION = 8 * 1024 * 1024
 _SHORTEST_INTERVAL, _LONGEST_INTERVAL = 1.0, 60.0
 # A range or an IN list may lock rows and gaps that the application needs. A join locks only its own rows.
 _DELETE = (
@@ -84,12 +88,14 @@ class Pruner:
             # This also holds off a TRUNCATE until the commit, so the ids below are still the published rows.
             require_cursor_row(session, position)
             rows = session.rows(
-                "SELECT id, created_at <= UTC_TIMESTAMP(6) - INTERVAL %s MICROSECOND FROM outbox"
+                "SELECT id, size, created_at <= UTC_TIMESTAMP(6) - INTERVAL %s MICROSECOND FROM outbox"
                 " WHERE id > %s AND id < %s ORDER BY id LIMIT %s",
                 [int(self._retention * 1e6), after, position.cursor, _ROWS_PER_TRANSACTION],
             )
-            due = [row_id for row_id, expired in rows if expired and position.is_published(row_id)]
+            totals = list(accumulate(size for _, size, _ in rows))
+            rows = rows[: bisect_left(totals, _BYTES_PER_TRANSACTION) + 1]
+            due = [row_id for row_id, _, expired in rows if expired and position.is_published(row_id)]
             deleted = session.execute(_DELETE, [orjson.dumps(due).decode()]) if due else 0
         self._activity.pruned += deleted
         # Ids follow time closely, so a page with nothing expired is the end.
-        return rows[-1][0] if any(expired for _, expired in rows) else None
+        return rows[-1][0] if any(expired for _, _, expired in rows) else None

@@ -2,10 +2,12 @@
 
 from relay.errors import Stop
 from relay.kafka.cluster import Cluster
+from relay.kafka.leadership import members
 from relay.kafka.position import Stored
 from relay.kafka.rewrite import stored_position
+from relay.kafka.topics import Topics, TopicShape
 from relay.mysql.session import Session
-from relay.outbox.owner import require_same_outbox
+from relay.outbox.owner import require_no_reset
 from relay.outbox.position import OutboxPosition
 from relay.outbox.source import KIND
 
@@ -17,5 +19,14 @@ def published_position(session: Session, cluster: Cluster, name: str) -> tuple[O
             f"{cluster} has no position for {name}. Check --brokers and --name, or run `relay outbox` first."
         )
     position = OutboxPosition.decode(stored.position)
-    require_same_outbox(session, name, position)
+    require_no_reset(session, name, position)
     return position, stored
+
+
+def require_stopped(cluster: Cluster, name: str) -> None:
+    cluster.reach()
+    if members(Topics(cluster, TopicShape()), name):
+        raise Stop(
+            f"A relay named {name} is running, or was killed in the last few seconds. "
+            "Stop it, then run this again."
+        )

@@ -11,7 +11,7 @@ from relay.kafka.writer import Writer
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
 from relay.outbox.position import OutboxPosition, Span
-from relay.outbox.preflight import open_outbox
+from relay.outbox.preflight import COMMAND_READ_TIMEOUT, open_outbox
 from relay.outbox.published import published_position
 from relay.outbox.routing import DEFAULT_TEMPLATE, Router
 from relay.outbox.rows import RowReader
@@ -48,9 +48,10 @@ def republish(
     activity: Activity,
     shutdown: Shutdown,
 ) -> None:
-    with open_outbox(database) as session:
+    with open_outbox(database, read_timeout=COMMAND_READ_TIMEOUT) as session:
         position, stored = published_position(session, cluster, activity.name)
-        router = Router(template or stored.settings.get(TEMPLATE_SETTING, DEFAULT_TEMPLATE))
+        usual = stored.settings.get(TEMPLATE_SETTING, DEFAULT_TEMPLATE)
+        router = Router(template or usual)
         reader, condition = RowReader(session), selection.condition()
         transactional_id = f"{client_name(activity.name)}.republish" if stored.exactly_once else None
         done = 0
@@ -60,7 +61,11 @@ def republish(
                     if shutdown.requested:
                         raise Stop("Interrupted.")
                     page = reader.read(spans, condition)
-                    for run in router.runs(page.events):
+                    events = page.events
+                    if router.template != usual:
+                        # Copies that are meant for elsewhere must not reach a live topic that a row names.
+                        events = events._replace(topics=[b""] * len(page.ids))
+                    for run in router.runs(events):
                         writer.write(run)
                     writer.commit()
                     done = spans[-1][1]

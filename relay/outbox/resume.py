@@ -5,15 +5,14 @@ from datetime import datetime
 
 from relay.errors import Stop
 from relay.kafka.cluster import Cluster
-from relay.kafka.leadership import members
 from relay.kafka.rewrite import rewrite_position
 from relay.kafka.source import Position
-from relay.kafka.topics import Topics, TopicShape
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.outbox.owner import read_owner
 from relay.outbox.position import OutboxPosition, clipped, span_holding
-from relay.outbox.preflight import open_outbox
+from relay.outbox.preflight import COMMAND_READ_TIMEOUT, open_outbox
+from relay.outbox.published import require_stopped
 from relay.outbox.source import KIND
 
 _AFTER_ALL = 2**64
@@ -23,26 +22,36 @@ def resume(
     database: Database, cluster: Cluster, name: str, from_id: int | None, since: datetime | None
 ) -> OutboxPosition:
     """Without an id or a time, it goes on with exactly the rows that the old position has not published."""
-    with open_outbox(database) as session:
+    with open_outbox(database, read_timeout=COMMAND_READ_TIMEOUT) as session:
         owner = read_owner(session, name)
-        cluster.reach()
         # A live relay has neither lost its place nor may be robbed of it.
         for relay in {name, owner.name}:
-            if members(Topics(cluster, TopicShape()), relay):
-                raise Stop(f"A relay named {relay} is running. Stop it, then run this again.")
+            require_stopped(cluster, relay)
 
-        def choose(stored: Position | None) -> Position:
-            if from_id is not None:
-                return _before(session, owner.token, from_id).encode()
-            if since is not None:
-                first = session.value("SELECT MIN(id) FROM outbox WHERE created_at >= %s", [since])
-                return _before(session, owner.token, first or _AFTER_ALL).encode()
-            if stored is None or (old := OutboxPosition.decode(stored)).token != owner.token:
+        def ours(stored: Position | None) -> Position:
+            if stored is None or OutboxPosition.decode(stored).token != owner.token:
                 raise Stop(
                     f"{name} has no position in this outbox, so it cannot tell what is published. "
                     "Choose the first row to publish with --from-id or --since."
                 )
-            return _after_restore(session, old).encode()
+            return stored
+
+        handed_over = None
+        if owner.has_published and owner.name != name and from_id is None and since is None:
+            # Only the owner's position is current. Writing it again fences a relay that was paused.
+            handed_over = rewrite_position(cluster, owner.name, KIND, ours)
+
+        def choose(stored: Position | None) -> Position:
+            # The application goes on writing, and a row that came between two looks would count as published.
+            with session.transaction("START TRANSACTION WITH CONSISTENT SNAPSHOT"):
+                if from_id is not None:
+                    return _before(session, owner.token, from_id).encode()
+                if since is not None:
+                    first = session.value("SELECT MIN(id) FROM outbox WHERE created_at >= %s", [since])
+                    return _before(session, owner.token, first or _AFTER_ALL).encode()
+                # Another outbox's position under this name is not ours to overwrite.
+                own = ours(stored or handed_over)
+                return _after_restore(session, OutboxPosition.decode(handed_over or own)).encode()
 
         position = rewrite_position(cluster, name, KIND, choose)
         session.execute("UPDATE outbox_owner SET name = %s, has_published = 1", [name])

@@ -4,13 +4,15 @@ from relay.errors import BadInput
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
 from relay.outbox.preflight import open_outbox
-from relay.outbox.published import published_position
+from relay.outbox.published import published_position, require_stopped
 
 _COLUMNS = "event_id, aggregate_type, aggregate_id, event_type, payload, headers, topic, created_at"
 
 
 def set_aside(database: Database, cluster: Cluster, name: str, row_id: int, reason: str) -> None:
     with open_outbox(database) as session:
+        # A live relay could publish the row meanwhile, and would then miss it as its cursor.
+        require_stopped(cluster, name)
         position, _ = published_position(session, cluster, name)
         if session.row("SELECT 1 FROM outbox WHERE id = %s", [row_id]) is None:
             raise BadInput(

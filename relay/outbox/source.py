@@ -3,7 +3,7 @@
 import hashlib
 import time
 from collections.abc import Generator, Iterator
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from relay.errors import Stop
@@ -50,15 +50,8 @@ class OutboxSource(Source):
             self._newest_at_start = session.value("SELECT IFNULL(MAX(id), 0) FROM outbox")
 
     def check(self, position: Position) -> None:
-        stale = OutboxPosition.decode(position)
         with connect_to_primary(self._database) as session:
-            owner.require_same_outbox(session, self._name, stale)
-            # The cursor's row may be pruned by now, but only once a later row is the cursor.
-            row = session.row(
-                "SELECT id, event_id FROM outbox WHERE id >= %s ORDER BY id LIMIT 1", [stale.cursor]
-            )
-            if stale.cursor and (row is None or (row[0] == stale.cursor and row[1] != stale.event_id)):
-                raise owner.reset_error(session, stale)
+            owner.require_no_reset(session, self._name, OutboxPosition.decode(position))
 
     def open(self, position: Position | None, topics: Topics) -> Generator[Batch, None, None]:
         with connect_to_primary(self._database) as session:
@@ -75,18 +68,20 @@ class OutboxSource(Source):
 
     def is_done(self, position: Position) -> bool:
         reached = OutboxPosition.decode(position)
-        if reached.cursor < self._newest_at_start:
-            return False
-        with self._database.connect() as session:
-            return not RowReader(session).fitting(clipped(reached.gaps, self._newest_at_start))[0]
+        unpublished = clipped(
+            [*reached.gaps, (reached.cursor + 1, self._newest_at_start)], self._newest_at_start
+        )
+        with connect_to_primary(self._database) as session:
+            return not RowReader(session).fitting(unpublished)[0]
 
     def explain(self, rejected: Rejected) -> str:
-        with self._database.connect() as session:
+        with connect_to_primary(self._database) as session:
             position = OutboxPosition.decode(self._activity.position or {})
             first = position.gaps[0][0] if position.gaps else position.cursor + 1
+            # Rows with one key and payload differ in their headers, and it is the largest that cannot fit.
             rows = session.rows(
                 "SELECT id, aggregate_type, IFNULL(topic, '') FROM outbox WHERE id >= %s"
-                " AND aggregate_id = %s AND SHA2(payload, 256) <=> %s ORDER BY id LIMIT 1000",
+                " AND aggregate_id = %s AND SHA2(payload, 256) <=> %s ORDER BY size DESC, id LIMIT 1000",
                 [first, (rejected.key or b"").decode(), _digest(rejected.value)],
             )
         for row_id, aggregate_type, topic in rows:
@@ -110,7 +105,9 @@ class OutboxSource(Source):
         last_event_at = time.monotonic()
         while True:
             poll = poller.poll()
-            done = self._drain and poller.position.cursor >= self._newest_at_start and not poll.late_left_over
+            # A failover may have taken the row that was the newest at the start.
+            goal = min(self._newest_at_start, poller.newest_id)
+            done = self._drain and poller.position.cursor >= goal and not poll.late_left_over
             if done:
                 poller.retire_gaps()
             batch = Batch(self._route(poll.page, topics), more=poll.more and not done)
@@ -134,6 +131,9 @@ class OutboxSource(Source):
             runs = self._router.runs(page.events)
         except Unroutable as error:
             raise Stop(f"{error} {_set_aside_hint(page.ids[error.index])}") from None
+        # Creating them together is quicker. If that is refused, the loop finds the row to blame.
+        with suppress(Stop):
+            topics.ensure_all(topics.unknown(run.topic for run in runs))
         for run in runs:
             try:
                 topics.ensure(run.topic)

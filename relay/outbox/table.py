@@ -32,6 +32,13 @@ OUTBOX_CHECKS = {
     "outbox_topic_is_legal": (
         f"topic IS NULL OR (topic NOT IN ('', '.', '..') AND NOT REGEXP_LIKE(topic, {_ILLEGAL}))"
     ),
+    "outbox_topic_is_not_reserved": (
+        "topic IS NULL OR (LEFT(topic, 6) <> 'relay.' AND LEFT(topic, 2) <> '__')"
+    ),
+    # Kafka's client would end the name there. The bytes spell \u0000, whatever `sql_mode` says.
+    "outbox_header_names_have_no_nul": (
+        "headers IS NULL OR LOCATE(x'5C7530303030', CAST(JSON_KEYS(headers) AS BINARY)) = 0"
+    ),
     "outbox_headers_are_strings": f"headers IS NULL OR JSON_SCHEMA_VALID({_STRING_VALUES}, headers)",
     "outbox_headers_are_not_id_or_type": (
         "headers IS NULL OR NOT JSON_CONTAINS_PATH(headers, 'one', '$.id', '$.type')"

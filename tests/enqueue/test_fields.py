@@ -26,6 +26,8 @@ class Kind(str, Enum):  # noqa: UP042 (its str() is not its value)
         ("aggregate_id", "x" * 256, "Shorten it to 255"),
         ("event_type", "a\ud800", "lone surrogate"),
         ("topic", "..", "no topic named"),
+        ("topic", "relay.status", "is reserved"),
+        ("topic", "__consumer_offsets", "is reserved"),
         ("topic", "", "is empty"),
         ("event_id", "é", "not printable ASCII"),
         ("event_id", "x" * 37, "Shorten it to 36"),

@@ -21,6 +21,8 @@ BAD = [
         for value in ("[]", "null", '"a"', '{"a": 1}', '{"a": null}', '{"a": {}}')
     ),
     *(("headers", value, "not_id_or_type") for value in ('{"id": "x"}', '{"type": "x"}')),
+    *(("topic", value, "not_reserved") for value in ("relay.status", "__consumer_offsets")),
+    ("headers", '{"id\\u0000x": "x"}', "have_no_nul"),
     ("payload", b"x" * names.DEFAULT_MAX_EVENT_BYTES, "size_limit"),
 ]
 

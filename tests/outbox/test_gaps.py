@@ -9,7 +9,7 @@ from relay.mysql.database import Database
 from relay.outbox import poller
 from relay.outbox.gaps import GapProver
 from relay.outbox.position import OutboxPosition
-from tests.support.outbox import texts
+from tests.support.outbox import Outbox, texts
 from tests.support.waiting import wait_until
 
 
@@ -137,3 +137,25 @@ def test_too_many_unproved_gaps_stop_the_relay_and_name_the_grant(outbox, monkey
         polling.poll()
         with pytest.raises(Stop, match=r"GRANT SELECT ON performance_schema\.metadata_locks"):
             polling.poll()
+
+
+def test_gap_closes_while_another_databases_outbox_is_in_use(outbox, make_db):
+    other = Outbox(make_db("other"), outbox.brokers, outbox.topics, outbox.relay)
+    other.db.execute("HANDLER outbox OPEN")
+    outbox.grant(f"SELECT ON {other.db.name}.outbox")
+    outbox.db.execute("SET auto_increment_increment = 2")
+    outbox.insert(1, 2)
+
+    with Database.from_url(outbox.url).connect() as session:
+        assert GapProver(session).open_gaps([(2, 2)], 3) == []
+
+
+def test_sparse_ids_still_come_many_at_a_time(outbox):
+    outbox.db.execute("SET auto_increment_increment = 5000")
+    outbox.insert(*range(1000))
+
+    with Database.from_url(outbox.url).connect() as session:
+        polling = poller.Poller(session, OutboxPosition("token"), Activity("outbox", "name"))
+        read = [row_id for _ in range(20) for row_id in polling.poll().page.ids]
+
+    assert read == outbox.ids()

@@ -1,3 +1,7 @@
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.outbox.position import OutboxPosition
+from relay.outbox.pruner import Pruner
 from tests.support.outbox import texts
 
 
@@ -23,3 +27,13 @@ def test_pruning_does_not_wait_for_an_open_transaction_nor_block_an_insert(outbo
     slow.commit()
 
     assert outbox.ids() == [51, 101]
+
+
+def test_large_rows_are_pruned_in_small_transactions(outbox):
+    outbox.insert(*range(21), payload=bytes(900_000))
+    activity = Activity("outbox", "name")
+    position = OutboxPosition("token", 21, outbox.db.scalar("SELECT event_id FROM outbox WHERE id = 21"))
+
+    steps = [activity.pruned for _ in Pruner(Database.from_url(outbox.url), 0, activity, position).prune()]
+
+    assert steps == [10, 20, 20]

@@ -1,3 +1,6 @@
+from relay.kafka.cluster import Cluster
+from relay.mysql.database import Database
+from relay.outbox import resume as resuming
 from tests.support.outbox import texts
 
 
@@ -72,3 +75,67 @@ def test_republish_sends_published_events_again_by_id_or_time(outbox):
 
     assert "Published 2 events again" in result.stdout
     assert outbox.event_ids() == first + first[1:]
+
+
+def test_position_moves_with_the_name_there_and_back(outbox):
+    outbox.insert(1)
+    outbox.drain()
+    outbox.insert(2)
+
+    outbox.relay.ok(*outbox.command("resume", "--name", outbox.kind))
+    outbox.drain("--name", outbox.kind)
+    outbox.insert(3)
+    outbox.relay.ok(*outbox.command("resume"))
+    outbox.drain()
+
+    assert outbox.published_keys() == ["1", "2", "3"]
+
+
+def test_row_that_commits_while_resume_looks_is_published(outbox, monkeypatch):
+    outbox.insert(*range(10))
+    outbox.drain()
+    outbox.db.execute("TRUNCATE outbox")
+    before = resuming._before
+
+    def write_first(*arguments):
+        outbox.insert("new")
+        return before(*arguments)
+
+    monkeypatch.setattr(resuming, "_before", write_first)
+    resuming.resume(
+        Database.from_url(outbox.url), Cluster(outbox.brokers), f"outbox-{outbox.kind}", None, None
+    )
+    outbox.drain()
+
+    assert outbox.published_keys() == [*texts(range(10)), *["new"] * len(outbox.ids())]
+
+
+def test_position_topic_that_kafka_would_empty_is_refused(outbox):
+    outbox.topics.create(outbox.position_topic)
+
+    assert "--config cleanup.policy=compact" in outbox.stops("--drain")
+
+
+def test_republish_after_a_truncate_does_not_send_the_new_rows(outbox):
+    outbox.insert(1, 2)
+    outbox.drain()
+    outbox.db.execute("TRUNCATE outbox")
+    outbox.insert(3)
+
+    result = outbox.relay.run(*outbox.command("republish", "--from-id", "1"))
+
+    assert "relay resume" in result.stderr
+    assert outbox.published_keys() == ["1", "2"]
+
+
+def test_copies_for_elsewhere_stay_off_the_topic_that_a_row_names(outbox):
+    outbox.db.execute(
+        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, topic) VALUES ('a', '1', 'E', %s)",
+        [outbox.topic],
+    )
+    outbox.drain()
+
+    outbox.relay.ok(*outbox.command("republish", "--from-id", "1", "--topic-template", outbox.kind))
+
+    assert outbox.published_keys() == ["1"]
+    assert [record.key for record in outbox.topics.read(outbox.kind)] == [b"1"]

@@ -39,11 +39,11 @@ def test_small_rows_pass_a_topic_whose_limit_is_below_our_requests(outbox):
 
 def test_row_cannot_be_addressed_to_a_position_topic(outbox):
     outbox.db.execute(
-        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, topic) VALUES ('a', 'b', 'E', %s)",
+        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type) VALUES (%s, 'b', 'E')",
         [outbox.position_topic],
     )
 
-    assert "relay set-aside --id 1" in outbox.stops()
+    assert "relay set-aside --id 1" in outbox.stops("--topic-template", "{aggregate_type}")
 
 
 def test_published_row_is_not_set_aside(outbox):
@@ -54,3 +54,25 @@ def test_published_row_is_not_set_aside(outbox):
 
     assert (result.code, outbox.ids()) == (2, [1])
     assert "already published" in result.stderr
+
+
+def test_row_with_large_headers_is_told_from_its_small_twin(outbox):
+    outbox.topics.create(outbox.topic, config={"max.message.bytes": "100000"})
+    outbox.db.execute_many(
+        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, headers)"
+        " VALUES (%s, 'key', 'E', JSON_OBJECT('note', %s))",
+        [(outbox.kind, "small"), (outbox.kind, random.Random(5).randbytes(200_000).hex())],
+    )
+
+    assert "relay set-aside --id 2" in outbox.stops()
+
+
+def test_row_is_not_set_aside_beside_a_live_relay(outbox):
+    relay = outbox.start()
+    relay.wait_for_log("leading")
+    outbox.insert(1)
+
+    result = outbox.relay.run(*outbox.command("set-aside", "--id", "1"))
+
+    assert (result.code, outbox.ids()) == (1, [1])
+    assert "is running" in result.stderr

@@ -1,0 +1,45 @@
+from tests.support.outbox import Outbox, texts
+
+
+def test_failover_to_a_replica_that_lagged(own_mysql, make_db, kafka, topics, relay):
+    old, new = own_mysql(), own_mysql()
+    new.follow(old)
+    outbox = Outbox(make_db(server=old), kafka.bootstrap, topics, relay)
+    running = outbox.start()
+    outbox.insert(1, 2)
+    outbox.wait_for(2)
+    new.catch_up(old)
+    new.promote()
+    outbox.insert(3, 4)
+    outbox.wait_for(4)
+
+    old.query("SET GLOBAL read_only = ON")
+    running.wait_for_log("is read-only")
+    assert running.stop().code == 0
+    outbox.url = outbox.url.replace(f":{old.port}/", f":{new.port}/")
+    with new.connect(outbox.db.name) as connection:
+        outbox.insert(5, 6, 7, connection=connection)
+
+    assert "a replica that lagged" in outbox.stops()
+    relay.ok(*outbox.command("resume"))
+    outbox.drain()
+    assert outbox.published_keys() == texts(range(1, 8))
+
+
+def test_unusual_server_defaults_change_nothing(own_mysql, make_db, kafka, topics, relay):
+    mysql = own_mysql(options={"max_allowed_packet": "1048576"})
+    outbox = Outbox(make_db(server=mysql), kafka.bootstrap, topics, relay)
+    for key in range(30):
+        outbox.insert(key, payload=bytes(300_000))
+    outbox.db.execute(
+        "SET GLOBAL sql_safe_updates = ON, completion_type = 'CHAIN', sql_select_limit = 3,"
+        " max_join_size = 5, autocommit = OFF, transaction_isolation = 'READ-UNCOMMITTED'"
+    )
+
+    outbox.drain("--retention", "0")
+
+    assert outbox.published_keys() == texts(range(30))
+    assert outbox.ids() == [30]
+    outbox.db.execute(
+        "SET GLOBAL sql_safe_updates = OFF, sql_select_limit = DEFAULT, max_join_size = DEFAULT"
+    )
