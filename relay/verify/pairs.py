@@ -6,6 +6,7 @@ from relay.cdc.selection import Selection
 from relay.mysql.catalog import read_schema
 from relay.mysql.session import Session
 from relay.records.schema import INTEGER_BYTES, Column, TableSchema
+from relay.sink.names import PREFIX
 from relay.sink.state import Mirror, read_identity, read_mirrors
 
 
@@ -60,6 +61,7 @@ def pair_up(
         return Pair(["The source has no such table, or its user may not read it."])
     if theirs is None:
         return Pair(["The target has no such table, or its user may not read it."])
+    theirs = _without_sinks_key(theirs, ours)
     key, their_key = _names(ours.key_columns), _names(theirs.key_columns)
     if set(key) != set(their_key):
         return Pair(
@@ -86,6 +88,14 @@ def pair_up(
     )
     same_order = key == their_key and all(_order(left[name]) == _order(right[name]) for name in key)
     return Pair(problems, schemas, same_order)
+
+
+def _without_sinks_key(mirror: TableSchema, source: TableSchema) -> TableSchema:
+    """Where its index could not tell two keys apart, a mirror's key ends in a hash of the real one."""
+    added = {part.name for part in mirror.key if part.name.startswith(PREFIX)} - set(_names(source.columns))
+    return replace(mirror, key=tuple(part for part in mirror.key if part.name not in added)).without(
+        frozenset(added)
+    )
 
 
 def _left_out(selection: Selection, subject: Subject) -> bool:

@@ -10,10 +10,9 @@ from relay.verify.side import Key, Range, Side, Sides
 
 _Result = TypeVar("_Result")
 
-_FIRST_CHUNK = 500
-_SMALLEST_CHUNK = 50
+_SMALLEST_CHUNK = 500
 _LARGEST_CHUNK = 50_000
-_CHUNK_SECONDS = 0.25
+_CHUNK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,12 +28,12 @@ def walk(sides: Sides, *, same_order: bool) -> Iterator[Step]:
 
 def _chunks(side: Side, work: Callable[[Range], _Result], fellow: Side | None = None) -> Iterator[_Result]:
     """Works on ranges of keys that together cover all keys, and that are small on both given sides."""
-    rows, after = _FIRST_CHUNK, None
+    rows, after = _SMALLEST_CHUNK, None
     while True:
-        started_at = time.monotonic()
         up_to = side.nth_key((after, None), rows)
         if fellow:
             up_to = fellow.nth_key((after, up_to), 2 * rows) or up_to
+        started_at = time.monotonic()
         result = work((after, up_to))
         # Rows differ in width and servers in speed, so the size that keeps a statement short is learned.
         fitting = int(rows * _CHUNK_SECONDS / (time.monotonic() - started_at))

@@ -148,7 +148,7 @@ def test_it_waits_out_an_outage(relay, own_kafka, make_topics, name):
     server = own_kafka()
     topics = make_topics(server)
     topics.write(topics.create(name), [b"before"])
-    command = ["consume", name, "--from-beginning", "--count", "2", "--brokers", server.bootstrap]
+    command = ["consume", name, "--from-beginning", "--brokers", server.bootstrap]
     consumers = [relay.start(*command), relay.start(*command, "--group", name)]
     wait_until(lambda: all(each.stdout for each in consumers))
 
@@ -157,5 +157,6 @@ def test_it_waits_out_an_outage(relay, own_kafka, make_topics, name):
     server.start()
     topics.write(name, [b"after"])
 
-    for result in (each.wait() for each in consumers):
+    wait_until(lambda: all("after" in each.stdout for each in consumers))
+    for result in (each.stop() for each in consumers):
         assert (result.code, set(result.stdout.split())) == (0, {"before", "after"})

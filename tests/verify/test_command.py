@@ -94,7 +94,7 @@ def test_real_mirror_is_equal_without_its_excluded_column_and_the_named_command_
 ):
     relay.env["RELAY_BROKERS"] = kafka.bootstrap
     both.source.execute_all(
-        "CREATE TABLE `my users` (name VARCHAR(9) PRIMARY KEY, age INT, secret TEXT)",
+        "CREATE TABLE `my users` (name VARCHAR(9) CHARSET latin1 PRIMARY KEY, age INT, secret TEXT)",
         "INSERT INTO `my users` VALUES ('ann', 1, 's'), ('Bob', 2, 's'), ('cy', 3, 's')",
     )
     both.target.execute("CREATE TABLE read_model (id INT PRIMARY KEY)")

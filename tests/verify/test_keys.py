@@ -4,6 +4,9 @@ import random
 
 import pytest
 
+from relay.mysql.catalog import read_schema
+from relay.mysql.database import Database
+from relay.sink.mirror_ddl import create_table
 from relay.verify import run, table, walk
 
 BYTEWISE = "VARCHAR(20) CHARSET utf8mb4 COLLATE utf8mb4_0900_bin"
@@ -26,7 +29,7 @@ KEYS = {
 
 @pytest.fixture(autouse=True)
 def small_chunks(monkeypatch):
-    for name in ("_FIRST_CHUNK", "_SMALLEST_CHUNK", "_LARGEST_CHUNK"):
+    for name in ("_SMALLEST_CHUNK", "_LARGEST_CHUNK"):
         monkeypatch.setattr(walk, name, 7)
 
 
@@ -51,6 +54,21 @@ def test_random_damage_is_named_exactly(both, case):
         zip(chosen, ["missing", "extra", "different"] * 3, strict=True)
     )
     assert report.rows == len(keys) - 3
+
+
+@pytest.mark.parametrize(
+    "definition", ["k TEXT, PRIMARY KEY (k(3))", "k VARCHAR(9) CHARSET latin1 PRIMARY KEY"]
+)
+def test_mirror_whose_key_the_sink_has_extended_is_compared_by_the_real_key(both, definition):
+    both.source.execute(f"CREATE TABLE t (v INT, {definition})")
+    with Database.from_url(both.source.url).connect() as session:
+        both.target.execute(create_table("t", read_schema(session, both.source.name, "t"), {}, 1))
+    both.insert_numbers(40, "n, CONCAT(IF(n % 2, 'a', 'B'), n, 'é')")
+    assert both.verify().equal
+
+    both.target.execute("INSERT INTO t VALUES (11, 'a11é ')")
+
+    assert both.findings() == [("extra", "a11é ")]
 
 
 def test_key_that_differs_only_in_letter_case_is_another_key(both):

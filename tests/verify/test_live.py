@@ -7,6 +7,7 @@ import pytest
 
 from relay.verify.digest import CELL_DIGEST_SIZE
 from relay.verify.suspect import ABSENT, Suspect
+from tests.support.waiting import wait_until
 
 WAIT = 10
 
@@ -148,3 +149,24 @@ def test_open_transactions_neither_block_it_nor_show(both):
     both.source.connect(autocommit=False).cursor().execute("UPDATE t SET v = 0")
 
     assert both.verify().equal
+
+
+@pytest.mark.slow
+def test_real_mirror_under_constant_writes_is_equal_until_it_is_damaged(relay, kafka, both, name):
+    relay.env["RELAY_BROKERS"] = kafka.bootstrap
+    source, target = both.source, both.target
+    source.execute("CREATE TABLE t (k VARCHAR(40) PRIMARY KEY, hits INT, KEY (hits))")
+    source.execute("INSERT INTO t VALUES ('Hot', 0), ('cold', 0)")
+    relay.start("cdc", "--db", source.url)
+    relay.start("sink", "--db", target.url, "--topic", f"cdc.{source.name}.*", "--group", name)
+    wait_until(lambda: target.query("SHOW TABLES LIKE 't'"), "the mirror")
+    writes = ["UPDATE t SET hits = hits + 1 WHERE k = 'Hot'", "INSERT INTO t VALUES (UUID(), -1)"]
+
+    with constantly(*((source, each) for each in [*writes, *writes, "DELETE FROM t WHERE hits < 0 LIMIT 1"])):
+        wait_until(lambda: target.scalar("SELECT COUNT(*) FROM t") > 200, "changes to arrive")
+        intact = both.verify(wait=30)
+        target.execute("UPDATE t SET hits = 1 WHERE k = 'cold'")
+        findings = both.findings(wait=20)
+
+    assert intact.equal
+    assert findings == [("different", "cold", "hits")]
