@@ -77,21 +77,29 @@ class ChunkReader:
         self._last: tuple[TableSchema, TableScan] | None = None
         session.execute(SESSION_SETTINGS)
         # The server's default might lock rows, or show uncommitted ones.
-        session.execute("SET SESSION transaction_isolation = 'REPEATABLE-READ', lock_wait_timeout = 1")
+        session.execute("SET SESSION transaction_isolation = 'READ-COMMITTED'")
+        # A statement holds its table until its answer has been read.
+        session.execute("SET SESSION lock_wait_timeout = 1, net_write_timeout = 10")
 
     def read(self, name: TableName, wanted: Wanted | None) -> Reading:
         """Without `wanted` it only looks at the columns."""
         reading = Reading(name)
-        with self._session.transaction("START TRANSACTION READ ONLY"):
-            try:
-                if self._hold(name):
-                    self._fill(reading, wanted)
-            except Stop as failure:
-                reading.failure = failure
+        # No transaction spans these statements: a paused relay would hold up DDL, and all that queues
+        # behind it. So DDL may come between them, and then its place in the stream discards the reading.
+        try:
+            if self._exists(name):
+                self._fill(reading, wanted)
+        except Stop as failure:
+            reading.failure = failure
+        except (ValueError, LookupError, ArithmeticError) as error:
+            reading.failure = Stop(
+                f"The rows of {'.'.join(name)} do not fit its columns ({type(error).__name__}). "
+                "Start the relay again, or leave the table out with --exclude-table."
+            )
         return reading
 
-    def _hold(self, name: TableName) -> bool:
-        """Keeps DDL off the table until the commit, so that its columns and its rows belong together."""
+    def _exists(self, name: TableName) -> bool:
+        """Unlike information_schema, this tells a missing table from a forbidden one, and waits for DDL."""
         statement = f"SELECT /*+ MAX_EXECUTION_TIME({_LOCK_WAIT_MS}) */ * FROM {quote(*name)} LIMIT 0"
         try:
             self._session.connection.query(statement)

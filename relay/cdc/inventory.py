@@ -5,8 +5,10 @@ from collections.abc import Iterable
 
 from relay.binlog.capture import TableName
 from relay.cdc.preflight import Finding
+from relay.cdc.routing import event_columns
 from relay.cdc.selection import Selection
 from relay.errors import BadInput
+from relay.mysql.catalog import read_schema
 from relay.mysql.session import Row, Session, quote
 
 log = logging.getLogger(__name__)
@@ -19,8 +21,7 @@ def ignores_case(session: Session) -> bool:
 
 
 def list_tables(session: Session, selection: Selection) -> list[TableName]:
-    names = _names(session, selection, "tables", "table_type = 'BASE TABLE'")
-    return sorted(filter(selection.captures, names))
+    return sorted(filter(selection.captures, _base_tables(session, selection)))
 
 
 def keyless_tables(session: Session, selection: Selection, tables: Iterable[TableName]) -> list[TableName]:
@@ -53,6 +54,12 @@ def keyless_findings(tables: list[TableName]) -> list[Finding]:
     return [Finding(problem, fix)]
 
 
+def check_outbox_tables(session: Session, selection: Selection) -> None:
+    for name in filter(selection.routes, _base_tables(session, selection) if selection.outbox_tables else ()):
+        if schema := read_schema(session, *name):
+            event_columns(schema)
+
+
 def check_patterns(session: Session, selection: Selection, tables: list[TableName], *, first: bool) -> None:
     """A pattern may wait for a table or a column to come, but more often it has a typo."""
     for pattern in selection.tables:
@@ -71,6 +78,10 @@ def check_patterns(session: Session, selection: Selection, tables: list[TableNam
                 "to come, write it with a wildcard."
             )
         log.warning("--exclude-column %s matches no column yet.", pattern)
+
+
+def _base_tables(session: Session, selection: Selection) -> set[TableName]:
+    return _names(session, selection, "tables", "table_type = 'BASE TABLE'")
 
 
 def _names(session: Session, selection: Selection, view: str, condition: str) -> set[TableName]:

@@ -9,7 +9,14 @@ import orjson
 from relay.binlog.capture import TableName
 from relay.binlog.position import End, check_position, has_reached, server_end, skip_command
 from relay.binlog.stream import BinlogStream
-from relay.cdc.inventory import check_patterns, ignores_case, keyless_findings, keyless_tables, list_tables
+from relay.cdc.inventory import (
+    check_outbox_tables,
+    check_patterns,
+    ignores_case,
+    keyless_findings,
+    keyless_tables,
+    list_tables,
+)
 from relay.cdc.lanes import Lanes
 from relay.cdc.ledger import Ledger, read_registry
 from relay.cdc.opening import adopt, choose_start, require_both_topics, review_generations
@@ -51,6 +58,7 @@ class ChangeSource(Source):
                 # Alone, a table without a key may be no fault: one created under capture needs no snapshot.
                 keyless = self._keyless(session, tables)
                 require(session, tables, snapshot=self._options.snapshots, extra=keyless)
+            check_outbox_tables(session, selection)
             self._goal = server_end(session)
 
     def check(self, position: Position) -> None:

@@ -34,6 +34,7 @@ _BATCH_STATEMENTS = 200
 _IDLE_WAIT = 0.4
 _SHORT_WAIT = 0.02
 _COMMIT_WAIT = 0.1
+_HELD_BACK_TOO_OFTEN = 10
 # A position that only other tables have moved is stored this often.
 _QUIET_POSITION_INTERVAL = 2.0
 _REPORT_INTERVAL = 0.5
@@ -65,6 +66,8 @@ class Term:
         self._goal = server_end(session)
         # The tables that the server had at the start, until the stream has come that far.
         self._listed: set[TableName] | None = None
+        # How many rounds in a row could not be read, because a commit took so long.
+        self._held_back = 0
         self._next_report = 0.0
         self._next_check = time.monotonic() + _CHECK_INTERVAL
         ledger.note_server(self._goal.server)
@@ -211,6 +214,11 @@ class Term:
         wants_rows = self._snapshots.wants_rows(names)
         if not wants_rows or await_commits(self._session, self._stream.position(), _COMMIT_WAIT):
             self._snapshots.read(names)
+            self._held_back = 0
+            return
+        self._held_back += 1
+        if self._held_back == _HELD_BACK_TOO_OFTEN:
+            log.warning("The snapshot waits for commits in flight on %s.", self._session.place)
 
 
 def _is_full(runs: list[Run]) -> bool:

@@ -1,0 +1,78 @@
+import pytest
+
+
+@pytest.fixture
+def family(db):
+    db.execute_all(
+        "CREATE TABLE parent (id INT PRIMARY KEY, code INT UNIQUE, note INT)",
+        "CREATE TABLE child (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES parent (id)"
+        " ON DELETE CASCADE ON UPDATE CASCADE)",
+        "CREATE TABLE grandchild (id INT PRIMARY KEY, c INT, FOREIGN KEY (c) REFERENCES child (id)"
+        " ON DELETE SET NULL)",
+        "CREATE TABLE coded (id INT PRIMARY KEY, code INT, FOREIGN KEY (code) REFERENCES parent (CODE)"
+        " ON UPDATE CASCADE)",
+        "INSERT INTO parent VALUES (1, 1, 0), (2, 2, 0), (3, 3, 0)",
+        "INSERT INTO child VALUES (1, 1), (2, 2), (3, 3)",
+        "INSERT INTO grandchild VALUES (1, 1), (2, 2), (3, 3)",
+        "INSERT INTO coded VALUES (1, 3)",
+    )
+
+
+def renewed_by(cdc, *statements, options=()):
+    before = cdc.generations()
+    cdc.db.execute_all(*statements)
+    cdc.drain(*options)
+    return {
+        table
+        for table, each in cdc.generations().items()
+        if each["number"] != before.get(table, each)["number"]
+    }
+
+
+def test_only_tables_that_a_cascade_may_reach_get_a_snapshot(cdc, family):
+    cdc.drain()
+
+    assert renewed_by(cdc, "UPDATE parent SET note = 1", "DELETE FROM grandchild WHERE id = 3") == set()
+    assert renewed_by(cdc, "UPDATE parent SET id = 9 WHERE id = 2") == {"child"}
+    assert renewed_by(cdc, "DELETE FROM parent WHERE id = 1") == {"child", "grandchild"}
+    cdc.assert_equal("parent", "child", "grandchild", "coded")
+
+
+def test_cascade_from_a_table_that_is_not_captured_is_followed_unless_ignored(cdc, family):
+    options = ("--table", "coded", "--table", "grandchild")
+    cdc.drain(*options)
+
+    changes = ("UPDATE parent SET code = 8 WHERE id = 3", "DELETE FROM parent WHERE id = 1")
+    assert renewed_by(cdc, *changes, options=options) == {"coded", "grandchild"}
+    cdc.assert_equal("coded", "grandchild")
+    assert (
+        renewed_by(cdc, "DELETE FROM parent WHERE id = 2", options=(*options, "--cascades", "ignore"))
+        == set()
+    )
+
+
+@pytest.mark.parametrize(
+    "ddl", ["ALTER TABLE child DROP FOREIGN KEY child_ibfk_1", "RENAME TABLE parent TO former"]
+)
+def test_cascade_is_followed_although_its_foreign_key_has_since_changed(cdc, family, ddl):
+    cdc.drain()
+
+    renewed_by(cdc, "DELETE FROM parent WHERE id = 1", ddl)
+
+    cdc.assert_equal("child", "grandchild")
+
+
+def test_running_relay_learns_a_new_foreign_key_and_repeats_the_snapshot(cdc, db):
+    db.execute_all(
+        "CREATE TABLE tree (id INT PRIMARY KEY, up INT)",
+        "INSERT INTO tree VALUES (1, NULL), (2, 1), (3, NULL), (4, 3)",
+    )
+    cdc.start()
+    cdc.wait_until_whole("tree")
+    db.execute("ALTER TABLE tree ADD FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE")
+
+    for root, left in ((1, [(3,), (4,)]), (3, [])):
+        before = cdc.generation("tree")["number"]
+        db.execute("DELETE FROM tree WHERE id = %s", [root])
+        cdc.wait_until_whole("tree", after=before)
+        assert sorted(cdc.fold("tree")) == left
