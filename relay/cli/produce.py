@@ -87,6 +87,8 @@ def command(
         raise BadInput(
             "--verifiable makes its own records. Leave out --key-separator, --header and --base64."
         )
+    if verifiable is None and sys.stdin is None:
+        raise BadInput("Standard input is closed. Send the records there, one on each line.")
     topics = connect(cluster)
     if prepare_topic(topics, topic, number):
         click.echo(f"Created the topic {topic}.", err=True)

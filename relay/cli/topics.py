@@ -16,9 +16,16 @@ from relay.kafka.topics import BROKER_DEFAULT, TopicShape
 own = own_options("topics")
 Pairs = tuple[tuple[str, str], ...]
 
+
+def _setting(text: str) -> tuple[str, str]:
+    if not text.isprintable():
+        raise ValueError(f"{text!r} holds a character that cannot be printed. Remove it.")
+    return pair(text)
+
+
 partitions_option = own("--partitions", type=click.IntRange(1, 100_000), metavar="N", help="How many in all.")
 config_option = own(
-    "--config", type=pair, multiple=True, metavar="NAME=VALUE", help="A setting. Repeat it for more."
+    "--config", type=_setting, multiple=True, metavar="NAME=VALUE", help="A setting. Repeat it for more."
 )
 
 

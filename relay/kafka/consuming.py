@@ -1,6 +1,7 @@
 """Reads a topic for `relay consume`."""
 
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -47,6 +48,7 @@ def consume(
     """A group's offsets pass only what `handle` has returned from."""
     partitions = partitions_of(topics, topic, reading.partition)
     left = reading.count
+    patience = math.inf if reading.idle_timeout is None else reading.idle_timeout
     looked_at = time.monotonic()
     with _reader(partitions, reading) as reader:
         while not (reader.done or left == 0 or shutdown.requested):
@@ -54,7 +56,7 @@ def consume(
                 handle(messages)
                 left = None if left is None else left - len(messages)
             reader.acknowledge()
-            timed_out = not messages and reader.idle_seconds > (reading.idle_timeout or float("inf"))
+            timed_out = not messages and reader.idle_seconds > patience
             if timed_out or time.monotonic() > looked_at + _LOOK_INTERVAL:
                 caught_up = _look(reader, partitions, reading, patient=not timed_out)
                 looked_at = time.monotonic()

@@ -49,15 +49,16 @@ def produce(
 ) -> Produced:
     produced = Produced()
     # A request above the topic's limit fails even where each record in it would fit.
-    limit = int(visible_config(topics, topic).get("max.message.bytes", LARGEST_RECORD))
+    config = visible_config(topics, topic)
+    limit = int(config.get("max.message.bytes", LARGEST_RECORD))
     with Writer(topics, None, shutdown, max(min(limit // 2, _REQUEST_SIZE), 1)) as writer:
         try:
             _send(writer, _runs(topic, parser, _lines(descriptor, shutdown), produced), partition, produced)
         except Rejected as rejected:
-            raise Stop(
-                f"{rejected} Lines before it may have been written. "
-                f"`relay topics describe {topic} --all` shows what the topic allows."
-            ) from None
+            fix = f"`relay topics describe {topic} --all` shows what the topic allows."
+            if rejected.key is None and "compact" in config.get("cleanup.policy", ""):
+                fix = "The topic is compacted, so give each record a key, as with --key-separator."
+            raise Stop(f"{rejected} Lines before it may have been written. {fix}") from None
         except RelayError as error:
             certainty = "The" if isinstance(error, BadInput) else "At least"
             raise type(error)(

@@ -138,6 +138,10 @@ def alter_topic(
             f"The topic {name} has {present} partitions, and Kafka cannot remove any. "
             "Copy it to a new topic with `relay replay`."
         )
+    if unset and (unknown := set(unset) - _config_entries(topics, name).keys()):
+        raise BadInput(
+            f"A topic has no setting {min(unknown)!r}. `relay topics describe {name} --all` lists them."
+        )
     changes = [ConfigEntry(key, config[key], incremental_operation=AlterConfigOpType.SET) for key in config]
     changes += [ConfigEntry(key, "", incremental_operation=AlterConfigOpType.DELETE) for key in unset]
     with translated(_place(topics, name)):
@@ -158,6 +162,11 @@ def delete_topic(topics: Topics, name: str) -> None:
 
 def delete_records(topics: Topics, name: str, before: Offsets) -> Offsets:
     """Returns where the partitions now begin."""
+    if visible_config(topics, name).get(_POLICY) == "compact":
+        raise BadInput(
+            f"Kafka deletes no records of {name}, which is only compacted. "
+            f"Write tombstones, or set {_POLICY}=compact,delete."
+        )
     cuts = [TopicPartition(name, partition, offset) for partition, offset in before.items()]
     with translated(_place(topics, name)):
         answers = topics.admin.delete_records(cuts, request_timeout=REQUEST_TIMEOUT)

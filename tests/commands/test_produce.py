@@ -80,6 +80,12 @@ def test_record_that_kafka_rejects_fails_the_command(relay, topics, name):
     assert "Kafka rejects a record of 10000 bytes" in result.stderr
 
 
+def test_compacted_topic_asks_for_keys(relay, topics, name):
+    result = relay.run("produce", topics.create(name, config={"cleanup.policy": "compact"}), stdin="v")
+
+    assert (result.code, "give each record a key" in result.stderr) == (1, True)
+
+
 def test_line_is_sent_while_the_input_is_still_open(kafka, topics, name):
     topics.create(name)
     with subprocess.Popen(

@@ -110,6 +110,7 @@ def test_mistake_gets_one_line_that_names_it(relay, topics, name):
         (["create", f"{name}-x", "--config", "retention.ms"], "name=value"),
         (["alter", name, "--partitions", "1"], "cannot remove any"),
         (["alter", name, "--config", "retention.ms=7d"], "7d"),
+        (["alter", name, "--unset", "retention"], "has no setting 'retention'"),
         (["describe", f"{name}-x"], "has no topic"),
         (["delete-records", name, "--partition", "0", "--before-offset", "5", "--yes"], "has no offset 5"),
     ]:

@@ -40,5 +40,7 @@ class Both:
 
 
 @pytest.fixture
-def both(make_db):
-    return Both(make_db("source"), make_db("target"))
+def both(request, make_db, mysql, own_mysql):
+    """On the shared server, or on one of the version that the test passes."""
+    server = own_mysql(version=request.param) if getattr(request, "param", None) else mysql
+    return Both(make_db("source", server=server), make_db("target", server=server))

@@ -34,6 +34,11 @@ def distinct(samples):
     [{kind: distinct(samples) for kind, samples in SAMPLES.items()}, LOOKALIKES],
     ids=["types", "lookalikes"],
 )
+@pytest.mark.parametrize(
+    "both",
+    [None, *(pytest.param(version, marks=pytest.mark.slow) for version in ("8.0", "9"))],
+    indirect=True,
+)
 def test_one_damaged_value_of_each_type_is_found(both, values):
     columns = ", ".join(f"c{i} {kind}" for i, kind in enumerate(values))
     both.execute(f"CREATE TABLE t (id INT PRIMARY KEY, {columns}) CHARSET utf8mb4")
