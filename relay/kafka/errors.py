@@ -32,7 +32,9 @@ _FIXES = {
 
 
 def translate(error: KafkaError, place: str) -> RelayError:
-    message = f"{place}: {error.str().rstrip('.')}."
+    cause = error.str().rstrip(". ")
+    # The client ends some texts where the broker's explanation would have gone.
+    message = f"{place}: {cause} {error.name()}." if cause.endswith(":") else f"{place}: {cause}."
     fix = _FIXES.get(error.code())
     return Stop(f"{message} {fix}") if fix else Retry(message)
 

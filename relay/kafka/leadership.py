@@ -24,9 +24,17 @@ _SAFE_SILENCE = SESSION_TIMEOUT / 2
 
 def members(topics: Topics, name: str) -> list[MemberDescription]:
     group = client_name(name)
-    with translated(f"{topics.cluster}, group {group}"):
-        answers = topics.admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT)
-        return list(answers[group].result().members)
+    deadline = time.monotonic() + REQUEST_TIMEOUT
+    while True:
+        try:
+            with translated(f"{topics.cluster}, group {group}"):
+                answers = topics.admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT)
+                return list(answers[group].result().members)
+        except Retry:
+            # A new cluster makes its first coordinator only when asked for one.
+            if time.monotonic() > deadline:
+                raise
+            time.sleep(0.1)
 
 
 class Leadership:

@@ -35,11 +35,12 @@ class GapProver:
         # Who held the table at some moment, and the highest id that had been handed out by then.
         self._holders: set[Row] = set()
         self._held_up_to = 0
-        self._locks_visible = True
+        # The last proof failed for want of a look at the locks, so waiting may not help.
+        self.is_blind = False
 
     @property
     def obstacle(self) -> str:
-        if self._locks_visible:
+        if not self.is_blind:
             return "A transaction that wrote to the outbox is still open. End it."
         return (
             "The outbox is never idle, and the relay cannot see who holds it. Keep the Performance Schema "
@@ -56,7 +57,7 @@ class GapProver:
     def _settle(self, newest_id: int) -> None:
         settled = self._settled
         if any(self._is_quiet() for _ in range(_QUIET_ATTEMPTS)):
-            settled = newest_id
+            settled, self.is_blind = newest_id, False
         elif (holders := self._writers()) is not None:
             self._holders &= holders
             if not self._holders:
@@ -71,7 +72,7 @@ class GapProver:
 
     def _writers(self) -> set[Row] | None:
         """None where the Performance Schema cannot be trusted to list them all."""
-        self._locks_visible = False
+        self.is_blind = True
         try:
             with self._session.transaction():
                 # A list without our own lock is not being kept.
@@ -82,7 +83,7 @@ class GapProver:
         lost = self._session.row("SHOW GLOBAL STATUS LIKE 'Performance_schema_metadata_lock_lost'")
         if not locks or lost is None or lost[1] != "0":
             return None
-        self._locks_visible = True
+        self.is_blind = False
         return {lock for lock in locks if lock[0] not in _READ_LOCKS}
 
     def _occupied(self, gaps: list[Span]) -> list[Span]:

@@ -1,5 +1,6 @@
 """Finds the rows that follow a position."""
 
+import logging
 import time
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -15,11 +16,13 @@ from relay.outbox.position import OutboxPosition, Span
 from relay.outbox.preflight import IS_READ_ONLY, read_only_error
 from relay.outbox.rows import BATCH_BYTES, BATCH_ROWS, EMPTY_PAGE, Page, RowReader
 
-# With more gaps than this the relay reads no further, and after that long it stops.
+log = logging.getLogger(__name__)
+
+# With more gaps than this the relay reads no further, and if it cannot prove them for that long, it stops.
 MOST_GAPS = 50_000
 GAP_PATIENCE = 60.0
 
-_FEW_GAPS = 100
+FEW_GAPS = 100
 _PROOF_INTERVAL = 0.1
 _GAP_NOTICE_AFTER = 10.0
 # MySQL reads every row of a guess, however large, so guesses start small and widen only so far.
@@ -75,7 +78,7 @@ class Poller:
                 poll = self._finish(self._plan())
         else:
             poll = self._finish(self._read_ahead or self._plan())
-        if len(self.position.gaps) > _FEW_GAPS or time.monotonic() >= self._next_proof or poll.more:
+        if len(self.position.gaps) > FEW_GAPS or time.monotonic() >= self._next_proof or poll.more:
             self.retire_gaps()
         self._watch_gaps()
         # MySQL packs the next page while this one goes to Kafka.
@@ -148,9 +151,15 @@ class Poller:
             self._activity.notices["gaps"] = f"Id {oldest[0]} may still commit. {self._prover.obstacle}"
         else:
             self._activity.notices.pop("gaps", None)
-        self._crowded_since = (self._crowded_since or now) if len(gaps) > MOST_GAPS else None
-        if self._crowded_since and now - self._crowded_since > GAP_PATIENCE:
-            raise Stop(
-                f"The outbox in {self._session.place} has more than {MOST_GAPS:,} gaps in its ids "
-                f"that may still be filled. {self._prover.obstacle}"
-            )
+        if len(gaps) <= MOST_GAPS:
+            self._crowded_since = None
+            return
+        complaint = (
+            f"The outbox in {self._session.place} has more than {MOST_GAPS:,} gaps in its ids "
+            f"that may still be filled, so later events wait. {self._prover.obstacle}"
+        )
+        if self._crowded_since is None:
+            self._crowded_since = now
+            log.warning("%s", complaint)
+        elif self._prover.is_blind and now - self._crowded_since > GAP_PATIENCE:
+            raise Stop(complaint)

@@ -27,7 +27,9 @@ IS_READ_ONLY = "@@global.read_only OR @@global.innodb_read_only"
 # The server's defaults must not hide rows from us, keep a snapshot after COMMIT, or refuse the pruner's join.
 _SETTINGS = (
     "SET SESSION transaction_isolation = 'REPEATABLE-READ', completion_type = 'NO_CHAIN',"
-    " sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615"
+    " sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615,"
+    # Otherwise a locked table would look like a dead server, and hold up a shutdown.
+    " lock_wait_timeout = 5, innodb_lock_wait_timeout = 5"
 )
 # An operator's command may search all retained rows for a time, which has no index.
 COMMAND_READ_TIMEOUT = 3600

@@ -45,7 +45,6 @@ class Pruner:
         """Deletes all that is due, and yields between transactions."""
         with connect_to_primary(self._database) as session:
             session.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED")
-            session.execute("SET SESSION innodb_lock_wait_timeout = 5, lock_wait_timeout = 5")
             after: int | None = 0
             while after is not None:
                 after = self._prune_page(session, after)

@@ -14,7 +14,7 @@ from relay.monitor.activity import Activity
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.outbox import owner
-from relay.outbox.poller import Poller
+from relay.outbox.poller import FEW_GAPS, Poller
 from relay.outbox.position import OutboxPosition, clipped
 from relay.outbox.preflight import connect_to_primary, open_outbox
 from relay.outbox.pruner import Pruner
@@ -27,6 +27,7 @@ TEMPLATE_SETTING = "topic-template"
 # Polls come quickly after an event, and slow down as the silence grows.
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.03
 _PAUSE_SHARE_OF_SILENCE = 0.1
+_LONGEST_REST = 0.4
 
 
 class OutboxSource(Source):
@@ -80,14 +81,17 @@ class OutboxSource(Source):
             first = position.gaps[0][0] if position.gaps else position.cursor + 1
             # Rows with one key and payload differ in their headers, and it is the largest that cannot fit.
             rows = session.rows(
-                "SELECT id, aggregate_type, IFNULL(topic, '') FROM outbox WHERE id >= %s"
+                "SELECT id, aggregate_type, IFNULL(topic, ''), size FROM outbox WHERE id >= %s"
                 " AND aggregate_id = %s AND SHA2(payload, 256) <=> %s ORDER BY size DESC, id LIMIT 1000",
                 [first, (rejected.key or b"").decode(), _digest(rejected.value)],
             )
-        for row_id, aggregate_type, topic in rows:
+        for row_id, aggregate_type, topic, size in rows:
             routed = self._router.topic(aggregate_type.encode(), topic.encode())
             if routed == rejected.topic and not position.is_published(row_id):
-                return f"Change the topic's settings to allow it. {_set_aside_hint(row_id)}"
+                return (
+                    f"With its headers it has {size} bytes. Change the topic's settings to allow it. "
+                    f"{_set_aside_hint(row_id)}"
+                )
         return "Its row has left the outbox since. Start the relay again."
 
     def _first_position(self, session: Session) -> OutboxPosition:
@@ -104,6 +108,7 @@ class OutboxSource(Source):
         yielded = poller.position
         last_event_at = time.monotonic()
         while True:
+            polled_at = time.monotonic()
             poll = poller.poll()
             # A failover may have taken the row that was the newest at the start.
             goal = min(self._newest_at_start, poller.newest_id)
@@ -122,6 +127,9 @@ class OutboxSource(Source):
                 return
             if poll.page.ids or poll.more:
                 last_event_at = time.monotonic()
+            elif len(poller.position.gaps) > FEW_GAPS:
+                # Each poll looks into every gap, which must not keep the server busy all the time.
+                time.sleep(min(time.monotonic() - polled_at, _LONGEST_REST))
             else:
                 pause = (time.monotonic() - last_event_at) * _PAUSE_SHARE_OF_SILENCE
                 time.sleep(min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE))

@@ -84,5 +84,7 @@ def test_single_broker_with_stock_transaction_settings_is_explained(own_kafka, m
 
     assert code == 1
     assert "Set transaction.state.log.replication.factor=1" in line
+    # No group has been used yet, so this also waits for the cluster's first coordinator.
+    relay.ok(*outbox.command("resume", "--from-id", "1"))
     outbox.drain("--delivery", "at-least-once")
     assert outbox.published_keys() == ["1"]

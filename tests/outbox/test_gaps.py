@@ -135,6 +135,7 @@ def test_too_many_unproved_gaps_stop_the_relay_and_name_the_grant(outbox, monkey
     with Database.from_url(outbox.url).connect() as session:
         polling = poller.Poller(session, OutboxPosition("token"), Activity("outbox", "name"))
         polling.poll()
+        polling.poll()
         with pytest.raises(Stop, match=r"GRANT SELECT ON performance_schema\.metadata_locks"):
             polling.poll()
 
@@ -159,3 +160,18 @@ def test_sparse_ids_still_come_many_at_a_time(outbox):
         read = [row_id for _ in range(20) for row_id in polling.poll().page.ids]
 
     assert read == outbox.ids()
+
+
+def test_long_transaction_that_leaves_too_many_gaps_is_waited_out(outbox, monkeypatch):
+    monkeypatch.setattr(poller, "MOST_GAPS", 3)
+    monkeypatch.setattr(poller, "GAP_PATIENCE", 0)
+    slow = outbox.begin()
+    for key in range(5):
+        outbox.insert("slow", connection=slow)
+        outbox.insert(key)
+
+    with Database.from_url(outbox.url).connect() as session:
+        polling = poller.Poller(session, OutboxPosition("token"), Activity("outbox", "name"))
+        assert [polling.poll().page.ids for _ in range(3)] == [[2, 4, 6, 8, 10], [], []]
+        slow.commit()
+        assert polling.poll().page.ids == [1, 3, 5, 7, 9]

@@ -90,3 +90,28 @@ def test_broker_that_is_down_for_minutes_is_waited_out(own_kafka, make_topics, d
     outbox.wait_until_only([100_000])
     outbox.topics = make_topics(kafka)
     assert outbox.published_keys() == texts(range(100_000))
+
+
+def test_locked_table_is_named_and_waited_out(outbox):
+    running = outbox.start()
+    running.wait_for_log("leading")
+
+    outbox.db.execute("LOCK TABLES outbox WRITE")
+    running.wait_for_log("Trying again")
+    outbox.insert(1)
+    outbox.db.execute("UNLOCK TABLES")
+
+    outbox.wait_for(1)
+    assert "Lock wait timeout" in running.stderr
+
+
+def test_interrupted_drain_does_not_pass_for_a_finished_one(outbox):
+    outbox.insert(1, 2)
+    locker = outbox.begin()
+    locker.cursor().execute("SELECT id FROM outbox WHERE id = 1 FOR UPDATE")
+    draining = outbox.start("--drain", "--retention", "0")
+    draining.wait_for_log("leading")
+
+    result = draining.stop()
+
+    assert (result.code, "interrupted" in result.stderr) == (1, True)

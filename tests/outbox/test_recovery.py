@@ -97,8 +97,11 @@ def test_row_that_commits_while_resume_looks_is_published(outbox, monkeypatch):
     outbox.db.execute("TRUNCATE outbox")
     before = resuming._before
 
+    # The first call is only a trial run.
+    writes = iter([(), ("new",)])
+
     def write_first(*arguments):
-        outbox.insert("new")
+        outbox.insert(*next(writes))
         return before(*arguments)
 
     monkeypatch.setattr(resuming, "_before", write_first)
@@ -107,7 +110,7 @@ def test_row_that_commits_while_resume_looks_is_published(outbox, monkeypatch):
     )
     outbox.drain()
 
-    assert outbox.published_keys() == [*texts(range(10)), *["new"] * len(outbox.ids())]
+    assert outbox.published_keys() == [*texts(range(10)), "new"]
 
 
 def test_position_topic_that_kafka_would_empty_is_refused(outbox):
