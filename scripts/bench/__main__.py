@@ -14,7 +14,6 @@ import psutil
 from scripts.bench import figures, report, tuning
 from scripts.bench.arena import Arena
 from scripts.bench.scenarios import SCENARIOS
-from scripts.servers.errors import ServerError
 from scripts.servers.kafka import Kafka
 from scripts.servers.mysql import MySQL
 from scripts.servers.process import ROOT
@@ -63,8 +62,8 @@ def _run(arena: Arena, names: list[str], results_file: Path) -> list[str]:
         started = time.monotonic()
         try:
             measured = SCENARIOS[name](arena)
-        except ServerError as error:
-            click.echo(f"  failed: {error}", err=True)
+        except Exception as error:  # The other scenarios of a long run are still worth having.
+            click.echo(f"  failed: {type(error).__name__}: {error}", err=True)
             failed.append(name)
             continue
         for figure in measured:

@@ -10,7 +10,9 @@ from scripts.bench.topics import Output
 from scripts.bench.workers import Worker
 
 FIRST_WARM_UP_SECONDS = 15
-LATER_WARM_UP_SECONDS = 4
+LATER_WARM_UP_SECONDS = 5
+LEAST_PASS_SECONDS = 3
+WARM_UP_PASSES = 3
 
 Start = Callable[[str], AbstractContextManager[Worker]]
 
@@ -53,10 +55,12 @@ class Race(ABC):
     def _warm_up(self) -> None:
         self.arena.debezium(self.exactly_once)
         seconds = FIRST_WARM_UP_SECONDS if self.arena.needs_warming(self._path) else LATER_WARM_UP_SECONDS
-        if self.arena.needs_warming(f"{self._path} {self._shape}"):
+        passes = WARM_UP_PASSES if self.arena.needs_warming(f"{self._path} {self._shape}") else 0
+        while passes and seconds > LEAST_PASS_SECONDS:
+            passes -= 1
             with (
                 self.arena.scratch() as name,
                 closing(Output(self.arena, self.topics(name))) as output,
                 self.theirs(name) as worker,
             ):
-                output.warm_up(worker, self.count, seconds)
+                seconds = output.warm_up(worker, self.count, seconds)

@@ -15,7 +15,7 @@ from scripts.bench.figures import Figure, Sample, WrongOutput, require
 from scripts.bench.race import FIRST_WARM_UP_SECONDS, LATER_WARM_UP_SECONDS
 from scripts.bench.tools import timed
 from scripts.bench.topics import Output, consumer
-from scripts.bench.workers import Worker
+from scripts.bench.workers import STALL_SECONDS, Worker
 from scripts.servers.debezium import Config
 from scripts.servers.process import RELAY
 
@@ -58,11 +58,11 @@ class Mirroring:
 
     @contextmanager
     def theirs(self) -> Iterator[Sink]:
-        schemas = self._schemas()
+        settings = tuning.SINK | self._schemas() | (tuning.FOR_MIXED_CHANGES if self._mixed else {})
         with self._published(self._their_source) as topic:
             debezium = self.arena.debezium()
             yield lambda target: self.arena.connector(
-                target, debezium.jdbc_sink(self.arena.mysql, target, topic) | tuning.SINK | schemas
+                target, debezium.jdbc_sink(self.arena.mysql, target, topic) | settings
             )
 
     def run(self, sink: Sink, warm_up_seconds: float = 0) -> Sample:
@@ -79,7 +79,9 @@ class Mirroring:
                     # The last change inserts the last row, or deletes it.
                     return has(f"id = {count}") != self._mixed
 
-                first = worker.wait(lambda: has(f"id = 1 AND revision = {self._mixed:d}"))
+                first = worker.wait(
+                    lambda: has(f"id = 1 AND revision = {self._mixed:d}"), patience=STALL_SECONDS
+                )
                 if warm_up_seconds:
                     worker.wait(lambda: finished() or time.monotonic() > first + warm_up_seconds)
                     return Sample(0)

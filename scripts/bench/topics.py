@@ -8,7 +8,7 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaExcepti
 
 from scripts.bench.arena import Arena
 from scripts.bench.figures import Sample, require
-from scripts.bench.workers import Worker
+from scripts.bench.workers import STALL_SECONDS, Worker
 
 QUIET_SECONDS = 1.0
 
@@ -54,18 +54,20 @@ class Output:
             nonlocal seen, last
             if (total := self._total(self._committed)) > seen:
                 seen, last = total, time.monotonic()
-            quiet = time.monotonic() - last > QUIET_SECONDS
-            return seen >= count and quiet and self._total(self._written) == seen
+            quiet = time.monotonic() - last
+            require(quiet < STALL_SECONDS, f"Stalled at about {seen} of {count} records.")
+            return seen >= count and quiet > QUIET_SECONDS and self._total(self._written) == seen
 
         worker.wait(finished, self._interval)
         return worker.sample(count / (last - first))
 
     def wait_for_first(self, worker: Worker) -> float:
-        return worker.wait(lambda: self._total(self._written), self._interval)
+        return worker.wait(lambda: self._total(self._written), self._interval, STALL_SECONDS)
 
-    def warm_up(self, worker: Worker, count: int, seconds: float) -> None:
+    def warm_up(self, worker: Worker, count: int, seconds: float) -> float:
+        """Let it work until it is done or the time is up, and return the time that is left."""
         end = self.wait_for_first(worker) + seconds
-        worker.wait(lambda: time.monotonic() > end or self._total(self._committed) >= count, 0.2)
+        return end - worker.wait(lambda: time.monotonic() > end or self._total(self._committed) >= count, 0.2)
 
     def batches(self) -> Iterator[list[Message]]:
         """Every committed record."""
@@ -76,7 +78,10 @@ class Output:
             while unfinished:
                 if messages := reader.consume(10_000, 0.1):
                     last_seen = time.monotonic()
-                require(time.monotonic() - last_seen < 120, f"Could not read {min(unfinished)} to its end.")
+                require(
+                    time.monotonic() - last_seen < STALL_SECONDS,
+                    f"Could not read {min(unfinished)} to its end.",
+                )
                 ended = {message.topic() for message in messages if message.error()}
                 unfinished -= ended
                 yield [message for message in messages if not message.error()] if ended else messages

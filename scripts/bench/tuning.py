@@ -9,6 +9,8 @@ CONNECT_JVM = ("-Xms3g", "-Xmx3g", "-XX:+UseParallelGC")
 
 SOURCE: Config = {
     "include.schema.changes": "false",
+    "extended.headers.enabled": "false",
+    "statistics.metrics.enabled": "false",
     "snapshot.locking.mode": "none",
     "database.ssl.mode": "disabled",
     "producer.override.compression.type": "lz4",
@@ -30,13 +32,14 @@ FOR_MANY_TOPICS: Config = {"producer.override.batch.size": 65536}
 FOR_DELAY: Config = {**SOURCE, "poll.interval.ms": 1, "producer.override.linger.ms": 0}
 
 SINK: Config = {
-    "batch.size": 5000,
-    "use.reduction.buffer": "true",
+    "batch.size": 10000,
     "schema.evolution": "none",
     "consumer.override.isolation.level": "read_committed",
-    "consumer.override.max.poll.records": 5000,
+    "consumer.override.max.poll.records": 10000,
     "consumer.override.max.partition.fetch.bytes": 16 << 20,
 }
+# Without it, each turn from updates to deletes ends a batch.
+FOR_MIXED_CHANGES: Config = {"use.reduction.buffer": "true"}
 
 # As Kafka's own shell scripts start them.
 TOOL_JVM = ("-Xmx512m", "-XX:+UseG1GC", "-XX:MaxGCPauseMillis=20")

@@ -10,7 +10,8 @@ import psutil
 
 from scripts.bench.figures import Sample, require
 
-PATIENCE = 1800
+LONGEST_RUN_SECONDS = 3600
+STALL_SECONDS = 120
 
 
 class Worker:
@@ -33,16 +34,18 @@ class Worker:
         self.observe()
         return self._cpu - self._cpu_at_start
 
-    def wait(self, condition: Callable[[], object], interval: float = 0.02) -> float:
+    def wait(
+        self, condition: Callable[[], object], interval: float = 0.02, patience: float = LONGEST_RUN_SECONDS
+    ) -> float:
         """Return the time at which `condition` was first seen to hold."""
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + patience
         while not condition():
             time.sleep(interval)
             self.observe()
             if (now := time.monotonic()) > self._checked + 2:
                 self._checked = now
                 self._check()
-                require(now < deadline, f"Not finished after {PATIENCE} s.")
+                require(now < deadline, f"Not finished after {patience} s.")
         return time.monotonic()
 
     def sample(self, value: float) -> Sample:
