@@ -1,6 +1,10 @@
 """Reads one chunk of one table, as the table is now."""
 
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import Any
 
 import pymysql
@@ -13,15 +17,19 @@ from relay.mysql.catalog import read_schema
 from relay.mysql.errors import translate
 from relay.mysql.scan import Chunk, TableScan
 from relay.mysql.session import Session, quote
-from relay.records.schema import Column, TableSchema
+from relay.records.schema import TableSchema
 from relay.records.sql import SESSION_SETTINGS
 
+CHUNK_BYTES = 3_000_000
 _ER_QUERY_TIMEOUT = 3024
 _BUSY = {ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK, ER.TABLE_DEF_CHANGED, _ER_QUERY_TIMEOUT}
 _MISSING = {ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR}
 _DENIED = {ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR}
 # The stream waits while this waits for a table that someone has locked.
 _LOCK_WAIT_MS = 200
+# The stream shows DDL, so the catalog is asked again only for what was kept out of the binlog.
+_SCHEMA_TRUST_SECONDS = 1.0
+_MOST_NOTED_KEYS = 20_000
 
 
 class Busy(Exception):
@@ -42,61 +50,95 @@ class Reading:
     scan: TableScan | None = None
     chunk: Chunk | None = None
     failure: Stop | None = None
-    # The keys that the stream has changed since, as far as the chunk has them.
-    changed: set[bytes | None] = field(default_factory=set)
-    _keys: set[bytes | None] | None = None
+    # Keys that the stream has changed since.
+    _changed: set[bytes | None] = field(default_factory=set)
+    _receive: Callable[[], Chunk] | None = None
 
-    def note(self, keys: Any) -> None:
-        if self.chunk:
-            self._keys = self._keys or set(self.chunk.keys)
-            self.changed |= self._keys.intersection(keys)
+    def finish(self) -> None:
+        receive, self._receive = self._receive, None
+        with self.deferring_failure():
+            self.chunk = receive() if receive else self.chunk
+
+    def note(self, keys: Iterable[bytes | None]) -> None:
+        if self.chunk and not self.failure:
+            self._changed.update(keys)
+            if len(self._changed) > _MOST_NOTED_KEYS + self.chunk.count:
+                with self.deferring_failure():
+                    self._changed.intersection_update(self.chunk.keys)
 
     def unchanged(self) -> tuple[list[bytes], list[bytes]]:
         """The keys and rows for which the stream has not published something newer."""
-        keys, rows = (self.chunk.keys, self.chunk.rows) if self.chunk else ([], [])
-        if not self.changed:
+        with self.deferring_failure():
+            keys, rows = (self.chunk.keys, self.chunk.rows) if self.chunk else ([], [])
+        if self.failure:
+            raise self.failure
+        if not self._changed:
             return keys, rows
-        kept = [index for index, key in enumerate(keys) if key not in self.changed]
-        return [keys[index] for index in kept], [rows[index] for index in kept]
+        kept = [key not in self._changed for key in keys]
+        return list(compress(keys, kept)), list(compress(rows, kept))
+
+    @contextmanager
+    def deferring_failure(self) -> Iterator[None]:
+        """DDL between two statements can cause any of these, and then the stream discards the reading."""
+        try:
+            yield
+        except Stop as failure:
+            self.failure = failure
+        except (ValueError, LookupError, ArithmeticError) as error:
+            self.failure = Stop(
+                f"The rows of {'.'.join(self.name)} do not fit its columns ({type(error).__name__}). "
+                "Start the relay again, or leave the table out with --exclude-table."
+            )
 
 
 @dataclass(frozen=True)
 class Wanted:
-    """The rows after this key, if the table's key still has these columns."""
+    """The rows after a key."""
 
-    key: tuple[Column, ...] | None
     after: list[Any] | None
-    max_rows: int
-    max_bytes: int
+    # As the generation publishes it, if it has a schema yet.
+    schema: TableSchema | None
+    may_have_changed: bool
 
 
 class ChunkReader:
+    """No transaction spans its statements: a paused relay would hold up DDL, and all behind that."""
+
     def __init__(self, session: Session, settings: Settings) -> None:
         self._session = session
         self._settings = settings
         self._last: tuple[TableSchema, TableScan] | None = None
+        self._trusted_until = 0.0
         session.execute(SESSION_SETTINGS)
         # The server's default might lock rows, or show uncommitted ones.
         session.execute("SET SESSION transaction_isolation = 'READ-COMMITTED'")
         # A statement holds its table until its answer has been read.
         session.execute("SET SESSION lock_wait_timeout = 1, net_write_timeout = 10")
 
-    def read(self, name: TableName, wanted: Wanted | None) -> Reading:
-        """Without `wanted` it only looks at the columns."""
+    def start(self, name: TableName, wanted: Wanted | None) -> Reading:
+        """Finish the reading before any other use of the session. Without `wanted` it has only columns."""
         reading = Reading(name)
-        # No transaction spans these statements: a paused relay would hold up DDL, and all that queues
-        # behind it. So DDL may come between them, and then its place in the stream discards the reading.
-        try:
-            if self._exists(name):
-                self._fill(reading, wanted)
-        except Stop as failure:
-            reading.failure = failure
-        except (ValueError, LookupError, ArithmeticError) as error:
-            reading.failure = Stop(
-                f"The rows of {'.'.join(name)} do not fit its columns ({type(error).__name__}). "
-                "Start the relay again, or leave the table out with --exclude-table."
+        with reading.deferring_failure():
+            schema = reading.schema = self._schema(name, wanted) if self._exists(name) else None
+            if schema is None or wanted is None or not schema.key:
+                return reading
+            if wanted.schema and wanted.schema.key_columns != schema.key_columns:
+                return reading
+            if self._last is None or self._last[0] != schema:
+                self._last = schema, TableScan(schema, self._settings.record_options(schema))
+            reading.scan = self._last[1]
+            reading._receive = reading.scan.start(
+                self._session, wanted.after, self._settings.chunk_rows, CHUNK_BYTES
             )
         return reading
+
+    def _schema(self, name: TableName, wanted: Wanted | None) -> TableSchema | None:
+        if self._last and wanted and not wanted.may_have_changed and time.monotonic() < self._trusted_until:
+            last = self._last[0]
+            if last.without(self._settings.selection.excluded_from(last)) == wanted.schema:
+                return last
+        self._trusted_until = time.monotonic() + _SCHEMA_TRUST_SECONDS
+        return read_schema(self._session, *name)
 
     def _exists(self, name: TableName) -> bool:
         """Unlike information_schema, this tells a missing table from a forbidden one, and waits for DDL."""
@@ -116,12 +158,3 @@ class ChunkReader:
                 ) from None
             raise translate(error, f"{self._session.place}, reading {'.'.join(name)}") from None
         return True
-
-    def _fill(self, reading: Reading, wanted: Wanted | None) -> None:
-        schema = reading.schema = read_schema(self._session, *reading.name)
-        if schema is None or wanted is None or not schema.key or wanted.key not in (None, schema.key_columns):
-            return
-        if self._last is None or self._last[0] != schema:
-            self._last = schema, TableScan(schema, self._settings.record_options(schema))
-        reading.scan = self._last[1]
-        reading.chunk = reading.scan.read(self._session, wanted.after, wanted.max_rows, wanted.max_bytes)

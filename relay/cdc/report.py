@@ -41,6 +41,9 @@ class Reporter:
             notices["locked"] = f"Waiting for a lock to be released: {_listed(list(snapshots.busy))}."
         activity.notices = notices
 
+    def finish(self) -> None:
+        self._activity.backlog, self._activity.snapshots = 0, {}
+
 
 def _listed(names: list[tuple[str, str]]) -> str:
     rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""

@@ -10,31 +10,44 @@ from collections.abc import Iterable
 
 from relay.binlog.capture import TableName
 from relay.binlog.position import End, server_end
+from relay.binlog.stream import BinlogStream
 from relay.cdc.chunks import Busy, ChunkReader, Denied, Reading, Wanted
+from relay.cdc.commits import await_commits
 from relay.cdc.inventory import keyless_findings, keyless_tables
-from relay.cdc.ledger import REQUESTED, SCANNED, UNSEEN, Ledger, needs_rows
+from relay.cdc.ledger import REQUESTED, SCANNED, UNSEEN, Ledger, needs_rows, table_of
 from relay.cdc.position import Cursor
 from relay.cdc.settings import Settings
 from relay.errors import Stop
 from relay.kafka.source import Run
+from relay.mysql.scan import Chunk
 from relay.mysql.session import Session
 from relay.records.envelope import Origin
 from relay.records.generation import Generation
 
 log = logging.getLogger(__name__)
 
-_ROUND_BYTES = 3_000_000
+# A round that has this much takes no further table.
+_ROUND_ROWS = 2_000
+_ROUND_BYTES = 500_000
 _ROUND_SECONDS = 0.1
 _BUSY_PAUSE = 2.0
+_COMMIT_WAIT = 0.1
+_HELD_BACK_TOO_OFTEN = 10
 
 
 class Snapshots:
     def __init__(
-        self, session: Session, settings: Settings, ledger: Ledger, cursors: dict[str, Cursor]
+        self,
+        session: Session,
+        settings: Settings,
+        ledger: Ledger,
+        stream: BinlogStream,
+        cursors: dict[str, Cursor],
     ) -> None:
         self._session = session
         self._settings = settings
         self._ledger = ledger
+        self._stream = stream
         self._reader = ChunkReader(session, settings)
         self._cursors = dict(cursors)
         self._server_id = int(session.value("SELECT @@server_id"))
@@ -42,7 +55,11 @@ class Snapshots:
         self._held: dict[str, tuple[int, Reading]] = {}
         # Where the stream must be for the round to be published. None without a round.
         self.end: End | None = None
+        # While a round is being read: the tables that it may take, the one in hand last.
+        self._round: list[TableName] = []
         self._read_at_us = 0
+        # How many rounds in a row could not start, because a commit took so long.
+        self._held_back = 0
         # Tables that were locked, and when to try them again.
         self.busy: dict[TableName, float] = {}
 
@@ -61,38 +78,88 @@ class Snapshots:
             else None
         )
 
-    def ready_tables(self) -> list[TableName]:
+    def _ready_tables(self) -> list[TableName]:
         now = time.monotonic()
         self.busy = {name: retry_at for name, retry_at in self.busy.items() if name in self._ledger.due}
         ready = [name for name in self._ledger.due if self.busy.get(name, 0) <= now]
         # A look at the columns is quick, so it does not wait behind a long snapshot.
         return sorted(ready, key=lambda name: needs_rows(self._ledger.live[name]))
 
-    def wants_rows(self, names: list[TableName]) -> bool:
-        return any(needs_rows(self._ledger.live[name]) for name in names)
+    @property
+    def is_reading(self) -> bool:
+        return bool(self._round)
 
-    def read(self, names: list[TableName]) -> None:
-        """All that the stream has read must be visible by now."""
-        self._read_at_us = time.time_ns() // 1000
+    def advance(self) -> list[Run]:
+        """The held round's records, once the stream has reached its end. It also starts the next round.
+
+        MySQL reads that one while this one is encoded and sent. Call `finish_round` before the stream or
+        the session is used again.
+        """
+        if self.end and not self._stream.reached(self.end):
+            return []
+        held, end, self._held, self.end = self._held, self.end, {}, None
+        accepted = [
+            (generation, reading)
+            for number, reading in held.values()
+            if (generation := self._accept(number, reading))
+        ]
+        origin = Origin(self._read_at_us, self._server_id, None, end.file, end.offset) if end else Origin()
+        self._start_round()
+        runs = []
+        for generation, reading in accepted:
+            keys, rows = reading.unchanged()
+            if keys and reading.scan:
+                values = reading.scan.envelope.snapshot(rows, origin)
+                runs.append(Run(generation.topic, keys, values, self._ledger.headers(generation)))
+        return runs
+
+    def finish_round(self) -> None:
+        """Takes the chunk that MySQL has been reading and, if it is small, those of further tables."""
         deadline = time.monotonic() + _ROUND_SECONDS
         rows = size = 0
-        for name in names:
-            generation = self._ledger.live[name]
-            try:
-                reading = self._reader.read(name, self._wanted(generation))
-            except Busy:
-                self.busy[name] = time.monotonic() + _BUSY_PAUSE
-                break
-            self.busy.pop(name, None)
-            self._held[generation.topic] = generation.number, reading
+        while self._round:
+            reading = next(reversed(self._held.values()))[1]
+            reading.finish()
             if chunk := reading.chunk:
-                rows, size = rows + len(chunk.keys), size + chunk.size
-                if not chunk.done or rows >= self._settings.chunk_rows or size >= _ROUND_BYTES:
-                    break
-            if time.monotonic() > deadline:
-                break
-        if self._held:
-            self.end = server_end(self._session)
+                rows, size = rows + chunk.count, size + chunk.size
+            is_full = rows >= _ROUND_ROWS or size >= _ROUND_BYTES or bool(chunk and not chunk.done)
+            self._round.pop()
+            if is_full or time.monotonic() > deadline or not self._start_reading():
+                self._round = []
+                self.end = server_end(self._session)
+
+    def _start_round(self) -> None:
+        if not self._ledger.due or not (names := self._ready_tables()):
+            return
+        if needs_rows(self._ledger.live[names[-1]]) and not self._await_commits():
+            return
+        self._read_at_us = time.time_ns() // 1000
+        self._round = names[::-1]
+        if not self._start_reading():
+            self._round = []
+
+    def _start_reading(self) -> bool:
+        generation = self._ledger.live.get(self._round[-1]) if self._round else None
+        if generation is None:
+            return False
+        name = table_of(generation)
+        try:
+            self._held[generation.topic] = (
+                generation.number,
+                self._reader.start(name, self._wanted(generation)),
+            )
+        except Busy:
+            self.busy[name] = time.monotonic() + _BUSY_PAUSE
+            return False
+        self.busy.pop(name, None)
+        return True
+
+    def _await_commits(self) -> bool:
+        are_visible = await_commits(self._session, self._stream.position(), _COMMIT_WAIT)
+        self._held_back = 0 if are_visible else self._held_back + 1
+        if self._held_back == _HELD_BACK_TOO_OFTEN:
+            log.warning("The snapshot waits for commits in flight on %s.", self._session.place)
+        return are_visible
 
     def note(self, runs: Iterable[Run]) -> None:
         """Takes the stream's records."""
@@ -103,30 +170,20 @@ class Snapshots:
     def discard(self, name: TableName) -> None:
         self._held.pop(self._settings.selection.topic(name), None)
 
-    def release(self, end: End) -> list[Run]:
-        """The round's records, now that the stream has reached its end."""
-        origin = Origin(self._read_at_us, self._server_id, None, end.file, end.offset, None)
-        held, self._held, self.end = self._held, {}, None
-        runs = []
-        for number, reading in held.values():
-            generation = self._ledger.live.get(reading.name)
-            if (
-                generation
-                and generation.number == number
-                and (run := self._accept(generation, reading, origin))
-            ):
-                runs.append(run)
-        return runs
-
     def _wanted(self, generation: Generation) -> Wanted | None:
         if not needs_rows(generation):
             return None
-        schema, cursor = self._ledger.schema(generation), self.cursor(generation)
-        key = schema.key_columns if schema else None
-        return Wanted(key, cursor["after"] if cursor else None, self._settings.chunk_rows, _ROUND_BYTES)
+        cursor = self.cursor(generation)
+        return Wanted(
+            cursor["after"] if cursor else None, self._ledger.schema(generation), UNSEEN in generation.notes
+        )
 
-    def _accept(self, generation: Generation, reading: Reading, origin: Origin) -> Run | None:
+    def _accept(self, number: int, reading: Reading) -> Generation | None:
+        """Notes what the reading shows. Returns the generation that its rows belong to, if any."""
         ledger = self._ledger
+        generation = ledger.live.get(reading.name)
+        if generation is None or generation.number != number:
+            return None
         if (
             isinstance(reading.failure, Denied)
             and not self._settings.snapshots
@@ -139,30 +196,27 @@ class Snapshots:
         if reading.schema is None:
             ledger.end(generation, "dropped")
             return None
-        observed = ledger.observe(reading.name, reading.schema)
-        if observed.number != generation.number or not needs_rows(observed):
+        generation = ledger.observe(reading.name, reading.schema)
+        if generation.number != number or not needs_rows(generation):
             return None
         if not reading.schema.key:
-            self._handle_keyless(observed)
-        if not reading.scan or not (chunk := reading.chunk):
-            return None
-        cursor = self.cursor(observed)
-        rows_done = len(chunk.keys) + (cursor["rows"] if cursor else 0)
-        if chunk.done or chunk.last_key is None:
-            ledger.update(observed, {SCANNED: True})
+            self._handle_keyless(generation)
+        if reading.chunk:
+            self._move_cursor(generation, reading.chunk)
+        return generation
+
+    def _move_cursor(self, generation: Generation, chunk: Chunk) -> None:
+        cursor = self.cursor(generation)
+        rows = chunk.count + (cursor["rows"] if cursor else 0)
+        if chunk.last_key is None:
+            self._ledger.update(generation, {SCANNED: True})
             log.log(
-                logging.INFO if cursor else logging.DEBUG,
-                "%s: snapshot of %d rows done.",
-                observed,
-                rows_done,
+                logging.INFO if cursor else logging.DEBUG, "%s: snapshot of %d rows done.", generation, rows
             )
         else:
-            self._cursors[observed.topic] = Cursor(
-                generation=observed.number, after=chunk.last_key, rows=rows_done
+            self._cursors[generation.topic] = Cursor(
+                generation=generation.number, after=chunk.last_key, rows=rows
             )
-        keys, rows = reading.unchanged()
-        values = reading.scan.envelope.snapshot(rows, origin)
-        return Run(observed.topic, keys, values, ledger.headers(observed)) if keys else None
 
     def _handle_keyless(self, generation: Generation) -> None:
         if not self._settings.snapshots:
@@ -171,5 +225,5 @@ class Snapshots:
             return
         waiting = [name for name in self._ledger.due if needs_rows(self._ledger.live[name])]
         others = keyless_tables(self._session, self._settings.selection, waiting)
-        [finding] = keyless_findings(sorted({(generation.database, generation.table), *others}))
+        [finding] = keyless_findings(sorted({table_of(generation), *others}))
         raise Stop(str(finding))

@@ -8,7 +8,6 @@ from dataclasses import replace
 from relay.binlog.capture import Skipped, Statement, TableName
 from relay.binlog.position import server_end
 from relay.binlog.stream import BinlogStream
-from relay.cdc.commits import await_commits
 from relay.cdc.ddl import Action, Effect
 from relay.cdc.effects import apply_effect, table_effects, tokens_of
 from relay.cdc.foreign_keys import ForeignKeys
@@ -29,12 +28,12 @@ log = logging.getLogger(__name__)
 
 _BATCH_BYTES = 1_000_000
 _BATCH_ROWS = 4_000
+# Huge rows make such a batch. Several in one transaction would all be in memory at once.
+_LARGE_BATCH_BYTES = 12_000_000
 # Each change of generations costs questions to Kafka, so a burst of DDL shares them.
 _BATCH_STATEMENTS = 200
 _IDLE_WAIT = 0.4
 _SHORT_WAIT = 0.02
-_COMMIT_WAIT = 0.1
-_HELD_BACK_TOO_OFTEN = 10
 # A position that only other tables have moved is stored this often.
 _QUIET_POSITION_INTERVAL = 2.0
 _REPORT_INTERVAL = 0.5
@@ -59,15 +58,13 @@ class Term:
         self._stream = stream
         self._stored = position
         self._stored_at = time.monotonic()
-        self._snapshots = Snapshots(session, settings, ledger, position.cursors)
+        self._snapshots = Snapshots(session, settings, ledger, stream, position.cursors)
         self._foreign_keys = ForeignKeys(session, settings, ledger, lanes, stream)
         self._refresher = Refresher(ledger)
         self._reporter = Reporter(activity, session, settings, ledger)
         self._goal = server_end(session)
         # The tables that the server had at the start, until the stream has come that far.
         self._listed: set[TableName] | None = None
-        # How many rounds in a row could not be read, because a commit took so long.
-        self._held_back = 0
         self._next_report = 0.0
         self._next_check = time.monotonic() + _CHECK_INTERVAL
         ledger.note_server(self._goal.server)
@@ -78,30 +75,25 @@ class Term:
         has_refreshed = False
         while True:
             runs = self._read_stream(0 if drain and self._is_settled() else self._patience())
-            if snapshots.end and stream.reached(snapshots.end):
-                runs += snapshots.release(snapshots.end)
             if self._listed is not None and stream.reached(self._goal):
                 self._reconcile(self._listed)
-            is_settled = drain and self._is_settled()
-            if is_settled and (has_refreshed or not ledger.stale):
-                yield self._batch(runs, more=False, final=True)
-                ledger.check_topics()
-                self._reporter.report(stream, snapshots)
-                return
-            if is_settled:
+            if drain and self._is_settled():
+                if has_refreshed or not ledger.stale:
+                    break
                 # Once is enough: later cascades are not part of what existed at the start.
                 has_refreshed = True
                 self._refresher.step(hurry=True)
             elif not drain and not stream.more:
                 self._refresher.step()
-            has_rows_next = (
-                bool(runs) and snapshots.end is None and bool(ledger.due and snapshots.ready_tables())
-            )
-            yield self._batch(runs, more=stream.more or has_rows_next)
+            runs += snapshots.advance()
+            more = stream.more or (snapshots.is_reading and bool(runs))
+            yield self._batch(runs, more=more and _size(runs) < _LARGE_BATCH_BYTES)
+            snapshots.finish_round()
             ledger.seal()
             self._look_around()
-            if ledger.due and snapshots.end is None:
-                self._read_round()
+        yield self._batch(runs, more=False, final=True)
+        ledger.check_topics()
+        self._reporter.finish()
 
     def _is_settled(self) -> bool:
         return self._listed is None and not self._ledger.outstanding and not self._ledger.has_changes
@@ -117,7 +109,7 @@ class Term:
                 runs += self._apply_statement(notice)
             elif notice:
                 self._apply_skip(notice)
-            if notice is None or _is_full(runs):
+            if notice is None or _size(runs) >= _BATCH_BYTES:
                 break
             wait = 0
         return runs
@@ -208,19 +200,6 @@ class Term:
             self._stream.reached(server_end(self._session))
             self._next_check = now + _CHECK_INTERVAL
 
-    def _read_round(self) -> None:
-        if not (names := self._snapshots.ready_tables()):
-            return
-        wants_rows = self._snapshots.wants_rows(names)
-        if not wants_rows or await_commits(self._session, self._stream.position(), _COMMIT_WAIT):
-            self._snapshots.read(names)
-            self._held_back = 0
-            return
-        self._held_back += 1
-        if self._held_back == _HELD_BACK_TOO_OFTEN:
-            log.warning("The snapshot waits for commits in flight on %s.", self._session.place)
 
-
-def _is_full(runs: list[Run]) -> bool:
-    values = [value for run in runs for value in run.values if value]
-    return len(values) >= _BATCH_ROWS or sum(map(len, values)) >= _BATCH_BYTES
+def _size(runs: list[Run]) -> int:
+    return sum(sum(map(len, filter(None, run.values))) for run in runs)

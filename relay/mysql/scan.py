@@ -1,7 +1,9 @@
 """Reads a table in key order, a bounded chunk at a time, as record keys and rows."""
 
 import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 from pymysql.constants import ER
@@ -18,15 +20,32 @@ from relay.records.values import from_wire
 _CELL_OVERHEAD = 16
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Chunk:
-    keys: list[bytes]
-    rows: list[bytes]
+    """Its keys and rows are encoded on first use, which can be while MySQL reads the next chunk."""
+
+    encode: Callable[[], tuple[list[bytes], list[bytes]]]
     last_key: list[Any] | None
     """Where the next chunk starts, in `json` values. None once the table has ended."""
-    done: bool
+    count: int
     size: int
-    """The bytes of `rows`."""
+    """The bytes of the selected values."""
+
+    @property
+    def done(self) -> bool:
+        return self.last_key is None
+
+    @property
+    def keys(self) -> list[bytes]:
+        return self._encoded[0]
+
+    @property
+    def rows(self) -> list[bytes]:
+        return self._encoded[1]
+
+    @cached_property
+    def _encoded(self) -> tuple[list[bytes], list[bytes]]:
+        return self.encode()
 
 
 class TableScan:
@@ -46,27 +65,37 @@ class TableScan:
 
     def read(self, session: Session, after: list[Any] | None, max_rows: int, max_bytes: int) -> Chunk:
         """About `max_rows` rows or `max_bytes` of values, whichever is less, and a larger row alone."""
-        key = self._schema.key_columns
+        return self.start(session, after, max_rows, max_bytes)()
+
+    def start(
+        self, session: Session, after: list[Any] | None, max_rows: int, max_bytes: int
+    ) -> Callable[[], Chunk]:
+        """Sets MySQL to work on what `read` gives. Call the result before any other use of the session."""
+        key, width = self._schema.key_columns, len(self._schema.columns)
         start = "TRUE" if after is None else key_after(key, after)
-        cell_limit = max_bytes // (_CELL_OVERHEAD * len(self._schema.columns))
-        count = max(1, min(max_rows, cell_limit, self._fitting_rows or max_rows))
+        count = max(1, min(max_rows, max_bytes // (_CELL_OVERHEAD * width), self._fitting_rows or max_rows))
         # No UTF-8 text holds the first byte, and other data would have to guess the rest.
         separator, null = b"\xfe" + secrets.token_bytes(2).hex().encode(), b"\xff" + secrets.token_bytes(12)
-        while True:
-            last_key = self._nth_key(session, start, count)
-            where = start if last_key is None else f"{start} AND {key_up_to(key, last_key)}"
+        last_key = self._nth_key(session, start, count)
+        where = start if last_key is None else f"{start} AND {key_up_to(key, last_key)}"
+        if count > 1:
+            session.send(self._packing(where, max_bytes, separator, null))
+
+        def finish() -> Chunk:
             if count == 1:
                 cells = self._plain(session, where, null)
-                break
-            packed = self._packed(session, where, max_bytes, separator, null)
-            if packed is not None:
-                cells = packed
-                break
-            count = max(1, count // 4)
-        keys, rows = self._encoder.encode(cells, null)
-        size = sum(map(len, rows))
-        self._fitting_rows = max(1, len(rows) * max_bytes * 3 // (4 * size)) if rows else None
-        return Chunk(keys, rows, last_key, last_key is None, size)
+                size = sum(map(len, cells))
+            else:
+                ((found, packed),) = session.receive()
+                cells, size = ([], 0) if packed is None else (packed.split(separator), len(packed))
+                # The rows did not fit, or one of them holds the separator.
+                if self._was_cut(session) or len(cells) != int(found) * width:
+                    return self.read(session, after, count // 4, max_bytes)
+            rows = len(cells) // width
+            self._fitting_rows = max(1, rows * max_bytes * 3 // (4 * size)) if size else None
+            return Chunk(partial(self._encoder.encode, cells, null), last_key, rows, size)
+
+        return finish
 
     def _nth_key(self, session: Session, start: str, count: int) -> list[Any] | None:
         key = self._schema.key_columns
@@ -77,22 +106,15 @@ class TableScan:
         )
         return None if found is None else [from_wire(c)(cell) for c, cell in zip(key, found, strict=True)]
 
-    def _packed(
-        self, session: Session, where: str, max_bytes: int, separator: bytes, null: bytes
-    ) -> list[bytes] | None:
-        """None if the rows did not fit, or if one of them holds the separator."""
+    def _packing(self, where: str, max_bytes: int, separator: bytes, null: bytes) -> str:
         columns = self._schema.columns
         between = f"x'{separator.hex()}'"
         values = (f"IFNULL({exact_sql(c)}, x'{null.hex()}')" if c.nullable else exact_sql(c) for c in columns)
-        ((count, packed),) = session.rows(
+        return (
             f"SELECT /*+ SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
             f"GROUP_CONCAT(CONCAT_WS({between}, {', '.join(values)}) SEPARATOR {between}) "
             f"FROM {self._table} WHERE {where}"
         )
-        cells: list[bytes] = [] if packed is None else packed.split(separator)
-        if self._was_cut(session) or len(cells) != int(count) * len(columns):
-            return None
-        return cells
 
     def _plain(self, session: Session, where: str, null: bytes) -> list[bytes]:
         values = (f"CAST({exact_sql(column)} AS BINARY)" for column in self._schema.columns)
