@@ -23,7 +23,10 @@ _SAFE_SILENCE = SESSION_TIMEOUT / 2
 
 
 def members(topics: Topics, name: str) -> list[MemberDescription]:
-    group = client_name(name)
+    return group_members(topics, client_name(name))
+
+
+def group_members(topics: Topics, group: str) -> list[MemberDescription]:
     deadline = time.monotonic() + REQUEST_TIMEOUT
     while True:
         try:

@@ -62,17 +62,18 @@ class Catalog:
     def catch_up(self, topics: Topics) -> None:
         """Reads all that the relays have committed by now."""
         ends = {name: self._end(topics, name) for name in self._registries}
-        started = time.monotonic()
+        deadline = time.monotonic() + _PATIENCE
 
-        def is_read(name: str) -> bool:
-            if self._read_to.get(name, -1) >= ends[name]:
-                return True
-            is_ours = any(map(self._is_wanted, self._registries[name].generations))
-            return (
-                name in self._read_to and not is_ours and time.monotonic() > started + _PATIENCE_WITH_OTHERS
-            )
+        def unread() -> list[str]:
+            return [name for name, end in ends.items() if self._read_to.get(name, -1) < end]
 
-        self._read_until(lambda: all(map(is_read, ends)))
+        while not self._read_until(lambda: not unread(), _PATIENCE_WITH_OTHERS):
+            for name in unread():
+                is_ours = any(map(self._is_wanted, self._registries[name].generations))
+                if (name in self._read_to and not is_ours) or self._end(topics, name) < 0:
+                    del ends[name]
+            if time.monotonic() > deadline:
+                raise Retry(f"{self._cluster}: reading {', '.join(ends)} timed out.")
 
     def servers(self, relay: str) -> set[str]:
         with self._lock:
@@ -86,7 +87,10 @@ class Catalog:
             self.follow([name])
             topics = Topics(self._cluster, TopicShape())
             end = self._end(topics, name)
-            self._read_until(lambda: self._knows(topic, stamp) or self._read_to.get(name, -1) >= end)
+            if not self._read_until(
+                lambda: self._knows(topic, stamp) or self._read_to.get(name, -1) >= end, _PATIENCE
+            ):
+                raise Retry(f"{self._cluster}: reading {name} timed out.")
         if name in self._faults:
             raise self._faults[name]
         if not self._knows(topic, stamp):
@@ -107,13 +111,12 @@ class Catalog:
         """-1 for a topic that is gone, of which there is nothing to wait for."""
         return Partitions(topics, name, [0]).end()[0] if topics.describe(name) else -1
 
-    def _read_until(self, is_done: Callable[[], bool]) -> None:
-        deadline = time.monotonic() + _PATIENCE
+    def _read_until(self, is_done: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
         with self._lock:
-            while not is_done():
-                if time.monotonic() > deadline:
-                    raise Retry(f"{self._cluster}: reading the schema topics timed out.")
+            while not is_done() and time.monotonic() < deadline:
                 self._read(0.05)
+            return is_done()
 
     def _read(self, timeout: float) -> None:
         changed = set()
@@ -131,8 +134,6 @@ class Catalog:
                     self._read_to[name] = message.offset() or 0
                 elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                     self._faults[name] = Stop(f"{self._cluster} does not let us read {name}. Add the ACL.")
-                    self._read_to[name] = _NOTHING_TO_WAIT_FOR
-                elif error.code() in (KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_PARTITION):
                     self._read_to[name] = _NOTHING_TO_WAIT_FOR
         for name in changed:
             self._publish(self._registries[name])

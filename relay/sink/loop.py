@@ -106,6 +106,8 @@ class Loop:
                 log.warning("The topic %s has been deleted.", name)
             self._must_resume |= name not in known or known[name].id != topic.id
         self._known = known
+        if known and not self._membership.has_joined:
+            require_like_members(self._topics, self._settings, self._client_id, self._shutdown)
         self._membership.subscribe(known)
         if self._settings.drain and self._drain_to is None:
             self._drain_to = discovery.read_logs(self._topics, known)
@@ -116,6 +118,9 @@ class Loop:
         self._must_resume, membership.changed = True, False
         held = set(membership.held)
         require_like_members(self._topics, self._settings, self._client_id, self._shutdown)
+        if membership.may_have_stale_share and membership.has_joined:
+            partitions = {(name, n) for name, topic in self._known.items() for n in range(topic.partitions)}
+            membership.rebalance_unless_shared(self._topics, partitions)
         logs = discovery.read_logs(self._topics, discovery.describe(self._topics, {name for name, _ in held}))
         # The logs may lack a deleted topic's partitions.
         ours = {partition: found for partition, found in logs.items() if partition in held}
@@ -171,6 +176,7 @@ class Loop:
         self._membership.poll()
         if self._is_due("report", _REPORT_INTERVAL) and self._membership.has_joined:
             self._membership.commit(self._applied)
+            self._activity.position = {f"{name}:{n}": at for (name, n), at in self._applied.items()}
             self._activity.backlog = self._feed.backlog(self._applied)
 
     def _is_drained(self) -> bool:

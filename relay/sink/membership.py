@@ -11,6 +11,8 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 from relay.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translate, translated
+from relay.kafka.leadership import group_members
+from relay.kafka.topics import Topics
 from relay.sink.applier import Partition
 from relay.sink.errors import Fenced
 from relay.sink.settings import Settings
@@ -30,6 +32,9 @@ class Membership:
         self._subscribed: list[str] = []
         self.held: set[Partition] = set()
         self.has_joined = False
+        # A static member that comes back gets its old share, even if there are more partitions now.
+        self.may_have_stale_share = bool(settings.instance_id)
+        self._group = settings.group
         # Set when `held` changes. The owner clears it.
         self.changed = False
         session_ms = int(settings.session_timeout * 1000)
@@ -57,6 +62,15 @@ class Membership:
             self._consumer.subscribe(
                 self._subscribed, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked
             )
+
+    def rebalance_unless_shared(self, topics: Topics, partitions: set[Partition]) -> None:
+        shares = (member.assignment.topic_partitions for member in group_members(topics, self._group))
+        self.may_have_stale_share = False
+        if partitions - {(each.topic, each.partition) for share in shares for each in share}:
+            # The next subscription is that of a known member, which the broker answers with a rebalance.
+            self._subscribed = []
+            with translated(self._place):
+                self._consumer.unsubscribe()
 
     def poll(self, timeout: float = 0) -> None:
         try:

@@ -6,8 +6,7 @@ import time
 from pymysql.constants import ER
 
 from relay.errors import Stop
-from relay.kafka.cluster import REQUEST_TIMEOUT
-from relay.kafka.errors import translated
+from relay.kafka.leadership import group_members
 from relay.kafka.topics import Topics
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
@@ -72,9 +71,7 @@ def require_like_members(topics: Topics, settings: Settings, client_id: str, shu
     # A member that has crashed is listed until its session ends.
     deadline = time.monotonic() + settings.session_timeout + 2
     while not shutdown.requested:
-        with translated(f"{topics.cluster}, group {group}"):
-            answers = topics.admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT)
-            others = [each for each in answers[group].result().members if each.client_id != client_id]
+        others = [each for each in group_members(topics, group) if each.client_id != client_id]
         if not others:
             return
         if time.monotonic() > deadline:

@@ -76,7 +76,6 @@ def run_sink(
             )
         client_id = preflight.member_id(ensure_state(target.session), applier.description)
         preflight.require_same_applier(offsets, settings, applier.description)
-        preflight.require_like_members(topics, settings, client_id, shutdown)
         applier.start()
 
         letter_topic = LetterTopic(cluster, settings.group, settings.letter_topic)
