@@ -5,27 +5,33 @@ A container is its count and size, an entry for each key (offset, length), an en
 """
 
 import struct
-from collections.abc import Callable
 from functools import cache
 
-import orjson
-
-from relay.binlog.json_scalars import (
+from relay.binlog.json_shapes import MAX_GROWTH, Writer, shape_writer
+from relay.binlog.json_spelling import (
     INT16,
     INT32,
     LARGE_ARRAY,
     LITERAL,
-    QUOTE,
     SMALL_ARRAY,
     UINT16,
     UINT32,
-    scalar,
+    DebeziumSpelling,
+    Spelling,
 )
+from relay.records.memo import Frequent
 from relay.records.values import Format
 
-_NEED_ESCAPES = bytes(range(0x20)) + b'"\\'
 _SMALL = (struct.Struct("<HH"), struct.Struct("<HH"), struct.Struct("<BH"), (LITERAL, INT16, UINT16))
 _LARGE = (struct.Struct("<II"), struct.Struct("<IH"), struct.Struct("<BI"), (*_SMALL[3], INT32, UINT32))
+_KEY_ENTRY = _SMALL[1].unpack_from
+
+_USES_BEFORE_SPECIALISING = 50
+_MAX_SHAPES = 2000
+_MAX_SHAPE_MEMBERS = 64
+_MAX_SHAPE_KEY_BYTES = 2048
+# An array's value types, or an object's key entries, value types and keys.
+_Shape = bytes | tuple[bytes, bytes, bytes]
 
 
 def members(kind: int, data: bytes, at: int) -> tuple[list[bytes] | None, list[tuple[int, int]]]:
@@ -52,48 +58,54 @@ def members(kind: int, data: bytes, at: int) -> tuple[list[bytes] | None, list[t
 
 
 class JsonWriter:
-    def __init__(self, comma: bytes, colon: bytes) -> None:
-        self._comma = comma
-        self._colon = QUOTE + colon
+    def __init__(self, spelling: Spelling) -> None:
+        self.spelling = spelling
+        self._writers: dict[_Shape, Writer] = {}
+        self._frequent = Frequent(_USES_BEFORE_SPECIALISING, 10_000)
 
     def document(self, data: bytes) -> str:
         # MySQL reads an empty value, which a NOT NULL column gets by default, as null.
-        return finish(self.value(data[0], data, 1)) if data else "null"
+        return self.spelling.finish(self.value(data[0], data, 1)) if data else "null"
 
     def value(self, kind: int, data: bytes, at: int) -> bytes:
         """Unescaped, and with `QUOTE` for quotes."""
         if kind > LARGE_ARRAY:
-            return scalar(kind, data, at)
+            return self.spelling.scalar(kind, data, at)
+        count = data[at]
+        if kind & 1 or data[at + 1] or not 0 < count <= _MAX_SHAPE_MEMBERS:
+            return self._loop(kind, data, at)
+        shape: _Shape
+        if kind == SMALL_ARRAY:
+            shape = data[at + 4 : at + 4 + 3 * count : 3]
+        else:
+            values = at + 4 + 4 * count
+            keys = values + 3 * count
+            last_key, length = _KEY_ENTRY(data, values - 4)
+            shape = (data[at + 4 : values], data[values:keys:3], data[keys : at + last_key + length])
+        writer = self._writers.get(shape)
+        if writer is not None:
+            return writer(data, at)
+        text = self._loop(kind, data, at)
+        if len(self._writers) < _MAX_SHAPES and self._frequent.saw(hash(shape)):
+            names, entries = members(kind, data, at)
+            if sum(map(len, names or ())) <= _MAX_SHAPE_KEY_BYTES:
+                self._writers[shape] = shape_writer(names, [e[0] for e in entries], self.spelling, self.value)
+        return text
+
+    def _loop(self, kind: int, data: bytes, at: int) -> bytes:
         keys, values = members(kind, data, at)
         # Damaged offsets can make values overlap, and a small document print without end.
-        room = 40 * (len(data) - at)
+        room = MAX_GROWTH * len(data)
         texts = []
         for member, position in values:
-            texts.append(self.value(member, data, position))
-            room -= len(texts[-1])
+            text = self.value(member, data, position)
+            texts.append(text)
+            room -= len(text)
             if room < 0:
-                raise ValueError("the values of a JSON container overlap")
-        return self.container(keys, texts)
-
-    def container(self, keys: list[bytes] | None, texts: list[bytes]) -> bytes:
-        if keys is None:
-            return b"[%b]" % self._comma.join(texts)
-        pairs = [QUOTE + key + self._colon + text for key, text in zip(keys, texts, strict=True)]
-        return b"{%b}" % self._comma.join(pairs)
-
-
-def finish(text: bytes) -> str:
-    """Escapes all strings at once: nothing between them needs an escape, and orjson's are MySQL's."""
-    if len(text.translate(None, _NEED_ESCAPES)) < len(text):
-        text = orjson.dumps(text.decode("latin-1"))[1:-1].decode().encode("latin-1")
-    return text.replace(QUOTE, b'"').decode()
+                raise ValueError("JSON values overlap")
+        return self.spelling.container(keys, texts)
 
 
 @cache
 def json_writer(format: Format) -> JsonWriter:
-    # Debezium's stream has no spaces, though its snapshot has.
-    return JsonWriter(b",", b":") if format == "debezium" else JsonWriter(b", ", b": ")
-
-
-def document_reader(format: Format) -> Callable[[bytes], str]:
-    return json_writer(format).document
+    return JsonWriter(DebeziumSpelling() if format == "debezium" else Spelling())

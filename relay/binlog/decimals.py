@@ -1,15 +1,24 @@
 """MySQL's binary DECIMAL: big-endian groups of nine digits, inverted when negative."""
 
+import struct
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from relay.records import debezium
 from relay.records.codegen import Scope
 from relay.records.values import Format
 
+Reading = tuple[tuple[str, ...], str]
+"""The layout and the value of a `Field`."""
+
 _GROUP_BYTES = (0, 1, 1, 2, 2, 3, 3, 4, 4, 4)
-# Formatting an integer with leading zeros costs five lookups.
-PADDED = {digits: [f"{number:0{digits}}" for number in range(10**digits)] for digits in (1, 2, 3)}
+_CODES = {1: (">B",), 2: (">H",), 3: (">B", ">H"), 4: (">I",)}
+
+
+@cache
+def padded(digits: int, before: str = "") -> list[str]:
+    """Formatting an integer with leading zeros costs as much as five lookups."""
+    return [f"{before}{number:0{digits}}" for number in range(10**digits)]
 
 
 def _groups(digits: int) -> list[int]:
@@ -21,40 +30,50 @@ def decimal_size(precision: int, scale: int) -> int:
     return sum(_GROUP_BYTES[digits] for digits in _groups(precision - scale) + _groups(scale))
 
 
-def _number(groups: list[int], shift: int) -> str:
-    """The expression that joins these groups of `t`. They end `shift` bits before its end."""
-    terms, weight = [], 1
-    for digits in reversed(groups):
-        bits = 8 * _GROUP_BYTES[digits]
-        term = f"(t >> {shift} & {2**bits - 1})" if shift else f"(t & {2**bits - 1})"
-        terms.append(term if weight == 1 else f"{term} * {weight}")
-        shift, weight = shift + bits, weight * 10**digits
-    return " + ".join(terms) or "0"
+def _group_values(groups: list[int], negative: bool) -> list[str]:
+    values, item = [], 0
+    for digits in groups:
+        size = _GROUP_BYTES[digits]
+        stored = f"(@{item} << 16 | @{item + 1})" if size == 3 else f"@{item}"
+        # The very first bit is set in a positive number.
+        sign_bit = 0 if item else 1 << 8 * size - 1
+        flipped = (256**size - 1) * negative ^ sign_bit
+        values.append(f"({stored} ^ {flipped})" if flipped else stored)
+        item += len(_CODES[size])
+    return values
 
 
-def decimal_expression(precision: int, scale: int, format: Format, scope: Scope) -> str:
-    """The record value of the bytes @0."""
-    sign_bit = 1 << 8 * decimal_size(precision, scale) - 1
+def _joined(groups: list[int], values: list[str]) -> str:
+    joined, *rest = values or ["0"]
+    for digits, value in zip(groups[1:], rest, strict=True):
+        joined = f"({joined} * {10**digits} + {value})"
+    return joined
+
+
+def decimal_reading(precision: int, scale: int, format: Format, scope: Scope) -> Reading:
     whole, fraction = _groups(precision - scale)[::-1], _groups(scale)
-    if format == "debezium":
-        unscaled, spell = _number(whole + fraction, 0), scope.bind(debezium.decimal)
-        positive, negative = f"{spell}({unscaled})", f"{spell}(-({unscaled}))"
-    else:
-        text = "{" + _number(whole, 8 * decimal_size(scale, scale)) + "}"
-        if scale in PADDED:
-            text += f".{{{scope.bind(PADDED[scale])}[{_number(fraction, 0)}]}}"
+    groups = whole + fraction
+
+    def spelled(sign: str) -> str:
+        values = _group_values(groups, negative=bool(sign))
+        if format == "debezium":
+            return f"{scope.bind(debezium.decimal)}({sign}{_joined(groups, values)})"
+        text = "{" + _joined(whole, values[: len(whole)]) + "}"
+        digits = _joined(fraction, values[len(whole) :])
+        if scale > 4:
+            text += f".{{str({digits}).zfill({scale})}}"
         elif scale:
-            text += f".{{str({_number(fraction, 0)}).zfill({scale})}}"
-        positive, negative = f"f'{text}'", f"f'-{text}'"
-    # The second test is always true: it is there to invert the bits.
-    return (
-        f"{positive} if (t := {scope.bind(int.from_bytes)}(@0) - {sign_bit}) >= 0 "
-        f"else (t := ~t) >= 0 and {negative}"
-    )
+            text += f"{{{scope.bind(padded(scale, '.'))}[{digits}]}}"
+        return f"f'{sign}{text}'"
+
+    layout = tuple(code for digits in groups for code in _CODES[_GROUP_BYTES[digits]])
+    return layout, f"{spelled('')} if @0 >= {1 << 8 * struct.calcsize(layout[0]) - 1} else {spelled('-')}"
 
 
 @lru_cache(maxsize=256)
 def decimal_reader(precision: int, scale: int) -> Callable[[bytes], str]:
     scope = Scope()
-    value = decimal_expression(precision, scale, "json", scope).replace("@0", "raw")
-    return scope.function("raw", [f"return {value}"])
+    layout, value = decimal_reading(precision, scale, "json", scope)
+    items = "".join(f"v{index}, " for index in range(len(layout)))
+    unpack = scope.bind(struct.Struct(">" + "".join(code[1] for code in layout)).unpack)
+    return scope.function("raw", [f"{items} = {unpack}(raw)", f"return {value.replace('@', 'v')}"])

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from relay.binlog import temporal
-from relay.binlog.binary_json import document_reader
-from relay.binlog.decimals import decimal_expression, decimal_size
+from relay.binlog.binary_json import json_writer
+from relay.binlog.decimals import decimal_reading
 from relay.records.charsets import charset
 from relay.records.codegen import Scope
 from relay.records.schema import BLOB_TYPES, INTEGER_BYTES, TEXT_TYPES, Column
@@ -17,7 +17,7 @@ _UNSIGNED = {1: "B", 2: "H", 3: "HB", 4: "I", 8: "Q"}
 @dataclass(frozen=True, slots=True)
 class Field:
     layout: tuple[str, ...]
-    """Little-endian `struct` codes. In the expressions, @0, @1… stand for their values."""
+    """`struct` codes, little-endian unless marked with >. In the expressions, @0, @1… are their values."""
     value: str
     size: str | None = None
     """For a value of variable size: that size. The bytes follow the layout, and `value` calls them `raw`."""
@@ -39,12 +39,11 @@ def field_of(column: Column, format: Format, scope: Scope, raw_json: bool = Fals
     if kind == "year":
         return Field(("B",), "@0 and @0 + 1900")
     if kind == "decimal":
-        size = decimal_size(column.length, column.scale)
-        return Field((f"{size}s",), decimal_expression(column.length, column.scale, format, scope))
+        return Field(*decimal_reading(column.length, column.scale, format, scope))
     if kind in temporal.TYPES:
         return Field(*temporal.TYPES[kind](column, format, scope))
     if kind == "json":
-        return _variable(4, "raw" if raw_json else f"{scope.bind(document_reader(format))}(raw)")
+        return _variable(4, "raw" if raw_json else f"{scope.bind(json_writer(format).document)}(raw)")
     spell: Any = from_stored(column, format)
     call = scope.bind(spell)
     if kind == "float":

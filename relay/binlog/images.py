@@ -2,13 +2,14 @@
 
 import re
 import struct
-from collections import Counter
 from collections.abc import Callable
+from itertools import compress
 from typing import Any
 
 from relay.binlog.fields import Field, field_of
 from relay.records.codegen import Scope, indented
 from relay.records.envelope import RecordOptions
+from relay.records.memo import Frequent
 from relay.records.schema import Column, TableSchema
 
 Row = dict[str, Any]
@@ -19,7 +20,7 @@ Reader = Callable[[bytes, int, Row], int]
 _ROWS_BEFORE_SPECIALISING = 500
 _MAX_SPECIALISED = 16
 _MAX_COUNTED = 256
-_PLACEHOLDER = re.compile(r"@(\d)")
+_PLACEHOLDER = re.compile(r"@(\d+)")
 
 
 class ImageReaders(dict[bytes, Reader]):
@@ -36,20 +37,15 @@ class ImageReaders(dict[bytes, Reader]):
         self._excluded = options.excluded
         self._fields = [field_of(column, options.format, self._scope, raw_json) for column in schema.columns]
         self._required = sum(1 << index for index, c in enumerate(schema.columns) if not c.nullable)
-        self._seen: Counter[bytes] = Counter()
+        self._frequent = Frequent(_ROWS_BEFORE_SPECIALISING, _MAX_COUNTED)
         self._general = self._generate(None)
 
     def __missing__(self, bitmap: bytes) -> Reader:
         nulls = int.from_bytes(bitmap, "little")
         if nulls & self._required or len(bitmap) < self.bitmap_size:
             raise ValueError("a NOT NULL column is NULL")
-        if len(self) < _MAX_SPECIALISED:
-            seen = self._seen
-            if len(seen) >= _MAX_COUNTED:
-                seen.clear()
-            count = seen[bitmap] = seen.get(bitmap, 0) + 1
-            if count >= _ROWS_BEFORE_SPECIALISING:
-                self[bitmap] = self._generate(nulls)
+        if len(self) < _MAX_SPECIALISED and self._frequent.saw(nulls):
+            self[bitmap] = self._generate(nulls)
         return self._general
 
     def _generate(self, nulls: int | None) -> Reader:
@@ -74,6 +70,10 @@ class ImageReaders(dict[bytes, Reader]):
 
     def _target(self, column: Column) -> str | None:
         return None if column.name in self._excluded else f"row[{self._scope.bind(column.name)}]"
+
+
+def _byte_order(code: str) -> str:
+    return "" if code[-1] in "bBs" else ">" if code[0] == ">" else "<"
 
 
 class _Block:
@@ -113,17 +113,27 @@ class _Block:
             self._lines += ["raw = data[start:at]", f"{target} = {field.value}"]
 
     def _unpack(self) -> None:
-        run = struct.Struct("<" + "".join(self._layout))
-        where = f"at + {self._offset}" if self._offset else "at"
-        if self._layout == ["B"]:
-            self._lines.append(f"{self._variables[0]} = data[{where}]")
-        elif self._layout:
-            self._lines.append(
-                f"{', '.join(self._variables)}, = {self._scope.bind(run.unpack_from)}(data, {where})"
+        sizes = [struct.calcsize("<" + code.lstrip(">")) for code in self._layout]
+        orders = list(map(_byte_order, self._layout))
+        # A struct has one byte order, so a run takes up to two. Single bytes ride with the first.
+        needed = sorted(set(orders) - {""}) or ["<"]
+        for order in needed:
+            taken = [(own or needed[0]) == order for own in orders]
+            codes = (
+                c.lstrip(">") if t else f"{s}x" for c, t, s in zip(self._layout, taken, sizes, strict=True)
             )
+            self._read(order + "".join(codes), list(compress(self._variables, taken)))
         self._lines += self._assignments
-        self._offset += run.size
+        self._offset += sum(sizes)
         self._layout, self._variables, self._assignments = [], [], []
+
+    def _read(self, layout: str, variables: list[str]) -> None:
+        where = f"at + {self._offset}" if self._offset else "at"
+        if layout == "<B":
+            self._lines.append(f"{variables[0]} = data[{where}]")
+        elif variables:
+            unpack = self._scope.bind(struct.Struct(layout).unpack_from)
+            self._lines.append(f"{', '.join(variables)}, = {unpack}(data, {where})")
 
     def finish(self) -> list[str]:
         self._unpack()

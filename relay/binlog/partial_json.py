@@ -5,10 +5,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import orjson
 
-from relay.binlog.binary_json import finish, json_writer, members
+from relay.binlog.binary_json import json_writer, members
 from relay.binlog.cursor import ByteCursor
 from relay.binlog.images import ImageReaders, Row
-from relay.binlog.json_scalars import LARGE_ARRAY
+from relay.binlog.json_spelling import LARGE_ARRAY
 from relay.records.envelope import RecordOptions
 from relay.records.schema import TableSchema
 
@@ -51,7 +51,9 @@ class PartialUpdates:
             if old is not None:
                 before[name] = self._writer.document(old)
             if new is not None and with_diffs >> index & 1:
-                after[name] = finish(self._text(_patched(old, new))) if new else before[name]
+                after[name] = (
+                    self._writer.spelling.finish(self._text(_patched(old, new))) if new else before[name]
+                )
             elif new is not None:
                 after[name] = self._writer.document(new)
         return at
@@ -60,9 +62,9 @@ class PartialUpdates:
         if isinstance(node, _Stored):
             return self._writer.value(*node)
         if isinstance(node, list):
-            return self._writer.container(None, list(map(self._text, node)))
+            return self._writer.spelling.container(None, list(map(self._text, node)))
         keys = sorted(node, key=lambda key: (len(key), key))
-        return self._writer.container(keys, [self._text(node[key]) for key in keys])
+        return self._writer.spelling.container(keys, [self._text(node[key]) for key in keys])
 
 
 def _patched(document: bytes, diffs: bytes) -> _Node:

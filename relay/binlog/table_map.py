@@ -67,7 +67,7 @@ def parse_table_map(body: bytes) -> TableSchema:
     place = ".".join(table_name(body))
     try:
         return _parse(ByteCursor(body, _POST_HEADER), place)
-    except (*DAMAGE, StopIteration) as error:
+    except DAMAGE as error:
         raise _damaged(place, error) from error
 
 
@@ -99,11 +99,14 @@ def _parse(cursor: ByteCursor, place: str) -> TableSchema:
     if names or metadata or len({column.name for column in bare}) != len(types):
         raise ValueError("its lists of columns disagree")
     details = _Details(fields)
-    columns = tuple(details.complete(c, bool(nullable >> index & 1)) for index, c in enumerate(bare))
+    try:
+        columns = [details.complete(c, bool(nullable >> index & 1)) for index, c in enumerate(bare)]
+    except StopIteration:
+        raise ValueError("a list of its columns is too short") from None
     key = [KeyPart(columns[index].name) for index in _integers(fields.get(_SIMPLE_KEY, b""))]
     pairs = _integers(fields.get(_PREFIX_KEY, b""))
     key += [KeyPart(columns[index].name, prefix) for index, prefix in zip(pairs, pairs, strict=True)]
-    return TableSchema(database, table, columns, tuple(key))
+    return TableSchema(database, table, tuple(columns), tuple(key))
 
 
 def _bare_column(name: str, code: int, metadata: ByteCursor, place: str) -> Column:
@@ -158,9 +161,8 @@ def _collation_ids(fields: dict[int, bytes], by_default: int, by_column: int) ->
     """The server lists either every column's collation, or a default and its exceptions."""
     if by_default not in fields:
         return _integers(fields.get(by_column, b""))
-    numbers = _integers(fields[by_default])
-    default = next(numbers)
-    exceptions = dict(zip(numbers, numbers, strict=True))
+    default, *pairs = _integers(fields[by_default])
+    exceptions = dict(zip(pairs[::2], pairs[1::2], strict=True))
     return (exceptions.get(index, default) for index in count())
 
 

@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
+from relay.mysql.errors import Refused
 from relay.mysql.session import Row, Session, quote
 from relay.records.charsets import charset
 from relay.records.schema import Column, KeyPart, TableSchema
@@ -28,7 +30,34 @@ def read_schema(session: Session, database: str, table: str) -> TableSchema | No
         return None
     marked = {row[0] for row in described if row[-1] == "PRI"}
     key = _key(_as_text(session.rows(f"SHOW INDEX FROM {quote(database, table)}")), marked)
-    return TableSchema(database, table, tuple(_column(*row[:-1]) for row in described), key)
+    columns = (_column(*row[:-1]) for row in described)
+    exact = (_with_real_labels(session, database, table, c) if may_hide_characters(c) else c for c in columns)
+    return TableSchema(database, table, tuple(exact), key)
+
+
+def may_hide_characters(column: Column) -> bool:
+    """information_schema shows ? for what utf8mb3 lacks, such as an emoji in a label."""
+    return any(b"?" in label for label in column.labels)
+
+
+def _with_real_labels(session: Session, database: str, table: str, column: Column) -> Column:
+    """Only a stored value shows a label whole, so each is stored in a temporary copy of the column."""
+    copy = quote(database, "_relay_labels")
+    try:
+        session.execute(
+            f"CREATE TEMPORARY TABLE {copy} (n INT NOT NULL DEFAULT 0 PRIMARY KEY) "
+            f"SELECT {quote(column.name)} AS label FROM {quote(database, table)} LIMIT 0"
+        )
+    except Refused:
+        return column  # Most likely a plain question mark. A scan checks the labels that it meets.
+    try:
+        numbers = (1 << n if column.type == "set" else n + 1 for n in range(len(column.labels)))
+        rows = ",".join(f"({n},{number})" for n, number in enumerate(numbers))
+        session.execute(f"INSERT INTO {copy} (n, label) VALUES {rows}")
+        labels = session.rows(f"SELECT CAST(label AS BINARY) FROM {copy} ORDER BY n")
+    finally:
+        session.execute(f"DROP TEMPORARY TABLE {copy}")
+    return replace(column, labels=tuple(label for (label,) in labels))
 
 
 def _as_text(rows: Sequence[Row]) -> list[Row]:

@@ -9,15 +9,20 @@ from typing import Any
 from pymysql.constants import ER
 
 from relay.errors import Stop
+from relay.mysql.catalog import may_hide_characters
 from relay.mysql.session import Session, quote
+from relay.records.charsets import charset
 from relay.records.chunk import ChunkEncoder
 from relay.records.envelope import Envelope, RecordOptions
-from relay.records.schema import TableSchema
+from relay.records.schema import Column, TableSchema
 from relay.records.sql import exact_sql, key_after, key_up_to, order_by
 from relay.records.values import from_wire
 
 # Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
 _CELL_OVERHEAD = 16
+# MySQL may otherwise read a long range from the table's first row. Unlike FORCE INDEX, a hint
+# does not fail where the key has another name.
+_BY_KEY = "INDEX(scanned PRIMARY)"
 
 
 @dataclass(frozen=True)
@@ -59,7 +64,7 @@ class TableScan:
         self.envelope = Envelope(schema, options)
         self._schema = schema.without(options.excluded)
         self._encoder = ChunkEncoder(self._schema, options.format)
-        self._table = quote(schema.database, schema.table)
+        self._table = quote(schema.database, schema.table) + " scanned"
         # Rows differ in size, so the count that fits is learned from the last chunk.
         self._fitting_rows: int | None = None
 
@@ -77,6 +82,11 @@ class TableScan:
         # No UTF-8 text holds the first byte, and other data would have to guess the rest.
         separator, null = b"\xfe" + secrets.token_bytes(2).hex().encode(), b"\xff" + secrets.token_bytes(12)
         last_key = self._nth_key(session, start, count)
+        if after is not None and last_key == after:
+            raise Stop(
+                f"MySQL finds a key of {self._schema} greater than itself, so the table can't be read in "
+                "chunks. Check it with CHECK TABLE, or exclude it."
+            )
         where = start if last_key is None else f"{start} AND {key_up_to(key, last_key)}"
         if count > 1:
             session.send(self._packing(where, max_bytes, separator, null))
@@ -89,8 +99,10 @@ class TableScan:
                 ((found, packed),) = session.receive()
                 cells, size = ([], 0) if packed is None else (packed.split(separator), len(packed))
                 # The rows did not fit, or one of them holds the separator.
-                if self._was_cut(session) or len(cells) != int(found) * width:
+                if size >= max_bytes or self._was_cut(session) or len(cells) != int(found) * width:
                     return self.read(session, after, count // 4, max_bytes)
+            for column in filter(may_hide_characters, self._schema.columns):
+                self._check_labels(session, column, where)
             rows = len(cells) // width
             self._fitting_rows = max(1, rows * max_bytes * 3 // (4 * size)) if size else None
             return Chunk(partial(self._encoder.encode, cells, null), last_key, rows, size)
@@ -101,7 +113,7 @@ class TableScan:
         key = self._schema.key_columns
         found = session.row(
             f"SELECT {', '.join(f'CAST({exact_sql(column)} AS BINARY)' for column in key)} FROM "
-            f"(SELECT {order_by(key)} FROM {self._table} WHERE {start} "
+            f"(SELECT /*+ {_BY_KEY} */ {order_by(key)} FROM {self._table} WHERE {start} "
             f"ORDER BY {order_by(key)} LIMIT 1 OFFSET {count - 1}) nth"
         )
         return None if found is None else [from_wire(c)(cell) for c, cell in zip(key, found, strict=True)]
@@ -111,7 +123,7 @@ class TableScan:
         between = f"x'{separator.hex()}'"
         values = (f"IFNULL({exact_sql(c)}, x'{null.hex()}')" if c.nullable else exact_sql(c) for c in columns)
         return (
-            f"SELECT /*+ SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
+            f"SELECT /*+ {_BY_KEY} SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
             f"GROUP_CONCAT(CONCAT_WS({between}, {', '.join(values)}) SEPARATOR {between}) "
             f"FROM {self._table} WHERE {where}"
         )
@@ -126,6 +138,20 @@ class TableScan:
                 "read. Raise that setting, or exclude the column."
             )
         return cells
+
+    def _check_labels(self, session: Session, column: Column, where: str) -> None:
+        """Rows are read by number, so a label that the catalog got wrong would give wrong values."""
+        comma = charset(column.charset or "binary").encode(",")
+        both = f"{exact_sql(column)}, CAST({quote(column.name)} AS BINARY)"
+        for number, text in session.rows(f"SELECT DISTINCT {both} FROM {self._table} WHERE {where}"):
+            bits = int(number) if column.type == "set" else 1 << int(number) >> 1
+            labels = b"".join(label for bit, label in enumerate(column.labels) if bits >> bit & 1)
+            if text.replace(comma, b"") != labels.replace(comma, b""):
+                raise Stop(
+                    f"information_schema hides part of a label of {self._schema}.{column.name}. GRANT CREATE "
+                    f"TEMPORARY TABLES ON {quote(self._schema.database)}.* to the relay's user, so that it "
+                    "can read the real labels."
+                )
 
     @staticmethod
     def _was_cut(session: Session) -> bool:

@@ -7,9 +7,8 @@ import orjson
 
 from relay.records.envelope import object_template
 from relay.records.schema import INTEGER_BYTES, Column, TableSchema
-from relay.records.values import STRING_TYPES, UTF8, Format, from_wire
+from relay.records.values import STRING_TYPES, UTF8, Format, from_wire, needs_escapes
 
-_NEED_ESCAPES = bytes(range(0x20)) + b'"\\'
 Rendered = tuple[bytes, Sequence[bytes]]
 """A slot of a %-template, and what each row puts there."""
 
@@ -18,7 +17,9 @@ class ChunkEncoder:
     def __init__(self, schema: TableSchema, format: Format) -> None:
         self._schema = schema
         self._format = format
-        self._spellers = {column.name: from_wire(column, format) for column in schema.columns}
+        self._spellers = {
+            column.name: from_wire(column, format, column in schema.key_columns) for column in schema.columns
+        }
 
     def encode(self, cells: list[bytes], null: bytes) -> tuple[list[bytes], list[bytes]]:
         """Keys and rows, from the `exact_sql` values of row after row. `null` stands for NULL."""
@@ -47,6 +48,8 @@ class ChunkEncoder:
     def _render_values(self, column: Column, cells: list[bytes]) -> Rendered:
         if column.type in INTEGER_BYTES or column.type == "year":
             return b"%b", cells
+        if column.type == "double" and column not in self._schema.key_columns:
+            return b"%b", cells  # MySQL writes 1e20 for the stream's 1e+20, which matters only in a key.
         if self._format == "json":
             if column.type in ("decimal", "date", "time"):
                 return b'"%b"', cells
@@ -59,24 +62,25 @@ class ChunkEncoder:
             except UnicodeDecodeError:
                 pass
         spell = self._spellers[column.name]
-        if column.type in ("enum", "set"):
-            labels = {cell: orjson.dumps(spell(cell)) for cell in set(cells)}
-            return b"%b", list(map(labels.__getitem__, cells))
-        values = list(map(spell, cells))
-        if {dict, list} & set(map(type, values)):
-            # A copy, since orjson's results hold kilobytes of spare room.
-            return b"%b", [bytes(memoryview(orjson.dumps(value))) for value in values]
-        return _scalars(values)
+        if column.type in ("enum", "set", "date"):
+            distinct = set(cells)
+            spelled_once = dict(zip(distinct, _each(list(map(spell, distinct))), strict=True))
+            return b"%b", list(map(spelled_once.__getitem__, cells))
+        return b"%b", _each(list(map(spell, cells)))
 
 
-def _scalars(values: list[Any]) -> Rendered:
-    # Indented, each value has a line of its own.
-    return b"%b", orjson.dumps(values, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")
+def _each(values: list[Any]) -> list[bytes]:
+    """The JSON of each value."""
+    if {dict, list} & set(map(type, values)):
+        # A copy, since orjson's results hold kilobytes of spare room.
+        return [bytes(memoryview(orjson.dumps(value))) for value in values]
+    # Indented, each scalar has a line of its own.
+    return orjson.dumps(values, option=orjson.OPT_INDENT_2)[4:-2].split(b",\n  ")
 
 
 def _utf8(cells: list[bytes]) -> Rendered:
     everything = b" ".join(cells)
-    if len(everything.translate(None, _NEED_ESCAPES)) < len(everything):
-        return _scalars(list(map(bytes.decode, cells)))
+    if needs_escapes(everything):
+        return b"%b", _each(list(map(bytes.decode, cells)))
     everything.decode()  # Raises unless all are valid.
     return b'"%b"', cells

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from importlib.metadata import version
 from time import time_ns
 
-import orjson
+from orjson import dumps
 
 from relay.records.memo import Memo
 from relay.records.schema import Column, TableSchema
@@ -37,7 +37,7 @@ class Origin:
 
 
 def _constant(text: str) -> bytes:
-    return orjson.dumps(text).replace(b"%", b"%%")
+    return dumps(text).replace(b"%", b"%%")
 
 
 def object_template(columns: Iterable[Column], slots: Iterable[bytes]) -> bytes:
@@ -46,53 +46,59 @@ def object_template(columns: Iterable[Column], slots: Iterable[bytes]) -> bytes:
     return b"{" + b",".join(members) + b"}"
 
 
-def _ending(key: tuple[bytes, int | None, int]) -> bytes:
-    op, thread, now_ms = key
-    return (
-        b',"thread":%b,"query":null},"transaction":null,"op":"%b","ts_ms":%d,"ts_us":%d000,"ts_ns":%d000000}'
-        % (orjson.dumps(thread), op, now_ms, now_ms, now_ms)
-    )
+def _relay_time(now_ms: int) -> bytes:
+    return b'","ts_ms":%d,"ts_us":%d000,"ts_ns":%d000000}' % (now_ms, now_ms, now_ms)
 
 
-_ENDINGS = Memo(_ending, 64)
-_FILES: Memo[str, bytes] = Memo(orjson.dumps, 16)
+_RELAY_TIMES = Memo(_relay_time, 4)
 
 
 def ending(op: bytes, origin: Origin) -> bytes:
     """All that follows the row's number. The relay's own time has millisecond steps."""
-    return _ENDINGS[op, origin.thread, time_ns() // 1_000_000]
+    now = _RELAY_TIMES[time_ns() // 1_000_000]
+    return b"".join(
+        (b',"thread":', dumps(origin.thread), b',"query":null},"transaction":null,"op":"', op, now)
+    )
 
 
 class Envelope:
     """A value is {"before":…,"after":…, then `source`, the row's number in its event, and `ending`."""
 
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
-        self._template = (
-            b',"source":{"version":%b,"connector":"mysql","name":%b,"ts_ms":%%d,"snapshot":"%%b","db":%b,'
-            b'"sequence":null,"ts_us":%%b,"ts_ns":%%b,"table":%b,"server_id":%%d,"gtid":%%b,"file":%%b,'
-            b'"pos":%%d,"row":'
-        ) % tuple(map(_constant, (_VERSION, options.prefix, schema.database, schema.table)))
+        self._first = b',"source":{"version":%b,"connector":"mysql","name":%b,"ts_ms":' % (
+            dumps(_VERSION),
+            dumps(options.prefix),
+        )
+        self._second = b',"snapshot":"false","db":%b,"sequence":null,"ts_us":' % dumps(schema.database)
+        self._third = b',"table":%b,"server_id":' % dumps(schema.table)
 
-    def source(self, origin: Origin, snapshot: bytes = b"false") -> bytes:
+    def source(self, origin: Origin) -> bytes:
+        # orjson prints a number in half the time that % takes.
         commit_us = origin.commit_us
-        digits = b"%d" % commit_us
-        return self._template % (
-            commit_us // 1000,
-            snapshot,
-            digits,
-            digits + b"000" if commit_us else digits,
-            origin.server_id,
-            orjson.dumps(origin.gtid),
-            _FILES[origin.file],
-            origin.position,
+        return b"".join(
+            (
+                self._first,
+                dumps(commit_us // 1000),
+                self._second,
+                dumps(commit_us),
+                b',"ts_ns":',
+                dumps(commit_us * 1000),
+                self._third,
+                dumps(origin.server_id),
+                b',"gtid":',
+                dumps(origin.gtid),
+                b',"file":',
+                dumps(origin.file),
+                b',"pos":',
+                dumps(origin.position),
+                b',"row":',
+            )
         )
 
     def snapshot(self, rows: Iterable[bytes], origin: Origin, snapshot: str = "true") -> list[bytes]:
         """`snapshot` is Debezium's marker: "true", "first", "last" or "incremental"."""
-        around = (
-            b'{"before":null,"after":',
-            self.source(origin, snapshot.encode()) + b"0" + ending(b"r", origin),
-        )
+        source = self.source(origin).replace(b'"snapshot":"false"', b'"snapshot":' + dumps(snapshot), 1)
+        around = (b'{"before":null,"after":', source + b"0" + ending(b"r", origin))
         return [row.join(around) for row in rows]
 
     def truncate(self, origin: Origin) -> bytes:

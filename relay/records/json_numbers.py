@@ -6,8 +6,11 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-# A trailing zero, an exponent or 16 digits. A match inside a string only costs time.
-_MAY_CHANGE = re.compile(r"\d(?:\.\d+0(?!\d)|e[-\d]|[\d.]{15})").search
+_TRAILING_ZERO = re.compile(rb"\.\d+0(?:[,\]}]|$)").search
+# With every digit and point as 0, a long number or an exponent is quick to find.
+_AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
+_EXPONENT = re.compile(rb"0e-?0+(?:[,\]}]|$)").search
+_LONG = b"0" * 17
 
 
 class _Number(str):
@@ -31,7 +34,10 @@ def fragile_numbers(document: str) -> list[tuple[str, str]]:
 
     It reads every fraction as a double, so a DECIMAL loses digits, and it rounds long doubles wrongly.
     """
-    if not _MAY_CHANGE(document):
+    text = document.encode()
+    zeros = text.translate(_AS_ZEROS)
+    # A match inside a string only costs time.
+    if not (_LONG in zeros or _TRAILING_ZERO(text) or (b"0e" in zeros and _EXPONENT(zeros))):
         return []
     return list(_walk(json.loads(document, parse_float=_Number), "$"))
 

@@ -1,6 +1,6 @@
-"""A cache whose hits cost one dict lookup, a third of what `lru_cache` takes."""
+"""Bounded caches for code that runs once a row."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import TypeVar
 
 K = TypeVar("K")
@@ -8,7 +8,7 @@ V = TypeVar("V")
 
 
 class Memo(dict[K, V]):
-    """`memo[key]` is `compute(key)`. A full memo starts again from nothing."""
+    """`memo[key]` is `compute(key)`. A hit is one dict lookup, and a full memo starts afresh."""
 
     __slots__ = ("_compute", "_limit")
 
@@ -21,3 +21,15 @@ class Memo(dict[K, V]):
             self.clear()
         value = self[key] = self._compute(key)
         return value
+
+
+class Frequent:
+    """Tells when a thing has come often enough to be worth code of its own."""
+
+    def __init__(self, often: int, limit: int) -> None:
+        self._often = often
+        self._counts: Memo[Hashable, int] = Memo(lambda _: 0, limit)
+
+    def saw(self, thing: Hashable) -> bool:
+        count = self._counts[thing] = self._counts[thing] + 1
+        return count >= self._often

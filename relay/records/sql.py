@@ -56,8 +56,8 @@ def exact_sql(column: Column) -> str:
     if column.type in ("year", "bit", "enum", "set"):
         return f"CAST({name} AS UNSIGNED)"
     if column.type in ("float", "double"):
-        # A bare FLOAT prints six digits.
-        return f"CAST({name} AS DOUBLE)"
+        # A FLOAT prints six digits, and CONCAT or CAST cuts a DOUBLE to 22 characters. JSON keeps them all.
+        return f"CAST(CAST({name} AS JSON) AS BINARY)"
     if column.type in (*_PLAIN_STRINGS, "timestamp"):
         return name
     return f"CAST({name} AS BINARY)"
@@ -88,7 +88,7 @@ def _json(document: str) -> Any:
     numbers = fragile_numbers(document)
     if not numbers:
         return document
-    arguments = [document, *(part for path, sql in numbers for part in (path, Fragment(sql)))]
+    arguments = [document, *(part for path, sql in numbers for part in (path, Fragment(sql.encode())))]
     return Fragment(b"JSON_REPLACE(%b)" % orjson.dumps(arguments)[1:-1])
 
 
@@ -96,7 +96,8 @@ def _enum(column: Column) -> Callable[[Any], Any]:
     number, labels = label_number(column), label_texts(column)
     # Strict mode refuses the number 0, but takes a string of zeros that is no label.
     zero = next((zeros for zeros in ("0", "00", "000", "0000") if zeros not in labels), "00000")
-    return lambda value: number(value) or zero
+    no_label = Fragment(f"CONVERT('{zero}' USING {column.charset})")
+    return lambda value: number(value) or no_label
 
 
 def _converter(column: Column) -> Callable[[Any], Any]:
@@ -198,7 +199,9 @@ def _compare(column: Column, operator: str, value: Any) -> str:
     number = label_number(column)(value)
     first = {">": number + 1, "=": number}.get(operator, 0)
     last = {">": len(column.labels), "<": number - 1}.get(operator, number)
-    return f"{name} IN ({','.join(map(str, range(first, last + 1)))})" if first <= last else "FALSE"
+    # One number is listed twice: MySQL sorts all the rows if it takes the column for a constant.
+    numbers = ",".join(map(str, [*range(first, last + 1), last]))
+    return f"{name} IN ({numbers})" if first <= last else "FALSE"
 
 
 def _expanded(key: Sequence[Column], values: Sequence[Any], operator: str, final: str) -> str:

@@ -20,11 +20,17 @@ STRING_TYPES = ("char", "varchar", *TEXT_TYPES)
 BYTES_TYPES = ("binary", "varbinary", *BLOB_TYPES)
 UTF8 = ("utf8mb4", "utf8mb3")
 
+_CONTROLS = bytes(range(0x20))
 _FLOAT = struct.Struct("<f")
 
 
 def base64_text(raw: bytes) -> str:
     return b2a_base64(raw, newline=False).decode()
+
+
+def needs_escapes(text: bytes) -> bool:
+    """Whether it has a byte that a JSON string can't hold as it is."""
+    return 0x22 in text or 0x5C in text or len(text.translate(None, _CONTROLS)) < len(text)
 
 
 def as_float32(number: float) -> float:
@@ -117,7 +123,7 @@ def from_stored(column: Column, format: Format = "json") -> Speller:
     if column.type in BYTES_TYPES:
         return base64_text
     if column.type in GEOMETRY_TYPES:
-        return debezium.geometry(column) if as_debezium else _geometry
+        return debezium.geometry(column, _geometry) if as_debezium else _geometry
     if column.type in ("enum", "set"):
         return _labels(column, format)
     if column.type == "bit":
@@ -125,7 +131,7 @@ def from_stored(column: Column, format: Format = "json") -> Speller:
     return short_float if column.type == "float" else _vector
 
 
-def from_wire(column: Column, format: Format = "json") -> Callable[[bytes], Any]:
+def from_wire(column: Column, format: Format = "json", in_key: bool = False) -> Callable[[bytes], Any]:
     """What a SELECT of `exact_sql(column)` returns, if it is not NULL -> the record's value."""
     if column.type in INTEGER_BYTES or column.type == "year":
         return int
@@ -133,15 +139,11 @@ def from_wire(column: Column, format: Format = "json") -> Callable[[bytes], Any]
         return float
     if column.type == "json":
         return bytes.decode
-    if column.type == "timestamp":
+    if column.type in ("decimal", "date", "time", "datetime", "timestamp"):
         if format == "debezium":
-            return lambda raw: debezium.timestamp(column, raw.decode().replace(" ", "T") + "Z")
-        return lambda raw: raw.decode().replace(" ", "T") + "Z"
-    if column.type in debezium.FROM_TEXT:
-        if format == "debezium":
-            convert = debezium.FROM_TEXT[column.type]
-            return lambda raw: convert(column, raw.decode())
-        return lambda raw: raw.decode().replace(" ", "T")
+            return debezium.from_text(column, in_key)
+        zone = "Z" if column.type == "timestamp" else ""
+        return lambda raw: raw.decode().replace(" ", "T") + zone
     spell = from_stored(column, format)
     if column.type in ("enum", "set", "bit"):
         return lambda raw: spell(int(raw))

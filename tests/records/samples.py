@@ -101,7 +101,7 @@ SAMPLES = {
     "LONGBLOB": blobs(b"", b"x"),
     "ENUM('a','b c','it''s \\\\ 100%','é')": [*texts("a", "b c", "it's \\ 100%", "é"), ("'0'", "")],
     "ENUM('2','0','') CHARSET latin1": [*texts("2", "0", ""), ("'00'", 0)],
-    "ENUM('é','日') CHARSET utf16": texts("é", "日"),
+    "ENUM('é','日') CHARSET utf16": [*texts("é", "日"), ("CONVERT('0' USING utf16)", "")],
     f"ENUM({labels(300)})": texts("m0", "m299"),
     "SET('a','b','é') CHARSET latin1": texts("", "a", "a,é"),
     "SET('','a')": [("0", ""), ("1", 1), ("2", "a")],

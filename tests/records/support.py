@@ -120,13 +120,13 @@ class Bench:
         def raw(column):
             name = quote(column.name)
             if column.type in ("float", "double"):
-                return f"CAST(CAST({name} AS DOUBLE) AS CHAR)"
+                return f"CAST({name} AS DOUBLE)"
             if column.type in ("enum", "set"):
                 return f"CAST({name} AS UNSIGNED), CAST({name} AS BINARY)"
             return name if column.unsigned else f"CAST({name} AS BINARY)"
 
         return sorted(
-            self.session.rows(f"SELECT {', '.join(map(raw, columns))} FROM {quote(table)}"), key=repr
+            map(repr, self.session.rows(f"SELECT {', '.join(map(raw, columns))} FROM {quote(table)}"))
         )
 
     def check(self, table="t", **scan_limits):
@@ -138,17 +138,23 @@ class Bench:
         mirror = self.mirror(schema, rows.values())
         assert self.stored(mirror, schema.columns) == self.stored(table, schema.columns)
 
-        # Debezium's snapshot and stream space their JSON differently, and its keys can collide.
-        documents = frozenset(column.name for column in schema.columns if column.type == "json")
-        if not any(column.type in ("date", "datetime", "enum", "set") for column in schema.key_columns):
-            options = {"format": "debezium", "excluded": documents}
+        # Debezium's snapshot and stream spell JSON and TIMESTAMP differently, and its keys can collide.
+        differing = [
+            c for c in schema.columns if c.type in ("json", "timestamp") and c not in schema.key_columns
+        ]
+        options = {"format": "debezium", "excluded": frozenset(column.name for column in differing)}
+        if len({key for chunk in self.chunks(table, **options) for key in chunk.keys}) == len(
+            rows
+        ) and not any(column.type in ("date", "datetime") for column in schema.key_columns):
             assert_same(self.scanned(table, **options), self.streamed(table, **options))
         return list(rows.values())
 
 
 def assert_same(found, expected):
     """Stricter than ==, which takes 1 for 1.0 and 0.0 for -0.0."""
-    assert found == expected
-    if isinstance(found, dict):
-        found = {key: found[key] for key in expected}
-    assert repr(found) == repr(expected)
+    if isinstance(found, dict) and isinstance(expected, dict):
+        assert sorted(found.keys() - expected.keys()) == sorted(expected.keys() - found.keys()) == []
+        for key in expected:
+            assert_same(found[key], expected[key])
+    else:
+        assert repr(found) == repr(expected)

@@ -1,13 +1,20 @@
 import pytest
 
 from relay.binlog import images
-from tests.records.samples import SAMPLES, fill
+from tests.records.samples import SAMPLES, fill, numbers
 from tests.records.support import assert_same
 
 
 @pytest.mark.parametrize("nullable", [True, False])
 def test_edge_values_of_every_type_arrive_as_stored(bench, nullable):
     expected = fill(bench.session, "t", SAMPLES, nullable)
+
+    assert_same(bench.check(), expected)
+
+
+def test_long_doubles_keep_their_last_digits(bench):
+    doubles = [-3.770740325397675e-159, -2.2266169277427062e213, -1.2345678901234567e-10]
+    expected = fill(bench.session, "t", {"DOUBLE": numbers(*doubles)})
 
     assert_same(bench.check(), expected)
 

@@ -1,0 +1,119 @@
+"""The types in MySQL's binary JSON, and how each is printed."""
+
+import base64
+import re
+import struct
+
+import orjson
+from pymysqlreplication.constants import FIELD_TYPE
+
+from relay.binlog.decimals import decimal_reader, decimal_size
+from relay.binlog.temporal import packed_text
+from relay.records import debezium
+from relay.records.json_numbers import double_text
+from relay.records.values import needs_escapes
+
+SMALL_OBJECT, LARGE_OBJECT, SMALL_ARRAY, LARGE_ARRAY, LITERAL = range(5)
+INT16, UINT16, INT32, UINT32, INT64, UINT64, DOUBLE, STRING = range(5, 13)
+OPAQUE = 15
+
+# Stands for the quotes around a string until the whole document is escaped in one call. UTF-8 never has it.
+QUOTE = b"\xff"
+LITERALS = (b"null", b"true", b"false")
+NUMBERS = dict(zip(range(INT16, STRING), (struct.Struct("<" + code) for code in "hHiIqQd"), strict=True))
+
+_ESCAPE = re.compile(rb"\\(?:u....|.)")
+_TEMPORAL = {
+    FIELD_TYPE.DATE: "date",
+    FIELD_TYPE.TIME: "time",
+    FIELD_TYPE.DATETIME: "datetime",
+    FIELD_TYPE.TIMESTAMP: "datetime",
+}
+
+
+def sized(data: bytes, at: int) -> bytes:
+    """The bytes that follow their size, which has seven bits to a byte."""
+    size = 0
+    for shift in range(0, 35, 7):
+        byte = data[at]
+        at += 1
+        size |= (byte & 127) << shift
+        if byte < 128 and at + size <= len(data):
+            return data[at : at + size]
+        if byte < 128:
+            break
+    raise ValueError("a JSON value is cut short")
+
+
+class Spelling:
+    """As SELECT prints a document."""
+
+    comma, colon = b", ", b": "
+    double = staticmethod(double_text)
+
+    def scalar(self, kind: int, data: bytes, at: int) -> bytes:
+        if kind == STRING:
+            return QUOTE + sized(data, at) + QUOTE
+        if kind == LITERAL:
+            return LITERALS[data[at]]
+        if kind == OPAQUE:
+            return self._opaque(data[at], sized(data, at + 1))
+        (number,) = NUMBERS[kind].unpack_from(data, at)
+        return self.double(number).encode() if kind == DOUBLE else b"%d" % number
+
+    def container(self, keys: list[bytes] | None, texts: list[bytes]) -> bytes:
+        if keys is None:
+            return b"[%b]" % self.comma.join(texts)
+        colon = QUOTE + self.colon
+        return b"{%b}" % self.comma.join(
+            [QUOTE + key + colon + text for key, text in zip(keys, texts, strict=True)]
+        )
+
+    def finish(self, text: bytes) -> str:
+        """Escapes all strings at once, since nothing between them needs an escape."""
+        if needs_escapes(text):
+            text = self._escaped(text)
+        return text.replace(QUOTE, b'"').decode()
+
+    def _escaped(self, text: bytes) -> bytes:
+        # orjson's escapes are MySQL's.
+        return orjson.dumps(text.decode("latin-1"))[1:-1].decode().encode("latin-1")
+
+    def _opaque(self, column_type: int, raw: bytes) -> bytes:
+        if column_type == FIELD_TYPE.NEWDECIMAL:
+            precision, scale = raw[:2]
+            if not (
+                scale <= precision <= 81 and precision and len(raw) == 2 + decimal_size(precision, scale)
+            ):
+                raise ValueError("a DECIMAL in a JSON document has an impossible size")
+            return decimal_reader(precision, scale)(raw[2:]).encode()
+        if column_type in _TEMPORAL:
+            return (
+                QUOTE + self._time(packed_text(_TEMPORAL[column_type], *NUMBERS[INT64].unpack(raw))) + QUOTE
+            )
+        return QUOTE + self._binary(column_type, raw) + QUOTE
+
+    def _time(self, text: str) -> bytes:
+        return text.encode()
+
+    def _binary(self, column_type: int, raw: bytes) -> bytes:
+        return b"base64:type%d:%b" % (column_type, base64.encodebytes(raw).rstrip())
+
+
+class DebeziumSpelling(Spelling):
+    """As Debezium's stream prints a document. Its snapshot passes on what SELECT gives."""
+
+    comma, colon = b",", b":"
+    double = staticmethod(debezium.json_double)
+
+    def _escaped(self, text: bytes) -> bytes:
+        escaped = super()._escaped(text)
+        if b"\\u" not in escaped:
+            return escaped
+        return _ESCAPE.sub(lambda escape: escape[0][:2] + escape[0][2:].upper(), escaped)
+
+    def _time(self, text: str) -> bytes:
+        return debezium.without_trailing_zeros(text).encode()
+
+    def _binary(self, column_type: int, raw: bytes) -> bytes:
+        return base64.b64encode(raw)

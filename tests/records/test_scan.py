@@ -1,0 +1,65 @@
+import json
+
+import pytest
+
+from relay.mysql import scan
+
+
+def test_chunks_stay_near_their_byte_limit_and_a_larger_row_comes_alone(bench, db):
+    db.execute("CREATE TABLE t (id INT PRIMARY KEY, body LONGTEXT)")
+    sizes = [10] * 300 + [3000] * 100 + [200_000] + [10] * 300
+    db.execute_many("INSERT INTO t VALUES (%s, %s)", [(n, "x" * size) for n, size in enumerate(sizes)])
+
+    chunks = bench.chunks(max_bytes=20_000)
+
+    assert [len(json.loads(row)["body"]) for chunk in chunks for row in chunk.rows] == sizes
+    assert [len(chunk.rows) for chunk in chunks if chunk.size > 40_000] == [1]
+    assert len(chunks) < 80
+
+
+def test_values_that_hold_the_separator_or_the_null_mark_are_unchanged(bench, db, monkeypatch):
+    monkeypatch.setattr(scan.secrets, "token_bytes", bytes)
+    db.execute("CREATE TABLE t (id INT PRIMARY KEY, a BLOB, b BLOB)")
+    values = [None, b"", b"\xfe", b"\xfe0000", b"\xfe00", b"00", b"\xff", b"a\xfe0000b"]
+    pairs = [(a, b) for a in values for b in values]
+    db.execute_many("INSERT INTO t VALUES (%s, %s, %s)", [(n, *pair) for n, pair in enumerate(pairs)])
+
+    assert len(bench.check()) == len(pairs)
+
+
+@pytest.mark.parametrize(
+    ("definition", "values"),
+    [
+        ("k VARCHAR(5) PRIMARY KEY", ["'a'", "'B'", "'á '", "'c'", "''", "'Z'"]),
+        ("k ENUM('z','a','m') PRIMARY KEY", ["'z'", "'a'", "'m'", "'0'"]),
+        ("k DECIMAL(30,0) PRIMARY KEY", [str(10**25 + n) for n in range(5)]),
+        ("k FLOAT PRIMARY KEY", ["0.1", "0.2", "16777216", "16777218"]),
+        (
+            "k SET(" + ",".join(f"'m{n}'" for n in range(64)) + ") PRIMARY KEY",
+            ["1", str(2**63), str(2**63 + 1), "0"],
+        ),
+        ("k BIT(64) PRIMARY KEY", ["1", str(2**63), str(2**63 + 1), "0"]),
+        ("k TEXT, PRIMARY KEY (k(2))", ["'ab1'", "'AC2'", "'a'", "REPEAT('z', 5000)"]),
+        ("k INT, PRIMARY KEY (k DESC)", ["3", "1", "2"]),
+        (
+            "k VARCHAR(2) CHARSET cp932 COLLATE cp932_bin PRIMARY KEY",
+            ["x'8790'", "x'81e0'", "x'ed40'", "'a'"],
+        ),
+        ("k YEAR PRIMARY KEY", ["0", "1999", "2000", "2001"]),
+    ],
+)
+@pytest.mark.parametrize("max_rows", [1, 2])
+def test_paging_meets_every_key_once(bench, definition, values, max_rows):
+    bench.session.execute(f"CREATE TABLE t ({definition})")
+    bench.session.execute("INSERT INTO t VALUES " + ",".join(f"({value})" for value in values))
+
+    assert len(bench.check(max_rows=max_rows)) == len(values)
+
+
+def test_chunk_of_a_composite_key_reads_only_its_own_rows(bench, db):
+    db.execute("CREATE TABLE t (a ENUM('z','a'), b VARCHAR(9) CHARSET latin1, c INT, PRIMARY KEY (a, b, c))")
+    db.execute_many("INSERT INTO t VALUES (%s, %s, %s)", [(1 + n % 2, f"é{n % 7}", n) for n in range(5000)])
+    db.execute("ANALYZE TABLE t")
+
+    assert len(bench.scanned(max_rows=100)) == 5000
+    assert sum(int(n) for _, n in bench.session.rows("SHOW SESSION STATUS LIKE 'Handler_read%next'")) < 15_000
