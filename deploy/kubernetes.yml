@@ -16,7 +16,7 @@ spec:
       automountServiceAccountToken: false
       # Otherwise a Service named relay-something would set RELAY_* variables.
       enableServiceLinks: false
-      securityContext: { runAsNonRoot: true, runAsUser: 10001, fsGroup: 10001 }
+      securityContext: { runAsNonRoot: true, runAsUser: 65534, fsGroup: 65534 }
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -25,7 +25,7 @@ spec:
             matchLabels: { app: relay-outbox }
       containers:
         - name: relay
-          # Any image in which the package is installed.
+          # Built from compose/Dockerfile, or any image in which the package is installed.
           image: registry.example.com/outbox-relay:0.1.0
           command: [relay, outbox]
           env:

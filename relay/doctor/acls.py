@@ -1,7 +1,9 @@
 """Asks Kafka what this client may do. It needs no right to list ACLs, and writes nothing."""
 
 import shlex
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -10,6 +12,7 @@ from confluent_kafka.admin import AclOperation
 from confluent_kafka.cimpl import NewTopic
 
 from relay.doctor.checks import Check, fault, ok
+from relay.errors import Retry
 from relay.kafka.cluster import READER_GROUP, REQUEST_TIMEOUT
 from relay.kafka.errors import translate
 from relay.kafka.names import client_name
@@ -56,7 +59,7 @@ def check_acls(topics: Topics, needs: Sequence[Need]) -> Iterator[Check]:
     probes = {"topic": _topics_lack, "group": _group_lacks, "transactional-id": _transactions_lack}
     allowed = True
     for need in needs:
-        lacking = probes[need.resource](topics, need)
+        lacking = _patiently(probes[need.resource], topics, need)
         if missing := [operation for operation in need.operations if operation in lacking]:
             allowed = False
             message = (
@@ -79,6 +82,16 @@ def acl_command(topics: Topics, need: Need, operations: Sequence[str]) -> str:
     if need.pattern.endswith("*") and need.pattern != "*":
         words += ["--resource-pattern-type", "prefixed"]
     return shlex.join(words + [word for operation in operations for word in ("--operation", operation)])
+
+
+def _patiently(probe: Callable[[Topics, Need], set[str]], topics: Topics, need: Need) -> set[str]:
+    # A new cluster sets up its coordinators only when it is first asked for them.
+    deadline = time.monotonic() + 2 * REQUEST_TIMEOUT
+    while time.monotonic() < deadline:
+        with suppress(Retry):
+            return probe(topics, need)
+        time.sleep(0.25)
+    return probe(topics, need)
 
 
 def _topics_lack(topics: Topics, need: Need) -> set[str]:
@@ -124,8 +137,7 @@ def _group_lacks(topics: Topics, need: Need) -> set[str]:
 
 def _transactions_lack(topics: Topics, need: Need) -> set[str]:
     try:
-        # The first use of transactions makes Kafka create its own topic for them, which takes a while.
-        topics.cluster.producer({"transactional.id": need.names[0]}).init_transactions(3 * REQUEST_TIMEOUT)
+        topics.cluster.producer({"transactional.id": need.names[0]}).init_transactions(REQUEST_TIMEOUT)
     except KafkaException as exception:
         return _denied(exception, topics, need)
     return set()

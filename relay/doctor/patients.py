@@ -35,7 +35,7 @@ from relay.sink.catalog import Catalog
 from relay.sink.preflight import refuse_own_outbox, refuse_own_source
 from relay.sink.settings import Settings as SinkSettings
 
-SINK_GRANTS = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER"
+SINK_GRANTS = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, TRIGGER"
 _RECENT_ADDRESSES = (
     "SELECT CAST(aggregate_type AS BINARY), CAST(IFNULL(topic, '') AS BINARY)"
     " FROM outbox ORDER BY id DESC LIMIT 1000"

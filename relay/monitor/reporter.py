@@ -92,7 +92,8 @@ class _Reporter:
             self._producer = self._sent = None
             raise translate(self._refusals.pop(), f"{self._cluster}, topic {STATUS_TOPIC}")
         sent = self._sent
-        if sent is None or report != replace(sent, at=report.at) or report.at - sent.at >= _IDLE_INTERVAL:
+        is_idle = sent is not None and report == replace(sent, at=report.at) and not report.oldest_pending_at
+        if not (sent and is_idle and report.at - sent.at < _IDLE_INTERVAL):
             self._producer.produce(STATUS_TOPIC, report.encode(), report.key, 0)
             self._sent = report
 

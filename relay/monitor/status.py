@@ -67,14 +67,18 @@ def _status(reports: list[Report], now: float, limits: Limits) -> Status:
     counted = working or [next((each for each in reports if each.position), reports[0])]
     first = counted[0]
     backlogs = [each.backlog for each in counted if each.backlog is not None]
-    pending = [each.oldest_pending_at for each in counted if each.oldest_pending_at is not None]
-    age = max(now - min(pending, default=now), 0)
+    # A working process has probably done that change since its report. With none, it still waits.
+    ages = [(each.at if working else now) - since for each in counted if (since := each.oldest_pending_at)]
+    age = max([0, *ages])
     erred = max(reports, key=lambda each: each.last_error_at or 0)
     state, problem = _of_living(live, working) if live else _of_ended(reports[0], now)
     if problem is None and age > limits.age and live:
         state, problem = "behind", f"Its oldest pending change has waited {span(age)}."
     elif problem is None and first.dead_letters:
-        state, problem = "dead letters", f"{first.dead_letters:,} to handle: see `relay dead-letters`."
+        state, problem = (
+            "dead letters",
+            f"{first.dead_letters:,} record(s) not applied: see `relay dead-letters list`.",
+        )
     return Status(
         kind=first.kind,
         name=first.name,

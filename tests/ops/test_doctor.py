@@ -85,7 +85,7 @@ def test_thin_replication_is_pointed_out(shop, relay, own_kafka, make_topics):
 
     code, found = findings(relay, "outbox", "--brokers", kafka.bootstrap)
 
-    assert code == 0
+    assert code == 0, found
     for text, part in zip(
         found, (shop.topic, "--replication-factor 3", "min.insync.replicas=2"), strict=True
     ):

@@ -30,7 +30,7 @@ def report(role="leader", ago=1, process="a", **fields):
         ([report("standby"), report("waiting", process="b")], "waiting"),
         ([report("member"), report("waiting", process="b")], "waiting"),
         ([report(stuck=True)], "stuck"),
-        ([report(oldest_pending_at=NOW - 301)], "behind"),
+        ([report(oldest_pending_at=NOW - 302)], "behind"),
         ([report("member", dead_letters=1)], "dead letters"),
         ([report(ago=31)], "silent"),
         ([report(ago=40), report(ago=90, ending="finished")], "silent"),

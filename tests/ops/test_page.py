@@ -42,7 +42,7 @@ def test_the_page_follows_a_pipeline_and_keeps_records_as_text(shop, make_db, re
     target = make_db("views")
     topics.create(shop.topic, partitions=2)
     topics.write(
-        shop.topic, [{"key": MARKUP.encode(), "value": b"\xff", "headers": [("h", MARKUP.encode())]}]
+        shop.topic, [{"key": MARKUP.encode() * 99, "value": b"\xff", "headers": [("h", MARKUP.encode())]}]
     )
     publisher = relay.start("outbox")
     relay.start("sink", "--db", target.url, "--topic", shop.topic, "--table", "latest")

@@ -1,5 +1,7 @@
 import signal
 
+import pytest
+
 from scripts.servers.process import free_port
 from tests.ops.shop import Site
 from tests.support.waiting import wait_until
@@ -104,3 +106,45 @@ def test_an_address_in_use_is_named(shop, relay, make_proxy):
 
     assert result.code == 2
     assert f"Cannot listen on {taken}" in result.stderr
+
+
+def test_capture_and_its_sink_are_shown_with_their_dead_letters(shop, make_db, relay, topics):
+    shop.db.execute_all("CREATE TABLE items (id INT PRIMARY KEY)", "INSERT INTO items VALUES (1)")
+    mirror, items = make_db("mirror"), f"cdc.{shop.db.name}.items"
+    relay.ok("cdc", "--drain")
+    topics.write(items, [b"not a change"])
+
+    relay.start("sink", "--db", mirror.url, "--topic", items)
+
+    code, sink = shop.wait_for(name=f"sink-{mirror.name}", state="dead letters")
+    assert (code, sink["dead_letters"], len(sink["working"])) == (4, 1, 1)
+    code, capture = shop.status(name=f"cdc-{shop.db.name}")
+    assert (code, capture["state"], capture["snapshots_due"]) == (0, "finished", 0)
+    assert capture["position"]["stream"]["gtids"]
+
+
+def test_a_long_snapshot_shows_its_progress(shop, relay):
+    shop.db.execute("CREATE TABLE items (id INT PRIMARY KEY)")
+    shop.db.execute_many("INSERT INTO items VALUES (%s)", [(n,) for n in range(20_000)])
+
+    relay.start("cdc", "--chunk-rows", "1")
+
+    def rows_done():
+        _, entry = shop.status(name=f"cdc-{shop.db.name}")
+        return entry and entry["snapshots"].get(f"{shop.db.name}.items", [0])[0]
+
+    assert 0 < wait_until(rows_done, "progress") < 20_000
+
+
+@pytest.mark.slow
+def test_reports_resume_after_their_topic_is_deleted(shop, relay, own_kafka, make_topics):
+    kafka = own_kafka()
+    relay.env["RELAY_BROKERS"] = kafka.bootstrap
+    running = relay.start("outbox")
+    shop.wait_for(state="running")
+
+    make_topics(kafka).delete("relay.status")
+
+    shop.wait_for(state="running")
+    kafka.kill()
+    assert running.stop().code == 0

@@ -15,6 +15,9 @@ export const svg = (tag, attributes, ...children) =>
 
 export const empty = (text) => html("p", { class: "empty" }, text);
 
+// Messages put commands between backticks.
+export const prose = (text) => html("span", {}, ...text.split("`").map((part, index) => (index % 2 ? html("code", {}, part) : part)));
+
 // What has not changed is left alone, and so keeps its focus and its selected text.
 export function show(id, ...nodes) {
   const present = byId(id).childNodes;

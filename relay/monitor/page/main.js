@@ -1,4 +1,4 @@
-import { byId, counted, empty, html, show, table, whole } from "./dom.js";
+import { byId, counted, empty, html, prose, show, table, whole } from "./dom.js";
 import { showOutage, showPipeline } from "./pipeline.js";
 
 const MOST_TOPICS = 500;
@@ -122,7 +122,7 @@ async function loadLetters() {
     ["Id", (letter) => letter.id, "number"],
     ["Topic", (letter) => letter.topic],
     ["Key", (letter) => text(letter.key).slice(0, 100), "code"],
-    ["Cause", (letter) => letter.cause, "wide"],
+    ["Cause", (letter) => prose(letter.cause), "wide"],
   ];
   const onChoose = (letter) =>
     openDetail(`Dead letter ${letter.id}`, [

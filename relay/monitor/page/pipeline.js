@@ -1,5 +1,5 @@
 import { drawChart } from "./chart.js";
-import { byId, compact, counted, empty, html, show, span, whole } from "./dom.js";
+import { byId, compact, counted, empty, html, prose, show, span, whole } from "./dom.js";
 
 const COLOURS = 6;
 
@@ -37,9 +37,9 @@ function card(relay, now, dotClass) {
       badge(relay.healthy, relay.state),
     ),
     html("dl", {}, ...figures(relay)),
-    relay.problem && html("p", { class: "error" }, relay.problem),
+    relay.problem && html("p", { class: "error" }, prose(relay.problem)),
     ...Object.entries(relay.snapshots).slice(0, 3).map(snapshot),
-    ...relay.notices.map((notice) => html("p", {}, notice)),
+    ...relay.notices.map((notice) => html("p", {}, prose(notice))),
     erred && html("p", { class: "empty" }, `Last error, ${span(now - relay.last_error_at)} ago: ${relay.last_error}`),
   );
 }
