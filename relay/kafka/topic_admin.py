@@ -84,7 +84,9 @@ def describe_topic(topics: Topics, name: str, *, defaults: bool = False) -> Topi
         for key, entry in sorted(_config_entries(topics, name).items())
         if defaults or ConfigSource(entry.source) is ConfigSource.DYNAMIC_TOPIC_CONFIG
     }
-    return TopicDetails(name, str(description.topic_id), partitions, config)
+    # Kafka's own tools and logs spell ids in the URL-safe alphabet.
+    topic_id = str(description.topic_id).replace("+", "-").replace("/", "_")
+    return TopicDetails(name, topic_id, partitions, config)
 
 
 def visible_config(topics: Topics, name: str) -> dict[str, str]:

@@ -110,6 +110,7 @@ def test_group_goes_on_after_the_last_record_that_was_printed(relay, topics, nam
     assert relay.ok(*member, "--drain", "--offset", "5").stdout == "5\n"
 
 
+@pytest.mark.slow
 def test_members_of_a_group_share_the_partitions(relay, topics, name):
     topics.create(name, 2)
     members = [relay.start("consume", name, "--group", name, "--from-beginning") for _ in range(2)]

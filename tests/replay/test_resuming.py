@@ -51,6 +51,7 @@ def test_finished_replay_says_so_and_restart_repeats_it(relay, across, topics, f
     assert numbers(far.read(name)) == [1, 2, 1, 2]
 
 
+@pytest.mark.slow
 def test_two_replays_at_once_copy_once(relay, across, topics, far, name):
     topics.write(topics.create(name), numbered(range(100)))
 
