@@ -25,13 +25,15 @@ EVERYTHING: Range = (None, None)
 # The optimizer gives up on an index when a list is too long for its memory.
 _KEYS_IN_A_STATEMENT = 1000
 _BYTES_IN_A_STATEMENT = 256 * 1024
+# MySQL may otherwise read a long range from the table's first row.
+_BY_KEY = "/*+ INDEX(scanned PRIMARY) */"
 
 
 class Side:
     def __init__(self, session: Session, schema: TableSchema, counterpart: TableSchema) -> None:
         self.schema = schema
         self._session = session
-        self._table = quote(schema.database, schema.table)
+        self._table = f"{quote(schema.database, schema.table)} scanned"
         self._key = key = schema.key_columns
         self._key_sql = ", ".join(f"CAST({exact_sql(column)} AS BINARY)" for column in key)
         self._readers = [from_wire(column) for column in key]
@@ -42,7 +44,7 @@ class Side:
         order = order_by(self._key)
         row = self._session.row(
             f"SELECT {self._key_sql} FROM "
-            f"(SELECT {order} FROM {self._table} WHERE {where} "
+            f"(SELECT {_BY_KEY} {order} FROM {self._table} WHERE {where} "
             f"ORDER BY {order} LIMIT 1 OFFSET {number - 1:d}) nth"
         )
         return None if row is None else self.decode(row)
@@ -100,7 +102,7 @@ class Side:
         return found
 
     def _select(self, selected: str, where: str) -> Sequence[Row]:
-        rows = self._session.rows(f"SELECT {selected} FROM {self._table} WHERE {where}")
+        rows = self._session.rows(f"SELECT {_BY_KEY} {selected} FROM {self._table} WHERE {where}")
         # MySQL only warns, and hashes NULL in the value's place.
         if any(
             code == ER.WARN_ALLOWED_PACKET_OVERFLOWED for _, code, _ in self._session.rows("SHOW WARNINGS")

@@ -10,7 +10,7 @@ LONG = "REPEAT('x', 2000000)"
 # Values that a lazy comparison takes for equal.
 LOOKALIKES = {
     "FLOAT": ["16777216", "16777218", "0e0", "-0e0"],
-    "DOUBLE": ["0.3e0", "0.30000000000000004e0"],
+    "DOUBLE": ["0.3e0", "0.30000000000000004e0", "-1.234567890123457e-300", "-1.2345678901234568e-300"],
     "VARCHAR(9) COLLATE utf8mb4_general_ci": ["'a'", "'A'", "'á'", "'á '", "''", "NULL", "'N'"],
     "LONGTEXT": [
         f"CONCAT({LONG}, 'a')",
