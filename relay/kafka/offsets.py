@@ -1,7 +1,7 @@
 """Looks up offsets: where partitions begin and end, and where a time falls."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -94,13 +94,27 @@ class Partitions:
         return partition
 
     def _find(self, spec: OffsetSpec, settled: bool = False) -> Offsets:
-        questions = {TopicPartition(self.topic, number): spec for number in self.numbers}
-        isolation = IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED
-        with translated(f"{self.topics.cluster}, topic {self.topic}"):
-            answers = self.topics.admin.list_offsets(
-                questions, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT
-            )
-            return dict(sorted((each.partition, answer.result().offset) for each, answer in answers.items()))
+        found = find_offsets(self.topics, {self.topic: self.numbers}, spec, settled)
+        return {number: offset for (_, number), offset in sorted(found.items())}
+
+
+def find_offsets(
+    topics: Topics, partitions: Mapping[str, Collection[int]], spec: OffsetSpec, settled: bool = False
+) -> dict[tuple[str, int], int]:
+    """One request for any number of topics."""
+    questions = {
+        TopicPartition(topic, each): spec for topic, numbers in partitions.items() for each in numbers
+    }
+    isolation = IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED
+    with translated(str(topics.cluster)):
+        answers = topics.admin.list_offsets(
+            questions, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT
+        )
+    found = {}
+    for each, answer in answers.items():
+        with translated(f"{topics.cluster}, topic {each.topic}"):
+            found[each.topic, each.partition] = answer.result().offset
+    return found
 
 
 def partitions_of(topics: Topics, topic: str, only: int | None = None) -> Partitions:

@@ -5,11 +5,12 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import OffsetSpec
 
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translate, translated
 from relay.kafka.names import is_reserved_topic
-from relay.kafka.offsets import Partitions
+from relay.kafka.offsets import find_offsets
 from relay.kafka.topics import Topics
 from relay.sink.applier import Log, Partition
 from relay.sink.settings import Settings
@@ -54,9 +55,9 @@ def describe(topics: Topics, names: Collection[str]) -> dict[str, Topic]:
 
 
 def read_logs(topics: Topics, known: Mapping[str, Topic]) -> dict[Partition, Log]:
-    logs: dict[Partition, Log] = {}
-    for name, topic in known.items():
-        partitions = Partitions(topics, name, range(topic.partitions))
-        firsts, ends = partitions.first(), partitions.end()
-        logs |= {(name, each): Log(name, each, topic.id, firsts[each], ends[each]) for each in firsts}
-    return logs
+    if not known:
+        return {}
+    partitions = {name: range(topic.partitions) for name, topic in known.items()}
+    firsts = find_offsets(topics, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+    ends = find_offsets(topics, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+    return {each: Log(*each, known[each[0]].id, first, ends[each]) for each, first in firsts.items()}

@@ -32,6 +32,10 @@ _DISCOVERY_INTERVAL = 2.0
 _REPORT_INTERVAL = 0.5
 _TEND_INTERVAL = 0.1
 _NAP = 0.05
+# An idle sink has no batch to show that an outage is over.
+_RECOVERED_AFTER = 5.0
+# Time for the writer's short first statements, each of which would otherwise wait for the interpreter.
+_HEAD_START = 0.002
 
 
 class Loop:
@@ -62,6 +66,7 @@ class Loop:
         self._drain_to: dict[Partition, Log] | None = None
         self._must_resume = False
         self._failures = 0
+        self._resumed_at = 0.0
         self._due: dict[str, float] = {}
 
     def run(self) -> None:
@@ -91,7 +96,7 @@ class Loop:
             self._finish()
         if self._is_due("tend", _TEND_INTERVAL) and self._in_flight is None:
             self._call(self._writer.tend)
-            if not self._activity.backlog:
+            if time.monotonic() > self._resumed_at + self._settings.batch_timeout + _RECOVERED_AFTER:
                 self._failures = 0
         return self._is_drained()
 
@@ -129,6 +134,7 @@ class Loop:
         if applied.keys() != self._applied.keys() or self._activity.role == "starting":
             log.info("%s: applying %d partition(s).", self._activity.name, len(applied))
         self._applied, self._must_resume = applied, False
+        self._resumed_at = time.monotonic()
         self._activity.role = "member"
 
     def _submit(self, batch: Batch) -> None:
@@ -144,6 +150,7 @@ class Loop:
             # Tending is folded in, since a busy sink never pauses for it.
             tend = self._is_due("tend", _TEND_INTERVAL)
             self._in_flight = batch, self._thread.submit(self._apply, batch, write, tend)
+            time.sleep(_HEAD_START if batch.records > 1000 else 0)
 
     def _apply(self, batch: Batch, write: Write | None, tend: bool) -> None:
         self._writer.apply(batch, write)
@@ -175,9 +182,18 @@ class Loop:
         self._activity.beat()
         self._membership.poll()
         if self._is_due("report", _REPORT_INTERVAL) and self._membership.has_joined:
-            self._membership.commit(self._applied)
-            self._activity.position = {f"{name}:{n}": at for (name, n), at in self._applied.items()}
-            self._activity.backlog = self._feed.backlog(self._applied)
+            self._report()
+
+    def _report(self) -> None:
+        activity = self._activity
+        self._membership.commit(self._applied)
+        activity.position = {f"{name}:{n}": at for (name, n), at in self._applied.items()}
+        activity.backlog = self._feed.backlog(self._applied)
+        if self._in_flight is None:
+            # During an outage nothing is read, so a record's age is known only from when it was noticed.
+            activity.oldest_pending_at = (
+                (activity.oldest_pending_at or time.time()) if activity.backlog else None
+            )
 
     def _is_drained(self) -> bool:
         if self._drain_to is None or self._must_resume:
@@ -198,6 +214,7 @@ class Loop:
 
     def _recover(self, error: Retry) -> None:
         self._must_resume = True
+        self._thread.submit(self._writer.applier.forget)
         if self._in_flight:
             wait([self._in_flight[1]])
             self._in_flight = None
@@ -246,7 +263,8 @@ class Loop:
     def _close(self) -> None:
         with suppress(RelayError):
             self._finish()
-        self._membership.commit(self._applied)
+        with suppress(RelayError):
+            self._report()
         self._membership.close()
         self._feed.close()
         self._thread.shutdown()

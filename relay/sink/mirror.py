@@ -53,14 +53,15 @@ class MirrorApplier(Applier):
             if (published := self._sources.tables.get(topic)) is None:
                 continue
             mirror = self._mirrors.get(topic)
-            if (
-                mirror is None
-                or published.progress > mirror.published.progress
-                or self._tables.is_due(mirror)
-            ):
+            if mirror is None or self._is_behind(mirror, published) or self._tables.is_due(mirror):
                 _require_json(topic, published.generation.format)
                 refuse_own_source(self._target.session, published, self._sources.servers(published.relay))
                 self._mirrors[topic] = self._tables.settle(published)
+
+    def _is_behind(self, mirror: Mirror, published: Published) -> bool:
+        if published.progress == mirror.published.progress:
+            return published.generation.stale != mirror.generation.stale
+        return published.progress > mirror.published.progress
 
     def resume_at(self, log: Log, topic_id: str, offset: int | None) -> int:
         mirror = self._mirrors.get(log.topic)
@@ -80,6 +81,9 @@ class MirrorApplier(Applier):
         ):
             start = max(start, offset)
         if loss := log.loss(generation.topic_id, start):
+            # The table is gone at the source, so no snapshot could ever follow.
+            if generation.ended:
+                return log.end
             raise Stop(f"{loss}. Run {mirror.published.resnapshot}, then start the sink again.")
         return start
 

@@ -93,7 +93,7 @@ class MirrorTables:
             mirror = self._begin(table, stored, published)
         else:
             mirror = replace(stored, published=published)
-            if (expected := destination(stored)) and not self._exists(expected):
+            if not self._is_in_place(stored):
                 mirror = self._find(mirror)
         if name := destination(mirror):
             self._shape(name, mirror)
@@ -134,7 +134,7 @@ class MirrorTables:
             )
 
     def _find(self, mirror: Mirror) -> Mirror:
-        """The table is not where it was: a member died after its RENAME, or somebody has removed it."""
+        """The table is not where it was: a member died after its RENAME, or somebody has replaced it."""
         generation = mirror.generation
         marked = mirror_ddl.marked_generation(inspection.comment(self._target.session, mirror.table))
         if marked == generation.number:
@@ -208,6 +208,14 @@ class MirrorTables:
             self._target.alter(f"RENAME TABLE {quote(table)} TO {quote(aside)}")
             log.info("%s has been dropped or renamed. Its mirror is now %s.", generation, aside)
         return replace(mirror, phase="ended")
+
+    def _is_in_place(self, mirror: Mirror) -> bool:
+        if (table := destination(mirror)) is None:
+            return True
+        comment = inspection.comment(self._target.session, table)
+        if mirror.phase == "adopted":
+            return comment is not None
+        return mirror_ddl.marked_generation(comment) == mirror.generation.number
 
     def _exists(self, table: str | None) -> bool:
         return table is not None and inspection.comment(self._target.session, table) is not None

@@ -109,7 +109,7 @@ class Offsets:
             self._update("next_offset = LEAST(next_offset, %s)", [starts.get(number, 0)], [stored.id])
 
     def have_passed(self, generation: Generation, marks: tuple[int, ...] | None) -> bool:
-        """Whether all of the generation's records below the marks are applied, by whichever member."""
+        """Whether all records below the marks are applied, by whichever member."""
         if marks is None:
             return False
         reached = {
@@ -117,11 +117,8 @@ class Offsets:
             for (_, number), stored in self.read(generation.topic).items()
             if stored.topic_id == generation.topic_id
         }
-        starts = dict(enumerate(generation.starts))
-        return all(
-            max(reached.get(number, UNSET), starts.get(number, 0)) >= mark
-            for number, mark in enumerate(marks)
-        )
+        # Also where the generation has no record: a member may still be applying the one before it there.
+        return all(reached.get(number, UNSET) >= mark for number, mark in enumerate(marks))
 
     def _update(self, assignments: str, parameters: list[object], ids: Collection[int]) -> None:
         self._target.session.execute(

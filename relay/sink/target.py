@@ -8,7 +8,7 @@ from functools import cached_property
 
 from pymysql.constants import ER
 
-from relay.errors import RelayError, Retry, Stop
+from relay.errors import Retry, Stop
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
@@ -100,12 +100,11 @@ class Target:
         try:
             with session.transaction("SET autocommit = 0"):
                 yield
-        finally:
-            try:
-                session.execute("ROLLBACK")
-                session.execute("SET autocommit = 1")
-            except RelayError:
-                self.disconnect()
+        except BaseException:
+            # Should the rollback have failed, turning autocommit on again would commit.
+            self.disconnect()
+            raise
+        session.execute("SET autocommit = 1")
 
     @contextmanager
     def locked(self, table: str) -> Iterator[None]:

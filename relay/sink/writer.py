@@ -48,7 +48,6 @@ class Writer:
     def resume(self, logs: Mapping[Partition, Log]) -> dict[Partition, int]:
         """Claims the partitions, and returns the offsets to read from."""
         self.offsets.claim(logs, self.applier.description)
-        self.applier.forget()
         self.applier.arrange({topic for topic, _ in logs})
         stored = self.offsets.read()
         self._applied = {}
