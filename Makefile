@@ -60,3 +60,7 @@ chaos: test-setup ## Inflict 1,000 faults on both pipelines, and check the resul
 
 soak: test-setup ## Watch memory and open files through 30 minutes of load and outages (MINUTES)
 	$(BIN)/pytest tests/chaos/long_runs.py::test_soak --capture=no $(ARGS)
+
+.PHONY: reference
+reference: $(INSTALLED) ## Write docs/reference.md from the commands
+	$(BIN)/python -m scripts.reference
