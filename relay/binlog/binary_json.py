@@ -5,9 +5,10 @@ A container is its count and size, an entry for each key (offset, length), an en
 """
 
 import struct
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 
-from relay.binlog.json_shapes import MAX_GROWTH, Writer, shape_writer
+from relay.binlog.json_shapes import MAX_GROWTH, Shape, Writer, shape_of, shape_writer
 from relay.binlog.json_spelling import (
     INT16,
     INT32,
@@ -24,14 +25,10 @@ from relay.records.values import Format
 
 _SMALL = (struct.Struct("<HH"), struct.Struct("<HH"), struct.Struct("<BH"), (LITERAL, INT16, UINT16))
 _LARGE = (struct.Struct("<II"), struct.Struct("<IH"), struct.Struct("<BI"), (*_SMALL[3], INT32, UINT32))
-_KEY_ENTRY = _SMALL[1].unpack_from
 
 _USES_BEFORE_SPECIALISING = 50
 _MAX_SHAPES = 2000
-_MAX_SHAPE_MEMBERS = 64
-_MAX_SHAPE_KEY_BYTES = 2048
-# An array's value types, or an object's key entries, value types and keys.
-_Shape = bytes | tuple[bytes, bytes, bytes]
+_USES_OF_A_GUESS = 100
 
 
 def members(kind: int, data: bytes, at: int) -> tuple[list[bytes] | None, list[tuple[int, int]]]:
@@ -60,37 +57,52 @@ def members(kind: int, data: bytes, at: int) -> tuple[list[bytes] | None, list[t
 class JsonWriter:
     def __init__(self, spelling: Spelling) -> None:
         self.spelling = spelling
-        self._writers: dict[_Shape, Writer] = {}
+        self._writers: dict[Shape | None, Writer] = {}
         self._frequent = Frequent(_USES_BEFORE_SPECIALISING, 10_000)
 
     def document(self, data: bytes) -> str:
         # MySQL reads an empty value, which a NOT NULL column gets by default, as null.
         return self.spelling.finish(self.value(data[0], data, 1)) if data else "null"
 
+    def column_reader(self) -> Callable[[bytes], str]:
+        """As `document`, but guesses that a document is shaped like a recent one."""
+        finish = self.spelling.finish
+        kind, uses = b"", 0
+        guess: Writer
+
+        def read(data: bytes) -> str:
+            nonlocal kind, uses, guess
+            if uses and data[:1] == kind:
+                uses -= 1
+                return finish(guess(data, 1))
+            if data and data[0] <= LARGE_ARRAY:
+                kind, uses, guess = data[:1], _USES_OF_A_GUESS, self._guess(data[0], data, 1)
+            return self.document(data)
+
+        return read
+
     def value(self, kind: int, data: bytes, at: int) -> bytes:
         """Unescaped, and with `QUOTE` for quotes."""
         if kind > LARGE_ARRAY:
             return self.spelling.scalar(kind, data, at)
-        count = data[at]
-        if kind & 1 or data[at + 1] or not 0 < count <= _MAX_SHAPE_MEMBERS:
-            return self._loop(kind, data, at)
-        shape: _Shape
-        if kind == SMALL_ARRAY:
-            shape = data[at + 4 : at + 4 + 3 * count : 3]
-        else:
-            values = at + 4 + 4 * count
-            keys = values + 3 * count
-            last_key, length = _KEY_ENTRY(data, values - 4)
-            shape = (data[at + 4 : values], data[values:keys:3], data[keys : at + last_key + length])
+        shape = shape_of(kind, data, at)
         writer = self._writers.get(shape)
         if writer is not None:
             return writer(data, at)
         text = self._loop(kind, data, at)
-        if len(self._writers) < _MAX_SHAPES and self._frequent.saw(hash(shape)):
-            names, entries = members(kind, data, at)
-            if sum(map(len, names or ())) <= _MAX_SHAPE_KEY_BYTES:
-                self._writers[shape] = shape_writer(names, [e[0] for e in entries], self.spelling, self.value)
+        if shape and len(self._writers) < _MAX_SHAPES and self._frequent.saw(hash(shape)):
+            names, values = members(kind, data, at)
+            nested = {
+                i: self._guess(k, data, place) for i, (k, place) in enumerate(values) if k <= LARGE_ARRAY
+            }
+            self._writers[shape] = shape_writer(
+                shape, names, nested, partial(self.value, kind), self.spelling
+            )
         return text
+
+    def _guess(self, kind: int, data: bytes, at: int) -> Writer:
+        """A writer for any container of this kind, which is fastest for one shaped like this."""
+        return self._writers.get(shape_of(kind, data, at)) or partial(self.value, kind)
 
     def _loop(self, kind: int, data: bytes, at: int) -> bytes:
         keys, values = members(kind, data, at)

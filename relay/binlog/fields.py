@@ -43,7 +43,7 @@ def field_of(column: Column, format: Format, scope: Scope, raw_json: bool = Fals
     if kind in temporal.TYPES:
         return Field(*temporal.TYPES[kind](column, format, scope))
     if kind == "json":
-        return _variable(4, "raw" if raw_json else f"{scope.bind(json_writer(format).document)}(raw)")
+        return _variable(4, "raw" if raw_json else f"{scope.bind(json_writer(format).column_reader())}(raw)")
     spell: Any = from_stored(column, format)
     call = scope.bind(spell)
     if kind == "float":

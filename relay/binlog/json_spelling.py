@@ -59,7 +59,7 @@ class Spelling:
         if kind == OPAQUE:
             return self._opaque(data[at], sized(data, at + 1))
         (number,) = NUMBERS[kind].unpack_from(data, at)
-        return self.double(number).encode() if kind == DOUBLE else b"%d" % number
+        return self.double(number) if kind == DOUBLE else b"%d" % number
 
     def container(self, keys: list[bytes] | None, texts: list[bytes]) -> bytes:
         if keys is None:

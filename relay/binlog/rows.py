@@ -21,6 +21,9 @@ DELETE = BINLOG.DELETE_ROWS_EVENT_V2
 PARTIAL_UPDATE = BINLOG.PARTIAL_UPDATE_ROWS_EVENT
 
 _POST_HEADER = 8
+# An encoder holds its last row, which adds up over many tables if the rows are large.
+_LARGEST_KEPT = 16_384
+_IMAGES_PER_ROW = {WRITE: 1, DELETE: 1, UPDATE: 2, PARTIAL_UPDATE: 2}
 _NUMBERS: Memo[int, bytes] = Memo(b"%d".__mod__, 4096)
 _NO_BEFORE = b'{"before":null,"after":'
 _BEFORE = b'{"before":'
@@ -47,7 +50,7 @@ class RowEncoder:
         # Readers overwrite these, which is cheaper than building a dict for each row.
         self._before: Row = dict.fromkeys(column.name for column in schema.without(options.excluded).columns)
         self._after = self._before.copy()
-        self._full_headers = dict.fromkeys((WRITE, DELETE, UPDATE, PARTIAL_UPDATE), b"\0")
+        self._full_headers: dict[int, bytes] = {}
 
     def append(
         self,
@@ -74,9 +77,10 @@ class RowEncoder:
                     values.append(b"".join((_NO_BEFORE, dumps(row), source, _NUMBERS[number], last)))
                     number += 1
             elif event_type == DELETE:
+                last = ending(b"d", origin)
                 while at < end:
                     at = readers[data[at : at + size]](data, at, row)
-                    _delete(key_of(row), row, source + _NUMBERS[number], origin, keys, values)
+                    _delete(key_of(row), row, source + _NUMBERS[number], last, keys, values)
                     number += 1
             else:
                 before, last = self._before, ending(b"u", origin)
@@ -92,7 +96,7 @@ class RowEncoder:
                         values.append(b"".join(parts))
                     else:
                         numbered = source + _NUMBERS[number]
-                        _delete(old_key, before, numbered, origin, keys, values)
+                        _delete(old_key, before, numbered, ending(b"d", origin), keys, values)
                         values.append(b"".join((_NO_BEFORE, dumps(row), numbered, ending(b"c", origin))))
                     keys.append(key)
                     number += 1
@@ -101,6 +105,8 @@ class RowEncoder:
         except DAMAGE as error:
             del keys[count:], values[count:]
             raise self._damaged(error) from error
+        if end - start > _LARGEST_KEPT:
+            self._before, self._after = dict.fromkeys(row), dict.fromkeys(row)
         return number
 
     def changes(
@@ -134,15 +140,16 @@ class RowEncoder:
     def _first_row(self, event_type: int, data: bytes, start: int) -> int:
         """Checks that the images are full. The header is nearly always that of the last event."""
         start += _POST_HEADER
-        known = self._full_headers[event_type]
-        if len(known) > 1 and data.startswith(known, start):
-            return start + len(known)
+        known = self._full_headers.get(event_type)
+        if known and data[start : (at := start + len(known))] == known:
+            return at
+        images = _IMAGES_PER_ROW[event_type]
         cursor = ByteCursor(data, start)
         cursor.take(max(0, cursor.integer(2) - 2))
         columns = len(self._schema.columns)
         if cursor.packed_integer() != columns:
             raise ValueError("its table map has another number of columns")
-        for _ in range(1 if event_type in (WRITE, DELETE) else 2):
+        for _ in range(images):
             if ~cursor.integer(self._readers.bitmap_size) & (1 << columns) - 1:
                 raise Stop(
                     f"A change to {self._schema} was logged without some columns. Set binlog_row_image "
@@ -160,10 +167,10 @@ class RowEncoder:
 
 
 def _delete(
-    key: bytes | None, row: Row, numbered: bytes, origin: Origin, keys: Records, values: Records
+    key: bytes | None, row: Row, numbered: bytes, last: bytes, keys: Records, values: Records
 ) -> None:
     keys.append(key)
-    values.append(b"".join((_BEFORE, dumps(row), _NO_AFTER, numbered, ending(b"d", origin))))
+    values.append(b"".join((_BEFORE, dumps(row), _NO_AFTER, numbered, last)))
     # A tombstone without a key would remove nothing.
     if key is not None:
         keys.append(key)

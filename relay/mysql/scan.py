@@ -20,6 +20,9 @@ from relay.records.values import from_wire
 
 # Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
 _CELL_OVERHEAD = 16
+# MySQL reads all the rows that it is asked for, also once they no longer fit, so these start small.
+_UNBOUNDED = ("mediumtext", "longtext", "mediumblob", "longblob", "json")
+_FIRST_UNBOUNDED_ROWS = 200
 # MySQL may otherwise read a long range from the table's first row. Unlike FORCE INDEX, a hint
 # does not fail where the key has another name.
 _BY_KEY = "INDEX(scanned PRIMARY)"
@@ -67,6 +70,8 @@ class TableScan:
         self._table = quote(schema.database, schema.table) + " scanned"
         # Rows differ in size, so the count that fits is learned from the last chunk.
         self._fitting_rows: int | None = None
+        if any(column.type in _UNBOUNDED for column in self._schema.columns):
+            self._fitting_rows = _FIRST_UNBOUNDED_ROWS
 
     def read(self, session: Session, after: list[Any] | None, max_rows: int, max_bytes: int) -> Chunk:
         """About `max_rows` rows or `max_bytes` of values, whichever is less, and a larger row alone."""

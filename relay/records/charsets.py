@@ -6,7 +6,7 @@ server's own tables. scripts/charset_tables.py writes it.
 
 import codecs
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cache
 from importlib.resources import files
@@ -88,16 +88,23 @@ def _multibyte(table: dict[str, Any], codec: str, one_character: bytes) -> Chars
     def by_character(raw: bytes) -> str:
         return "".join(corrected.get(code) or code.decode(codec, "replace") for code in split(raw))
 
-    misread = {code.decode(codec, "replace")[0] for code in corrected}
     codes = {c: code for code, c in corrected.items() if by_character(c.encode(codec, "ignore")) != c}
+    is_misread = _finder(code.decode(codec, "replace")[0] for code in corrected)
+    is_miswritten = _finder(codes)
+    python = codecs.lookup(codec)
 
     def decode(raw: bytes) -> str:
-        text = raw.decode(codec, "replace")
-        return text if misread.isdisjoint(text) else by_character(raw)
+        text = python.decode(raw, "replace")[0]
+        return by_character(raw) if corrected and is_misread(text) else text
 
     def encode(text: str) -> bytes:
-        if codes.keys().isdisjoint(text):
-            return text.encode(codec)
-        return b"".join(codes.get(character) or character.encode(codec) for character in text)
+        if codes and is_miswritten(text):
+            return b"".join(codes.get(character) or character.encode(codec) for character in text)
+        return python.encode(text)[0]
 
     return Charset(table["width"], decode, encode)
+
+
+def _finder(characters: Iterable[str]) -> Callable[[str], object]:
+    listed = re.escape("".join(set(characters)))
+    return re.compile(f"[{listed}]" if listed else "(?!)").search

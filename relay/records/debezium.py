@@ -7,6 +7,8 @@ from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Any
 
+import orjson
+
 from relay.records.memo import Memo
 from relay.records.schema import Column
 
@@ -95,9 +97,11 @@ def from_text(column: Column, in_key: bool) -> Callable[[bytes], Any]:
     return _date(column) if column.type == "date" else _datetime(column)
 
 
-def json_double(number: float) -> str:
+def json_double(number: float) -> bytes:
     """Its stream prints every digit of a double that Java would give an exponent."""
-    return repr(number) if not number or 1e-3 <= abs(number) < 1e7 else f"{Decimal(number):f}"
+    if 1e-3 <= abs(number) < 1e7 or not number:
+        return orjson.dumps(number)
+    return f"{Decimal(number):f}".encode()
 
 
 def bit(column: Column) -> Callable[[int], bool | str]:

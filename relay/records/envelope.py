@@ -1,7 +1,7 @@
 """Debezium's envelope around a row, with all that is constant rendered once."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from time import time_ns
 
@@ -31,6 +31,7 @@ class Origin:
     commit_us: int = 0
     server_id: int = 0
     gtid: str | None = None
+    """Letters, digits and punctuation that JSON does not escape."""
     file: str = ""
     position: int = 0
     thread: int | None = None
@@ -46,57 +47,42 @@ def object_template(columns: Iterable[Column], slots: Iterable[bytes]) -> bytes:
     return b"{" + b",".join(members) + b"}"
 
 
-def _relay_time(now_ms: int) -> bytes:
-    return b'","ts_ms":%d,"ts_us":%d000,"ts_ns":%d000000}' % (now_ms, now_ms, now_ms)
+def _ending(key: tuple[bytes, int | None, int]) -> bytes:
+    op, thread, now_ms = key
+    times = b'"ts_ms":%d,"ts_us":%d000,"ts_ns":%d000000' % (now_ms, now_ms, now_ms)
+    return b',"thread":%b,"query":null},"transaction":null,"op":"%b",%b}' % (dumps(thread), op, times)
 
 
-_RELAY_TIMES = Memo(_relay_time, 4)
+_ENDINGS = Memo(_ending, 64)
+_QUOTED: Memo[str, str] = Memo(lambda text: dumps(text).decode(), 64)
 
 
 def ending(op: bytes, origin: Origin) -> bytes:
     """All that follows the row's number. The relay's own time has millisecond steps."""
-    now = _RELAY_TIMES[time_ns() // 1_000_000]
-    return b"".join(
-        (b',"thread":', dumps(origin.thread), b',"query":null},"transaction":null,"op":"', op, now)
-    )
+    return _ENDINGS[op, origin.thread, time_ns() // 1_000_000]
 
 
 class Envelope:
     """A value is {"before":…,"after":…, then `source`, the row's number in its event, and `ending`."""
 
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
-        self._first = b',"source":{"version":%b,"connector":"mysql","name":%b,"ts_ms":' % (
-            dumps(_VERSION),
-            dumps(options.prefix),
-        )
-        self._second = b',"snapshot":"false","db":%b,"sequence":null,"ts_us":' % dumps(schema.database)
-        self._third = b',"table":%b,"server_id":' % dumps(schema.table)
+        self._name = f'"version":{_QUOTED[_VERSION]},"connector":"mysql","name":{_QUOTED[options.prefix]}'
+        self._database, self._table = _QUOTED[schema.database], _QUOTED[schema.table]
 
     def source(self, origin: Origin) -> bytes:
-        # orjson prints a number in half the time that % takes.
-        commit_us = origin.commit_us
-        return b"".join(
-            (
-                self._first,
-                dumps(commit_us // 1000),
-                self._second,
-                dumps(commit_us),
-                b',"ts_ns":',
-                dumps(commit_us * 1000),
-                self._third,
-                dumps(origin.server_id),
-                b',"gtid":',
-                dumps(origin.gtid),
-                b',"file":',
-                dumps(origin.file),
-                b',"pos":',
-                dumps(origin.position),
-                b',"row":',
-            )
-        )
+        """Rendered for each event, so once a row where transactions are small."""
+        us, gtid = f"{origin.commit_us}", origin.gtid
+        quote = '"' if gtid else ""
+        return (
+            f',"source":{{{self._name},"ts_ms":{us[:-3] or 0},"snapshot":"false","db":{self._database},'
+            f'"sequence":null,"ts_us":{us},"ts_ns":{us}{"000" if us != "0" else ""},"table":{self._table},'
+            f'"server_id":{origin.server_id},"gtid":{quote}{gtid or "null"}{quote},'
+            f'"file":{_QUOTED[origin.file]},"pos":{origin.position},"row":'
+        ).encode()
 
     def snapshot(self, rows: Iterable[bytes], origin: Origin, snapshot: str = "true") -> list[bytes]:
         """`snapshot` is Debezium's marker: "true", "first", "last" or "incremental"."""
+        origin = replace(origin, server_id=0)  # No server wrote it.
         source = self.source(origin).replace(b'"snapshot":"false"', b'"snapshot":' + dumps(snapshot), 1)
         around = (b'{"before":null,"after":', source + b"0" + ending(b"r", origin))
         return [row.join(around) for row in rows]

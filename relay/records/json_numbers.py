@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
+import orjson
+
 _TRAILING_ZERO = re.compile(rb"\.\d+0(?:[,\]}]|$)").search
 # With every digit and point as 0, a long number or an exponent is quick to find.
 _AS_ZEROS = bytes.maketrans(b"123456789.", b"0" * 10)
@@ -17,16 +19,16 @@ class _Number(str):
     """A number as the document spells it."""
 
 
-def double_text(number: float) -> str:
-    text = repr(number)
-    if "e" not in text and len(text) < 18:
+def double_text(number: float) -> bytes:
+    text = orjson.dumps(number)
+    if len(text) < 18 and 0x65 not in text:  # No exponent.
         return text
-    exact = Decimal(text).normalize()
+    exact = Decimal(repr(number)).normalize()
     magnitude, digits = exact.adjusted(), len(exact.as_tuple().digits)
     if -16 < magnitude < 15 or 15 <= magnitude < digits - 1:
         plain = f"{exact:f}"
-        return plain if "." in plain else plain + ".0"
-    return f"{exact:e}".replace("+", "")
+        return (plain if "." in plain else plain + ".0").encode()
+    return f"{exact:e}".replace("+", "").encode()
 
 
 def fragile_numbers(document: str) -> list[tuple[str, str]]:
@@ -52,7 +54,7 @@ def _walk(node: Any, path: str) -> Iterator[tuple[str, str]]:
     elif isinstance(node, _Number):
         if "e" in node.lower():
             yield path, node
-        elif double_text(float(node)) != node:
+        elif double_text(float(node)) != node.encode():
             yield path, node  # Only a DECIMAL prints like this, and SQL reads it as one.
         elif len(node) > 16:
             yield path, node + "e0"

@@ -15,7 +15,15 @@ from relay.mysql.session import quote
 from relay.records.codegen import Scope
 from relay.records.json_numbers import fragile_numbers
 from relay.records.schema import INTEGER_BYTES, Column
-from relay.records.values import STRING_TYPES, UTF8, as_float32, column_bytes, label_number, label_texts
+from relay.records.values import (
+    STRING_TYPES,
+    UTF8,
+    as_float32,
+    base64_text,
+    column_bytes,
+    label_number,
+    label_texts,
+)
 
 # The literals below are double-quoted and use backslash escapes, so the mode is set in full.
 SESSION_SETTINGS = (
@@ -26,6 +34,8 @@ SESSION_SETTINGS = (
 _ILL_TYPED = (TypeError, ValueError, LookupError, AttributeError, OverflowError, RecursionError, struct.error)
 _IS_DECIMAL = re.compile(r"-?[0-9]+(?:\.[0-9]+)?").fullmatch
 _ESCAPE = re.compile(rb"\\(?:u00(..)|(f)|.)")
+# Hex doubles a value, which brings a large one over max_allowed_packet sooner than base64 does.
+_LONGEST_HEX = 65_535
 _PLAIN_INTEGERS = (*INTEGER_BYTES, "year", "bit")
 _PLAIN_STRINGS = ("date", "datetime", "time")
 
@@ -125,8 +135,11 @@ def _converter(column: Column) -> Callable[[Any], Any]:
     def as_bytes(value: Any) -> Any:
         if keeps_ascii and type(value) is str and (column.charset in UTF8 or value.isascii()):
             return value
+        raw = column_bytes(column, value)
+        if len(raw) > _LONGEST_HEX and not introducer:
+            return Fragment(f"FROM_BASE64('{base64_text(raw)}')")
         # Bytes that are no text go in as binary, which MySQL copies without a warning.
-        return Fragment(f"{introducer if type(value) is str else ''}x'{column_bytes(column, value).hex()}'")
+        return Fragment(f"{introducer if type(value) is str else ''}x'{raw.hex()}'")
 
     return as_bytes
 

@@ -74,6 +74,14 @@ def test_doubles_keep_every_bit(bench):
     assert [json.loads(row["doc"])[0] for row in rows] == doubles
 
 
+def test_document_of_many_long_doubles_survives(bench):
+    rng = random.Random(8)
+    bench.session.execute("CREATE TABLE t (id INT PRIMARY KEY, doc JSON)")
+    bench.session.execute("INSERT INTO t VALUES (1, %s)", [json.dumps([rng.random() for _ in range(50_000)])])
+
+    assert [row["doc"] for row in bench.check()] == selected(bench)
+
+
 def test_empty_document_of_an_added_column_is_null(bench):
     bench.session.execute("CREATE TABLE t (id INT PRIMARY KEY, doc JSON NOT NULL)")
     bench.session.execute("INSERT IGNORE INTO t (id) VALUES (1)")

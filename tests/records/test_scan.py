@@ -17,6 +17,14 @@ def test_chunks_stay_near_their_byte_limit_and_a_larger_row_comes_alone(bench, d
     assert len(chunks) < 80
 
 
+@pytest.mark.slow
+def test_row_larger_than_a_protocol_packet_is_unchanged(bench):
+    bench.session.execute("CREATE TABLE t (id INT PRIMARY KEY, body LONGBLOB)")
+    bench.session.execute("INSERT INTO t VALUES (1, 'a'), (2, REPEAT(x'00fe5c', 6000000)), (3, NULL)")
+
+    assert [len(row["body"] or "") for row in bench.check()] == [4, 24_000_000, 0]
+
+
 def test_values_that_hold_the_separator_or_the_null_mark_are_unchanged(bench, db, monkeypatch):
     monkeypatch.setattr(scan.secrets, "token_bytes", bytes)
     db.execute("CREATE TABLE t (id INT PRIMARY KEY, a BLOB, b BLOB)")

@@ -33,7 +33,8 @@ def test_key_is_the_one_that_mysql_uses(bench, keys, expected):
 def test_generated_and_invisible_columns_arrive_as_stored(bench):
     bench.session.execute(
         "CREATE TABLE t (id INT PRIMARY KEY, a INT DEFAULT 5, hidden INT INVISIBLE DEFAULT 7, KEY ((a * 2)), "
-        "kept INT AS (a + 1) STORED, computed TEXT AS (CONCAT('v', a)), j JSON AS (JSON_ARRAY(a))) "
+        "kept INT AS (a + 1) STORED, computed TEXT AS (CONCAT('v', a)), j JSON AS (JSON_ARRAY(a)), "
+        "tags JSON, KEY ((CAST(tags AS UNSIGNED ARRAY)))) "
         "PARTITION BY HASH (id) PARTITIONS 2"
     )
     bench.session.execute("INSERT INTO t (id, a) VALUES (1, 1), (2, NULL), (3, 3)")
@@ -41,8 +42,8 @@ def test_generated_and_invisible_columns_arrive_as_stored(bench):
     bench.session.execute("DELETE FROM t WHERE id = 3")
 
     assert bench.check() == [
-        {"id": 2, "a": None, "hidden": 7, "kept": None, "computed": None, "j": "[null]"},
-        {"id": 1, "a": 2, "hidden": 7, "kept": 3, "computed": "v2", "j": "[2]"},
+        {"id": 2, "a": None, "hidden": 7, "kept": None, "computed": None, "j": "[null]", "tags": None},
+        {"id": 1, "a": 2, "hidden": 7, "kept": 3, "computed": "v2", "j": "[2]", "tags": None},
     ]
 
 

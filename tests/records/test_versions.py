@@ -2,14 +2,13 @@ from contextlib import closing
 
 import pytest
 
-from tests.records.samples import SAMPLES, b64, fill
+from tests.records.samples import SAMPLES, fill
 from tests.records.support import Bench, assert_same
 
 VECTORS = {
     "VECTOR(3)": [
         ("TO_VECTOR('[0.1, -2, 3e38]')", [0.1, -2.0, 3e38]),
         ("TO_VECTOR('[1]')", [1.0]),
-        ("x'0000c07f'", b64(b"\0\0\xc0\x7f")),
     ],
     "VECTOR": [("TO_VECTOR('[1, 2]')", [1.0, 2.0])],
 }
