@@ -18,7 +18,7 @@ from relay.sink.mirror_rows import Statement, renderer
 from relay.sink.mirror_tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
 from relay.sink.preflight import refuse_own_source
-from relay.sink.state import Mirror, Published
+from relay.sink.state import Mirror, Published, are_current
 from relay.sink.target import Target
 
 DESCRIPTION = "mirror"
@@ -95,8 +95,10 @@ class MirrorApplier(Applier):
         parts = [self._render(topic, header, records) for (topic, header), records in by_stamp.items()]
 
         def write() -> None:
-            for part in parts:
-                self._write(*part)
+            written = [mirror for part in parts if (mirror := self._write(*part))]
+            # Asked last: a table that we have written to cannot be renamed until we commit.
+            if not are_current(self._target.session, written):
+                raise Outdated("Another member has begun a later generation.")
 
         return write
 
@@ -120,12 +122,13 @@ class MirrorApplier(Applier):
             return topic, stamp, None
         return topic, stamp, renderer(schema).statements(records)
 
-    def _write(self, topic: str, stamp: Stamp, statements: list[Statement] | None) -> None:
+    def _write(self, topic: str, stamp: Stamp, statements: list[Statement] | None) -> Mirror | None:
+        """Returns the mirror, unless the records were skipped."""
         mirror = self._mirrors.get(topic)
         if mirror is None or not covers(mirror.published, stamp):
             raise Outdated(f"The table of {topic} is not ready for its records.")
         if stamp.generation < mirror.generation.number or (table := destination(mirror)) is None:
-            return
+            return None
         if statements is None:
             raise Outdated(f"The next generation of {topic} must be stored before this one is skipped.")
         try:
@@ -135,6 +138,7 @@ class MirrorApplier(Applier):
             if error.code == ER.NO_SUCH_TABLE:
                 raise Outdated(f"The table {table} has been swapped in or removed.") from None
             raise Stop(f"{error} No record of {topic} can be applied until {table} is corrected.") from None
+        return mirror
 
 
 def _require_json(topic: str, record_format: str) -> None:

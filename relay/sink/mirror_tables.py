@@ -3,9 +3,9 @@
 DDL commits by itself, and any member may run it. So each step is taken under the table's lock, from what
 the database shows then, and leaves a state that the next member can finish after a crash.
 
-A swap needs no fence of its own. It waits until every partition's stored offset is past the snapshot, so a
-member that still holds older records fails its compare-and-set. And a member skips a generation only after
-it has stored the next one here, so nobody swaps in a table whose records another member has skipped.
+A generation is stored before anything else is done for it, and that order keeps swaps safe. A member skips
+older records only after it has stored their successor, so nobody swaps in a table that lacks them. And each
+batch ends by checking what is stored, so older records never commit in a newer table.
 """
 
 import logging

@@ -117,7 +117,6 @@ class Offsets:
             for (_, number), stored in self.read(generation.topic).items()
             if stored.topic_id == generation.topic_id
         }
-        # Also where the generation has no record: a member may still be applying the one before it there.
         return all(reached.get(number, UNSET) >= mark for number, mark in enumerate(marks))
 
     def _update(self, assignments: str, parameters: list[object], ids: Collection[int]) -> None:

@@ -1,6 +1,7 @@
 """Creates the tables that a sink keeps in its database, and reads what they say of mirrors."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, Self
 
@@ -32,6 +33,7 @@ _TABLES = {
     names.MIRRORS: """
         table_name VARCHAR(64) NOT NULL PRIMARY KEY,
         group_id VARCHAR(255) NOT NULL,
+        generation BIGINT NOT NULL,
         phase VARCHAR(16) NOT NULL,
         published LONGBLOB NOT NULL""",
     names.DEAD_LETTERS: """
@@ -166,6 +168,13 @@ def stored_mirrors(session: Session, table: str | None = None) -> list[Mirror]:
 
 def store_mirror(session: Session, mirror: Mirror) -> None:
     session.execute(
-        f"REPLACE INTO {names.MIRRORS} VALUES (%s, %s, %s, %s)",
-        [mirror.table, mirror.group, mirror.phase, mirror.published.encode()],
+        f"REPLACE INTO {names.MIRRORS} VALUES (%s, %s, %s, %s, %s)",
+        [mirror.table, mirror.group, mirror.generation.number, mirror.phase, mirror.published.encode()],
     )
+
+
+def are_current(session: Session, mirrors: Iterable[Mirror]) -> bool:
+    """Whether nobody has stored another generation of any of them."""
+    expected = {mirror.table: mirror.generation.number for mirror in mirrors}
+    query = f"SELECT table_name, generation FROM {names.MIRRORS} WHERE table_name IN %s"
+    return not expected or dict(session.rows(query, [list(expected)])) == expected
