@@ -19,16 +19,25 @@ from scripts.servers.mysql import MySQL
 from scripts.servers.process import ROOT
 from scripts.servers.stack import DEFAULT_DIRECTORY, start_together
 
+ROWS = click.IntRange(1000)
 
-def _select(patterns: tuple[str, ...], skipped: tuple[str, ...]) -> list[str]:
-    def matching(pattern: str) -> set[str]:
-        names = {name for name in SCENARIOS if fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")}
-        if not names:
-            raise click.UsageError(f"No scenario matches {pattern!r}. --list shows them.")
-        return names
 
-    wanted = set().union(*map(matching, patterns or ("*",))).difference(*map(matching, skipped))
-    return [name for name in SCENARIOS if name in wanted]
+def _matching(pattern: str) -> list[str]:
+    names = [name for name in SCENARIOS if fnmatchcase(name, pattern) or name.startswith(f"{pattern}.")]
+    if not names:
+        raise click.UsageError(f"No scenario matches {pattern!r}. --list shows them.")
+    return names
+
+
+def _select(choices: tuple[str, ...], skipped: tuple[str, ...], rows: int) -> dict[str, int]:
+    """Each scenario's size, in the order given. The first choice that matches a scenario decides."""
+    sizes: dict[str, int] = {}
+    for choice in choices or ("*",):
+        pattern, _, size = choice.partition("=")
+        for name in _matching(pattern):
+            sizes.setdefault(name, ROWS(size or rows))
+    left_out = {name for pattern in skipped for name in _matching(pattern)}
+    return {name: size for name, size in sizes.items() if name not in left_out}
 
 
 def _machine() -> str:
@@ -54,10 +63,11 @@ def _arena(servers: Path | None, rows: int, repeats: int) -> Iterator[Arena]:
         yield exits.enter_context(closing(Arena(directory, mysql, kafka, rows, repeats)))
 
 
-def _run(arena: Arena, names: list[str], results_file: Path) -> list[str]:
+def _run(arena: Arena, sizes: dict[str, int], results_file: Path) -> list[str]:
     """Save each scenario as it ends, beside those of earlier runs. Returns the names that failed."""
     failed = []
-    for name in names:
+    for name, rows in sizes.items():
+        arena.rows = rows
         click.echo(f"{name} ...")
         started = time.monotonic()
         try:
@@ -78,7 +88,7 @@ def _run(arena: Arena, names: list[str], results_file: Path) -> list[str]:
 @click.command(context_settings={"show_default": True})
 @click.argument("patterns", nargs=-1)
 @click.option("--skip", multiple=True, metavar="PATTERN", help="Leave these scenarios out.")
-@click.option("--rows", type=click.IntRange(1000), default=1_000_000, help="The usual size of a scenario.")
+@click.option("--rows", type=ROWS, default=1_000_000, help="The usual size of a scenario.")
 @click.option("--repeats", type=click.IntRange(1), default=1, help="Runs of each side; shows the spread.")
 @click.option("--results", type=Path, default=DEFAULT_DIRECTORY / "benchmark.json", help="Added to, as JSON.")
 @click.option(
@@ -96,20 +106,23 @@ def main(
     only_list: bool,
     write_docs: bool,
 ) -> None:
-    """Measure the relay beside its peers. PATTERNS are names, their leading parts, or globs."""
-    names = _select(patterns, skip)
+    """Measure the relay beside its peers.
+
+    PATTERNS are names, their leading parts, or globs. PATTERN=N gives those a size of their own.
+    """
+    sizes = _select(patterns, skip, rows)
     saved = figures.load(results)
     if only_list:
-        click.echo("\n".join(names))
+        click.echo("\n".join(sizes))
     elif write_docs:
         if not saved:
             raise click.UsageError(f"{results} has no results. Run the benchmark first.")
         report.update_page(ROOT / "docs" / "benchmark.md", saved)
     else:
         with _arena(servers, rows, repeats) as arena:
-            failed = _run(arena, names, results)
+            failed = _run(arena, sizes, results)
         saved = figures.load(results)
-        if finished := {name: saved[name] for name in names if name not in failed}:
+        if finished := {name: saved[name] for name in sizes if name not in failed}:
             click.echo(f"\n{report.markdown(finished)}\nSaved in {results}")
         if failed:
             sys.exit(f"Failed: {', '.join(failed)}")
