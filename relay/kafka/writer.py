@@ -58,6 +58,8 @@ class Writer:
             # The loop bounds what is in flight, so the client's own queue never has to refuse.
             "queue.buffering.max.messages": 0,
             "queue.buffering.max.kbytes": 2**31 - 1,
+            # Each topic is seen before it is written to, so a missing one was deleted and will not come.
+            "topic.metadata.propagation.max.ms": 3000,
             "message.timeout.ms": _TIMEOUT * 1000,
         }
         if transactional_id is None:

@@ -31,7 +31,7 @@ def test_deleted_topic_is_made_again_and_no_other_is_blamed(outbox):
 
     outbox.wait_for(1)
     assert outbox.published_keys() == ["2"]
-    assert outbox.position_topic not in running.stderr
+    assert "Purged in queue" not in running.stderr
 
 
 def test_lost_acknowledgements_and_a_dead_broker_are_waited_out(proxied_kafka, make_topics, db, relay):
