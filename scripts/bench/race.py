@@ -54,7 +54,9 @@ class Race(ABC):
 
     def _warm_up(self) -> None:
         self.arena.debezium(self.exactly_once)
-        seconds = FIRST_WARM_UP_SECONDS if self.arena.needs_warming(self._path) else LATER_WARM_UP_SECONDS
+        seconds: float = (
+            FIRST_WARM_UP_SECONDS if self.arena.needs_warming(self._path) else LATER_WARM_UP_SECONDS
+        )
         passes = WARM_UP_PASSES if self.arena.needs_warming(f"{self._path} {self._shape}") else 0
         while passes and seconds > LEAST_PASS_SECONDS:
             passes -= 1
