@@ -75,7 +75,7 @@ class PositionLost(Stop):
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"{cause} Correct --db if it names the wrong server. Otherwise run `relay resnapshot` "
+            f"{cause} Correct --db if it names the wrong server. Otherwise run `relay resnapshot --all` "
             "to start again from the server's current state."
         )
         self.cause = cause

@@ -143,11 +143,15 @@ def current_position(session: Session) -> dict[str, Any]:
     return StreamPosition(end.server, end.file, end.offset, _settled_gtids(session)).to_json()
 
 
+def committing_gtids(session: Session) -> str:
+    return re.sub(r"#\d+", "", session.value("SELECT @@global.gtid_owned"))
+
+
 def _settled_gtids(session: Session) -> str | None:
     """A transaction is in the binlog before it is in gtid_executed, and would leave a hole in the set."""
     if not has_gtids(session):
         return None
-    committing = re.sub(r"#\d+", "", session.value("SELECT @@global.gtid_owned"))
+    committing = committing_gtids(session)
     if committing and session.value("SELECT WAIT_FOR_EXECUTED_GTID_SET(%s, 2)", [committing]):
         return None
     return str(_executed(session))
@@ -186,12 +190,15 @@ def locate(session: Session, position: StreamPosition) -> StreamPosition:
     server = session.value("SELECT @@server_uuid")
     files = binlog_files(session)
     place = FileOffset(position.file, position.offset)
-    if server == position.server and position.file in files:
-        if position.offset > files[position.file]:
+    if server == position.server:
+        # After a reset the same GTIDs are handed out again, so they prove nothing here.
+        is_beyond_last_file = order(position.file, 0) > order(list(files)[-1], 0)
+        if is_beyond_last_file or position.offset > files.get(position.file, position.offset):
             raise PositionLost(
                 f"The binlog of {session.place} ends before {place}: it was reset or restored."
             )
-        return position
+        if position.file in files:
+            return position
     if position.gtids is not None and has_gtids(session):
         if server != position.server:
             position = replace(position, server=server, prepared={}, skips=[])

@@ -69,6 +69,11 @@ class BinlogStream:
         self._current: Transaction | None = None
         self._steps: Generator[Notice | None, None, None] | None = None
         self._error: RelayError | None = None
+        try:
+            self._await_file()
+        except BaseException:
+            self.close()
+            raise
 
     def read(self, max_bytes: int, max_rows: int, wait: float) -> Notice | None:
         """Hands rows to their handlers, up to a limit, a statement, a skip, or the end of what has arrived.
@@ -181,6 +186,14 @@ class BinlogStream:
                     break
                 wait = 0
         return None
+
+    def _await_file(self) -> None:
+        """Nothing may be concluded from the position until the file has proved to be the same one."""
+        while (item := self._reader.next()) is None:
+            self._reader.packets.receive(_LONGEST_READ)
+        if isinstance(item, Transaction):
+            raise PositionLost(f"{self._place} sent a damaged start of {self._start.file}.")
+        self._enter_file(item)
 
     def _enter_file(self, start: FileStart) -> None:
         file = self._reader.file

@@ -29,7 +29,7 @@ _VARIABLES = (
     *("log_bin", "log_slave_updates", "log_replica_updates", "read_only", "server_id", "gtid_mode"),
     *("binlog_expire_logs_seconds", "binlog_expire_logs_auto_purge"),
 )
-_PROBES = {"REPLICATION SLAVE": "SHOW BINLOG EVENTS LIMIT 0", "REPLICATION CLIENT": "SHOW BINARY LOGS"}
+_PROBES = {"REPLICATION SLAVE": "SHOW BINLOG EVENTS LIMIT 1", "REPLICATION CLIENT": "SHOW BINARY LOGS"}
 _DENIED = (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
 _SHORT_RETENTION = 86400
 

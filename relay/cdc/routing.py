@@ -1,6 +1,7 @@
 """Turns the rows inserted into an outbox table into the records that `relay outbox` would write."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 from uuid import UUID
@@ -11,6 +12,9 @@ from relay.binlog.rows import WRITE, row_encoder
 from relay.errors import Stop
 from relay.kafka.names import is_legal_topic, is_reserved_topic
 from relay.kafka.source import Run
+from relay.mysql.errors import Refused
+from relay.mysql.session import Session, quote
+from relay.outbox.names import OUTBOX, OWNER
 from relay.outbox.routing import Events, Router
 from relay.records.envelope import Origin, RecordOptions
 from relay.records.schema import Column, TableSchema
@@ -45,6 +49,19 @@ def event_columns(schema: TableSchema) -> dict[str, Column | None]:
         needed = "; ".join(" or ".join(_COLUMNS[field]) for field in missing)
         raise Stop(f"{schema} is not an outbox table: it has no column {needed}. Correct --outbox-table.")
     return columns
+
+
+def require_no_poller(session: Session, schema: TableSchema) -> None:
+    owner = quote(schema.database, OWNER)
+    # Another tool's outbox has no such table.
+    with suppress(Refused):
+        if schema.table == OUTBOX and (
+            name := session.value(f"SELECT name FROM {owner} WHERE has_published")
+        ):
+            raise Stop(
+                f"{schema} is published by the `relay outbox` named {name}, so each event would come twice. "
+                f"Drop --outbox-table, or drain and stop that relay and then run: DELETE FROM {owner};"
+            )
 
 
 class OutboxRouter:

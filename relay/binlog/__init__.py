@@ -1,0 +1,1 @@
+"""Binlog bytes in, row changes out."""

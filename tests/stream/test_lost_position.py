@@ -1,0 +1,65 @@
+import pytest
+
+from relay.binlog.capture import PositionLost
+from tests.stream.support import TABLE, Recorder, insert
+from tests.support.waiting import wait_until
+
+
+def purge_all(db):
+    db.execute("FLUSH BINARY LOGS")
+    newest = db.query("SHOW BINARY LOGS")[-1][0]
+    # MySQL keeps a file until it notices that its last reader has gone.
+    wait_until(
+        lambda: (db.execute(f"PURGE BINARY LOGS TO '{newest}'"), db.execute("SHOW BINARY LOGS"))[1] == 1
+    )
+
+
+def resnapshot(capture):
+    capture.relay.ok("resnapshot", "--all", "--name", capture.name, *capture.brokers)
+    capture.drain()
+
+
+def test_purged_binlog_and_another_server_stop_until_one_command_snapshots_again(
+    mode, make_capture, own_mysql
+):
+    capture = make_capture(own_mysql(options=mode))
+    capture.drain()
+    before = capture.position()
+    capture.db.execute(insert(1))
+    purge_all(capture.db)
+
+    message = capture.stops()
+    assert "has purged" in message and "`relay resnapshot --all`" in message
+    assert capture.position() == before
+    resnapshot(capture)
+    assert capture.changes() == [("r", 1)]
+
+    stranger = make_capture(own_mysql(options=mode))
+    stranger.db.execute(insert(2))
+    message = stranger.stops()
+    assert "server" in message and "`relay resnapshot --all`" in message
+    resnapshot(stranger)
+    assert capture.changes() == [("r", 1), ("r", 2)]
+
+
+def test_purge_of_what_is_published_is_harmless_but_a_reset_is_noticed(make_db, own_mysql):
+    db = make_db(server=own_mysql())
+    db.execute(TABLE)
+    in_first_file, recorder = Recorder(db), Recorder(db)
+    in_first_file.catch_up()
+    purge_all(db)
+    db.execute(insert(1))
+    recorder.catch_up()
+    assert recorder.ids() == [1]
+
+    wait_until(lambda: db.scalar("SELECT UNIX_TIMESTAMP()") > in_first_file.position["file_created"])
+    db.execute("RESET MASTER" if db.server.version.startswith("8.0") else "RESET BINARY LOGS AND GTIDS")
+    with pytest.raises(PositionLost, match="reset or restored"):
+        in_first_file.catch_up()
+    with pytest.raises(PositionLost):
+        recorder.catch_up()
+    db.execute_all(*map(insert, range(2, 20)))
+    with pytest.raises(PositionLost, match="reset or restored"):
+        in_first_file.catch_up()
+    with pytest.raises(PositionLost, match="reset or restored"):
+        recorder.catch_up()

@@ -1,0 +1,44 @@
+import re
+from types import SimpleNamespace
+
+from relay.cdc.preflight import findings
+from tests.stream.support import WITHOUT_GTIDS, insert
+
+
+def test_all_findings_come_at_once_and_their_statements_are_enough(make_capture, own_mysql):
+    wrong = {"binlog_row_metadata": "MINIMAL", "binlog_row_image": "NOBLOB", "binlog_format": "MIXED"}
+    capture = make_capture(own_mysql(options=WITHOUT_GTIDS | wrong))
+    capture.db.execute(insert(1))
+    capture.url = capture.db.user("INSERT ON t")
+
+    statements = re.findall(r"Run: (.*?;)", capture.stops())
+    assert [each.split(" TO ")[0] for each in statements] == [
+        "SET PERSIST binlog_format = 'ROW';",
+        "SET PERSIST binlog_row_image = 'FULL';",
+        "SET PERSIST binlog_row_metadata = 'FULL';",
+        "GRANT REPLICATION SLAVE, REPLICATION CLIENT ON *.*",
+        f"GRANT SELECT ON `{capture.db.name}`.`t`",
+        "GRANT SELECT ON performance_schema.metadata_locks",
+    ]
+
+    capture.db.execute_all(*statements)
+    capture.drain()
+    assert capture.changes() == [("r", 1)]
+
+
+def test_server_that_keeps_the_database_out_of_its_binlog_is_refused(make_capture, own_mysql, name):
+    server = own_mysql(options={"binlog_ignore_db": name})
+    capture = make_capture(server)
+    assert f"binlog-ignore-db keeps {name} out of the binlog" in capture.stops()
+
+    server.options |= {"log_bin": None, "skip_log_bin": "ON", "binlog_ignore_db": None}
+    server.restart()
+    assert "It keeps no binlog" in capture.stops()
+
+
+def test_mariadb_gets_one_finding():
+    session = SimpleNamespace(place="The server", value=lambda _statement: "11.4.2-MariaDB-log")
+
+    [finding] = findings(session)
+
+    assert finding.fatal and "MariaDB" in finding.problem and finding.fix == "Use MySQL 8.0 or later."
