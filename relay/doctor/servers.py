@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from relay.addresses import Address, is_loopback
 from relay.doctor.checks import Check, fault, ok
-from relay.kafka.cluster import Cluster
+from relay.kafka.cluster import ADVERTISING_FIX, Cluster
 from relay.kafka.preflight import broker_config, check_cluster
 from relay.kafka.topic_admin import visible_config
 from relay.kafka.topics import BROKER_DEFAULT, Topics
@@ -44,7 +44,7 @@ def check_kafka(cluster: Cluster, *, transactions: bool) -> Iterator[Check]:
             yield fault(
                 "Kafka",
                 f"Broker {number} advertises {address}, which cannot be reached from here: {failure}.",
-                "Set its advertised.listeners to an address that clients can reach, or use another listener.",
+                ADVERTISING_FIX,
             )
     if "ssl" not in protocol and not all(is_loopback(each.host) for each in brokers.values()):
         yield fault(

@@ -1,6 +1,7 @@
 """Where a Kafka cluster is, and the one place that makes clients for it."""
 
 import logging
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -21,6 +22,10 @@ LARGEST_RECORD = 100 * 1024 * 1024
 # The client demands a group even of a reader that never joins one.
 READER_GROUP = "relay.reader"
 _FIRST_ANSWER_TIMEOUT = 5.0
+_NUMBERED_BROKER = re.compile(r"(\w+://)?(?P<address>\S+:\d+)/(?P<number>\d+): ")
+ADVERTISING_FIX = (
+    "Set its advertised.listeners to an address that clients can reach, or use another listener."
+)
 _NO_ANSWER_FIX = "Check its address, that it is running, and whether it wants TLS or SASL."
 
 # The client reports every failed attempt. Our own errors say it once, with the fix.
@@ -95,8 +100,17 @@ class Cluster:
                     raise failure
             all_down = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors)
             if all_down or time.monotonic() > deadline:
-                cause = errors[0].str() if errors else "timed out"
-                raise Retry(f"{self} does not answer: {cause}. {_NO_ANSWER_FIX}")
+                raise self._no_answer([error.str() for error in errors])
+
+    def _no_answer(self, causes: list[str]) -> Retry:
+        # The client knows a broker's number only from an answer, and goes on to the address given there.
+        for cause in causes:
+            if (broker := _NUMBERED_BROKER.match(cause)) and broker["address"] not in self.brokers:
+                return Retry(
+                    f"{self} answers, but broker {broker['number']} advertises {broker['address']}, "
+                    f"which cannot be reached from here. {ADVERTISING_FIX}"
+                )
+        return Retry(f"{self} does not answer: {causes[0] if causes else 'timed out'}. {_NO_ANSWER_FIX}")
 
     def _client(
         self, make: Callable[[dict[str, Any]], _Client], tuning: Properties, required: Properties | None

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from itertools import islice
@@ -19,6 +19,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from relay.kafka.source import Batch, Headers, Run
 
 _PARENT = "traceparent"
+_ODD_DIGITS = tuple("13579bdf")
 _PROPAGATOR = TraceContextTextMapPropagator()
 # Seconds. A collector that is down must not hold up the end of the process for long.
 _EXPORT_TIMEOUT = 2
@@ -55,7 +56,7 @@ class Spans:
         return replace(batch, runs=runs, on_commit=committed)
 
     @contextmanager
-    def applying(self, messages: Sequence[Message]) -> Iterator[None]:
+    def applying(self, messages: Iterable[Message]) -> Iterator[None]:
         for message in messages:
             topic, partition, offset = message.topic(), message.partition(), message.offset()
             if span := self._start("process", str(topic), _headers(message), SpanKind.CONSUMER):
@@ -96,6 +97,9 @@ class Spans:
 
     def _start(self, operation: str, topic: str, headers: Headers | None, kind: SpanKind) -> Span | None:
         if not headers or _PARENT not in (found := dict(headers)):
+            return None
+        # Most traces are not sampled, which the last digit shows far quicker than parsing does.
+        if not _text(found[_PARENT]).endswith(_ODD_DIGITS):
             return None
         texts = {name: _text(found.get(name)) for name in (_PARENT, "tracestate", "id")}
         parent = _PROPAGATOR.extract(texts)

@@ -89,7 +89,7 @@ def _status(reports: list[Report], now: float, limits: Limits) -> Status:
         standbys=sorted(each.process for each in live if each.role == "standby"),
         reported_at=reports[0].at,
         records_per_second=sum(each.records_per_second for each in working),
-        position=first.position,
+        position={key: value for each in counted for key, value in (each.position or {}).items()} or None,
         backlog=sum(backlogs) if backlogs else None,
         backlog_unit=first.backlog_unit,
         oldest_pending_seconds=round(age, 3),

@@ -1,7 +1,7 @@
 """Where the loops touch tracing. Until `traced_service` turns it on, each of these does nothing."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -46,7 +46,7 @@ def publishing(batches: Iterator[Batch]) -> Iterator[Batch]:
     return batches if _spans is None else map(_spans.publishing, batches)
 
 
-def applying(messages: Sequence[Message]) -> AbstractContextManager[None]:
+def applying(messages: Iterable[Message]) -> AbstractContextManager[None]:
     """Gives each traced record a span that lasts as long as the block."""
     return _NOTHING if _spans is None else _spans.applying(messages)
 

@@ -79,7 +79,12 @@ class Database:
         # Something that is not MySQL accepts the connection and never greets, so the greeting gets less time.
         read_timeout = arguments["read_timeout"]
         arguments["read_timeout"] = _CONNECT_TIMEOUT
-        connection = pymysql.connect(**arguments, defer_connect=True)
+        if self.tls.mode_for(local=self.is_local) == "preferred":
+            # The driver's own context for this mode loads every system CA, to verify nothing: 30 ms.
+            connection = pymysql.connect(**arguments, defer_connect=True, ssl_disabled=True)
+            connection.ssl, connection.ctx = True, self.tls.context("required")  # type: ignore[attr-defined]
+        else:
+            connection = pymysql.connect(**arguments, defer_connect=True)
         try:
             connection.connect()
         except pymysql.Error as error:

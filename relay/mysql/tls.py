@@ -42,9 +42,9 @@ class Tls:
         if mode == "disabled":
             return {"ssl_disabled": True}
         # Given a context, PyMySQL refuses a server without TLS. Given none, it tries TLS and falls back.
-        return {} if mode == "preferred" else {"ssl": self._context(mode)}
+        return {} if mode == "preferred" else {"ssl": self.context(mode)}
 
-    def _context(self, mode: str) -> ssl.SSLContext:
+    def context(self, mode: str) -> ssl.SSLContext:
         # Made for each connection, so that a renewed certificate needs no restart.
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = mode == "verify-identity"

@@ -106,7 +106,9 @@ def test_a_position_that_is_lost_or_could_expire_is_a_problem(shop, relay, topic
 def test_a_sink_into_its_own_source_is_a_problem(shop, relay):
     shop.add(b"1")
 
-    code, [found] = findings(relay, "sink", "--db", shop.db.url, "--topic", shop.topic, "--table", "latest")
+    code, [_no_topic_yet, found] = findings(
+        relay, "sink", "--db", shop.db.url, "--topic", shop.topic, "--table", "latest"
+    )
 
     assert (code, "another database" in found) == (4, True)
 

@@ -45,6 +45,7 @@ def test_events_are_published_through_each_way_of_logging_in(
     assert "7351" not in result.output
 
 
+@pytest.mark.slow
 def test_a_relay_outlives_its_tokens(login, acl_kafka, db, relay, make_topics, tmp_path):
     shop = Shop(db, relay)
     running = relay.start("outbox", "--kafka-token", "issuer:short_token")

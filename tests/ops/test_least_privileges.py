@@ -78,7 +78,7 @@ def estate(tls_mysql, acl_kafka, certificates, make_db, name):
 
 def test_the_documented_grants_and_acls_are_enough(estate, relay, acl_kafka, make_topics):
     shop, topics = Shop(estate.shop, relay), make_topics(acl_kafka)
-    outbox, cdc, sink, viewer = map(estate.add_account, ("outbox", "cdc", "sink", "viewer"))
+    outbox, cdc, sink, viewer, replay = map(estate.add_account, ("outbox", "cdc", "sink", "viewer", "replay"))
     estate.follow_the_manual()
     items = f"cdc.{shop.db.name}.items"
     mirroring = ("sink", "--topic", f"cdc.{shop.db.name}.*", "--drain")
@@ -104,6 +104,11 @@ def test_the_documented_grants_and_acls_are_enough(estate, relay, acl_kafka, mak
     assert len(topics.read(f"relay.sink-{estate.mirror.name}.dead-letters")) == 1
     relay.ok("verify", "--table", "items", env=viewer)
 
+    relay.ok("position", "show", "--name", f"cdc-{shop.db.name}", env=cdc)
+    copy = f"copy.{shop.db.name}.items"
+    relay.ok("replay", "--from", items, "--to", copy, "--name", f"copy-{shop.db.name}", env=replay)
+    assert len(topics.read(copy)) == len(topics.read(items))
+
     site = Site(relay.start("ui", "--listen", "0", env=viewer))
     for path in ("pipeline", "topics", "groups", f"topic?name={items}", f"records?name={items}"):
         assert site.get(f"/api/{path}").status == 200, path
@@ -120,6 +125,7 @@ def test_the_documented_grants_and_acls_are_enough(estate, relay, acl_kafka, mak
     )
 
 
+@pytest.mark.slow
 def test_what_the_doctor_prescribes_is_enough(estate, relay, acl_kafka, make_topics):
     shop = Shop(estate.shop, relay)
     shop.add(b"one")

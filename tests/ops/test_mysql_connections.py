@@ -52,6 +52,7 @@ def test_a_client_certificate_logs_in_and_a_forged_one_does_not(secured, certifi
 
 
 def test_plain_text_is_named_as_the_cause_where_the_server_forbids_it(secured):
+    assert cipher(secured.url)
     with pytest.raises(Stop, match="accepts only TLS"):
         cipher(f"{secured.url}?ssl_disabled=true")
 

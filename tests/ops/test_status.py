@@ -118,6 +118,9 @@ def test_capture_and_its_sink_are_shown_with_their_dead_letters(shop, make_db, r
 
     code, sink = shop.wait_for(name=f"sink-{mirror.name}", state="dead letters")
     assert (code, sink["dead_letters"], len(sink["working"])) == (4, 1, 1)
+    shop.wait_for(
+        name=f"sink-{mirror.name}", backlog=0, position={f"{items}:0": topics.read(items)[-1].offset + 1}
+    )
     code, capture = shop.status(name=f"cdc-{shop.db.name}")
     assert (code, capture["state"], capture["snapshots_due"]) == (0, "finished", 0)
     assert capture["position"]["stream"]["gtids"]
