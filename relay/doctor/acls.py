@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AclOperation
+from confluent_kafka.admin import AclOperation, AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from relay.doctor.checks import Check, fault, ok
@@ -125,10 +125,10 @@ def _topics_lack(topics: Topics, need: Need) -> set[str]:
 def _group_lacks(topics: Topics, need: Need) -> set[str]:
     [group] = need.names
     try:
-        answers = topics.admin.describe_consumer_groups(
-            [group], include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT
+        description = topics.ask_coordinator(
+            AdminClient.describe_consumer_groups, group, include_authorized_operations=True
         )
-        return _not_among(answers[group].result().authorized_operations, need)
+        return _not_among(description.authorized_operations, need)
     except KafkaException as exception:
         if exception.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
             return set()

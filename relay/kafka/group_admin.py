@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import ConsumerGroupDescription
+from confluent_kafka.admin import AdminClient, ConsumerGroupDescription
 
 from relay.errors import BadInput, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
 from relay.kafka.topics import Topics
+
+_STOP_THEM = "Stop them first."
 
 
 @dataclass(frozen=True)
@@ -125,27 +127,31 @@ def describe_group(topics: Topics, group: str) -> GroupDetails | None:
 
 def committed_offsets(topics: Topics, group: str) -> dict[str, Offsets]:
     """By topic."""
-    with translated(_place(topics, group)):
-        question = ConsumerGroupTopicPartitions(group)
-        answers = topics.admin.list_consumer_group_offsets([question], request_timeout=REQUEST_TIMEOUT)
-        found = answers[group].result().topic_partitions
     offsets: dict[str, Offsets] = {}
-    for each in found:
-        if each.error:
-            raise translate(each.error, _place(topics, group))
-        if each.offset >= 0:
-            offsets.setdefault(each.topic, {})[each.partition] = each.offset
+    for each in _committed(topics, group):
+        offsets.setdefault(each.topic, {})[each.partition] = each.offset
     return offsets
 
 
-def set_offsets(topics: Topics, group: str, offsets: dict[str, Offsets]) -> None:
+def offset_notes(topics: Topics, group: str, topic: str) -> set[str]:
+    """The metadata that was committed with the offsets."""
+    return {each.metadata or "" for each in _committed(topics, group) if each.topic == topic}
+
+
+def require_unused(topics: Topics, group: str, fix: str = _STOP_THEM) -> None:
+    if (description := _description(topics, group)) and description.members:
+        raise _in_use(group, fix)
+
+
+def set_offsets(topics: Topics, group: str, offsets: dict[str, Offsets], note: str = "") -> None:
     """Kafka allows this only while the group has no members."""
-    moves = [TopicPartition(topic, *move) for topic, each in offsets.items() for move in each.items()]
+    moves = [TopicPartition(topic, *move, note) for topic, each in offsets.items() for move in each.items()]
     with translated(_place(topics, group)):
         try:
             request = ConsumerGroupTopicPartitions(group, moves)
-            answers = topics.admin.alter_consumer_group_offsets([request], request_timeout=REQUEST_TIMEOUT)
-            for each in answers[group].result().topic_partitions:
+            for each in topics.ask_coordinator(
+                AdminClient.alter_consumer_group_offsets, request
+            ).topic_partitions:
                 if each.error:
                     raise KafkaException(each.error)
         except KafkaException as exception:
@@ -158,8 +164,7 @@ def plan_reset(
     topics: Topics, group: str, topic_names: Sequence[str], partition: int | None, destination: Destination
 ) -> list[Move]:
     """Without `topic_names`, for every topic in which the group has offsets."""
-    if (description := _description(topics, group)) and description.members:
-        raise _in_use(group)
+    require_unused(topics, group)
     committed = committed_offsets(topics, group)
     if not topic_names and not committed:
         raise BadInput(f"The group {group} has no offsets. Check its name, or name a topic with --topic.")
@@ -179,8 +184,8 @@ def apply_moves(topics: Topics, group: str, moves: Sequence[Move]) -> None:
     set_offsets(topics, group, offsets)
 
 
-def _in_use(group: str) -> Stop:
-    return Stop(f"The group {group} has live members, so its offsets cannot be moved. Stop them first.")
+def _in_use(group: str, fix: str = _STOP_THEM) -> Stop:
+    return Stop(f"The group {group} has live members, so its offsets cannot be moved. {fix}")
 
 
 def group_name(text: str) -> str:
@@ -189,11 +194,22 @@ def group_name(text: str) -> str:
     return text
 
 
+def _committed(topics: Topics, group: str) -> list[TopicPartition]:
+    with translated(_place(topics, group)):
+        question = ConsumerGroupTopicPartitions(group)
+        found = topics.ask_coordinator(AdminClient.list_consumer_group_offsets, question).topic_partitions
+        for each in found:
+            if each.error:
+                raise KafkaException(each.error)
+    return [each for each in found if each.offset >= 0]
+
+
 def _description(topics: Topics, group: str) -> ConsumerGroupDescription | None:
     with translated(_place(topics, group)):
         try:
-            answers = topics.admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT)
-            description: ConsumerGroupDescription = answers[group].result()
+            description: ConsumerGroupDescription = topics.ask_coordinator(
+                AdminClient.describe_consumer_groups, group
+            )
         except KafkaException as exception:
             if exception.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
                 return None

@@ -8,7 +8,7 @@ from typing import Self
 
 import orjson
 from confluent_kafka import Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import MemberDescription
+from confluent_kafka.admin import AdminClient, MemberDescription
 
 from relay.errors import Retry, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT
@@ -31,8 +31,7 @@ def group_members(topics: Topics, group: str) -> list[MemberDescription]:
     while True:
         try:
             with translated(f"{topics.cluster}, group {group}"):
-                answers = topics.admin.describe_consumer_groups([group], request_timeout=REQUEST_TIMEOUT)
-                return list(answers[group].result().members)
+                return list(topics.ask_coordinator(AdminClient.describe_consumer_groups, group).members)
         except Retry:
             # A new cluster makes its first coordinator only when asked for one.
             if time.monotonic() > deadline:

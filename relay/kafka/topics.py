@@ -1,8 +1,9 @@
 """Creates the topics that a relay writes to."""
 
 import time
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import TopicDescription
@@ -19,6 +20,7 @@ COMPACTED_CONFIG = DATA_CONFIG | {"cleanup.policy": "compact", "segment.bytes": 
 
 # Few enough for one request's time, and for the controller's limit on records in one operation.
 _CREATED_AT_ONCE = 100
+_NEVER = 3600
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
@@ -59,6 +61,19 @@ class Topics:
                     raise translate(exception.args[0], f"{self.cluster}, topic {name}") from None
         self._known.update(found)
         return found
+
+    def ask_coordinator(self, request: Callable[..., Any], question: object, **options: object) -> Any:
+        """Runs one of AdminClient's requests about a group, and returns its result.
+
+        librdkafka aborts the process if it reaches the coordinator after such a request has timed out.
+        So the time-out is ours, and the client goes with the request.
+        """
+        [answer] = request(self.admin, [question], request_timeout=_NEVER, **options).values()
+        try:
+            return answer.result(REQUEST_TIMEOUT)
+        except TimeoutError:
+            self.admin = self.cluster.admin()
+            raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from None
 
     def unknown(self, names: Iterable[str]) -> list[str]:
         """Those that have not been seen to exist."""

@@ -34,6 +34,12 @@ class Proxy:
         if not replies_only:
             self._requests.clear()
 
+    def stall_new_connections(self):
+        """Close every connection, and let each new one hang, until `restore`."""
+        self.cut()
+        self.silence()
+        self._refusing = False
+
     def restore(self):
         self._refusing = False
         self._requests.set()

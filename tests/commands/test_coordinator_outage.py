@@ -1,0 +1,40 @@
+import sys
+
+# In a process of its own, because the fault is an abort.
+SCRIPT = """
+import pathlib, sys, time
+from relay.errors import Retry
+from relay.kafka import leadership, topics
+from relay.kafka.cluster import Cluster
+
+def pause_for(step):
+    print(step, flush=True)
+    while not pathlib.Path(step).exists():
+        time.sleep(0.01)
+
+client = topics.Topics(Cluster(sys.argv[1]), topics.TopicShape())
+leadership.group_members(client, "group")
+pause_for("stall")
+leadership.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 2
+try:
+    leadership.group_members(client, "group")
+except Retry:
+    pause_for("restore")
+leadership.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 30
+print("members:", leadership.group_members(client, "group"))
+"""
+
+
+def test_coordinator_that_answers_after_a_time_out_does_not_abort_the_process(proxied_kafka, relay, tmp_path):
+    _, proxy = proxied_kafka
+    process = relay.spawn(sys.executable, "-c", SCRIPT, proxy.address, cwd=tmp_path)
+    process.wait_for_log("stall")
+    proxy.stall_new_connections()
+    (tmp_path / "stall").touch()
+    process.wait_for_log("restore")
+
+    proxy.restore()
+    (tmp_path / "restore").touch()
+
+    result = process.wait()
+    assert (result.code, result.stdout.splitlines()[-1]) == (0, "members: []")
