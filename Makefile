@@ -64,3 +64,8 @@ soak: test-setup ## Watch memory and open files through 30 minutes of load and o
 .PHONY: reference
 reference: $(INSTALLED) ## Write docs/reference.md from the commands
 	$(BIN)/python -m scripts.reference
+
+.PHONY: test-versions
+test-versions: test-setup ## Run the change capture tests on MySQL 8.0, which has no tagged GTIDs, and on 9
+	TEST_MYSQL_VERSION=8.0 $(PYTEST) tests/stream tests/cdc tests/binlog tests/records -k "not tagged" $(ARGS)
+	TEST_MYSQL_VERSION=9 $(PYTEST) tests/stream tests/cdc tests/binlog tests/records $(ARGS)

@@ -1,9 +1,10 @@
 """Hands a committed transaction to the tables' handlers, in steps that a position can describe."""
 
-import zlib
 from collections.abc import Generator, Iterable
 from copy import copy
 from dataclasses import dataclass
+
+from zlib_ng.zlib_ng import crc32
 
 from relay.binlog import events
 from relay.binlog.capture import Statement, TableName
@@ -26,7 +27,7 @@ def transaction_key(gtid: object, file: str, start: int) -> str:
 
 def note_done(done: Done, name: str, rows: bytes) -> None:
     size, checksum = done.get(name, (0, 0))
-    done[name] = [size + len(rows), zlib.crc32(rows, checksum)]
+    done[name] = [size + len(rows), crc32(rows, checksum)]
 
 
 @dataclass(slots=True)
@@ -104,7 +105,7 @@ class Delivery:
             return rows
         size, checksum = self._done[name]
         old = rows[: size - passed[0]]
-        passed[:] = passed[0] + len(old), zlib.crc32(old, passed[1])
+        passed[:] = passed[0] + len(old), crc32(old, passed[1])
         if passed[0] == size:
             if passed[1] != checksum:
                 raise Stop(f"It is published in part, but this server logged other bytes for {name}.")

@@ -5,7 +5,8 @@ It leaves anything else untouched, damage and errors included, for the reader to
 
 import struct
 from contextlib import suppress
-from zlib import crc32
+
+from zlib_ng.zlib_ng import crc32
 
 from relay.binlog import events
 from relay.binlog.capture import TableHandler

@@ -2,11 +2,12 @@
 
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
 from typing import IO, NamedTuple
+
+from zlib_ng.zlib_ng import crc32
 
 from relay.binlog import events
 from relay.binlog.events import CHECKSUM_SIZE, HEADER, INTACT
@@ -113,11 +114,11 @@ class Reader:
         return None
 
     def _verified_body(self, event: bytes, kind: int, flags: int) -> bytes | None:
-        is_intact = zlib.crc32(event) == INTACT
+        is_intact = crc32(event) == INTACT
         if kind == events.FORMAT_DESCRIPTION:
             # It names the file's checksum method just before its own checksum, which is stale under NONE.
             with_method = event[: -CHECKSUM_SIZE - 1] + b"\1" + event[-CHECKSUM_SIZE:]
-            has_checksums = event[-CHECKSUM_SIZE - 1] or zlib.crc32(with_method) == INTACT
+            has_checksums = event[-CHECKSUM_SIZE - 1] or crc32(with_method) == INTACT
             self.checksum_size = CHECKSUM_SIZE if has_checksums else 0
         elif kind == events.ROTATE and flags & events.ARTIFICIAL_FLAG:
             # It comes ahead of the description that says whether there are checksums.
@@ -150,7 +151,7 @@ class Reader:
                 return self._take(file.read())
         checksum = 0
         for piece in iter(partial(file.read, 1 << 20), b""):
-            checksum = zlib.crc32(piece, checksum)
+            checksum = crc32(piece, checksum)
         self._payload_offset = self.offset
         self.offset += size
         if self.checksum_size and checksum != INTACT:
