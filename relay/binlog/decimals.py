@@ -54,11 +54,11 @@ def decimal_reading(precision: int, scale: int, format: Format, scope: Scope) ->
     whole, fraction = _groups(precision - scale)[::-1], _groups(scale)
     groups = whole + fraction
 
-    def spelled(sign: str) -> str:
+    def spelled(sign: str, skip: int = 0) -> str:
         values = _group_values(groups, negative=bool(sign))
         if format == "debezium":
-            return f"{scope.bind(debezium.decimal)}({sign}{_joined(groups, values)})"
-        text = "{" + _joined(whole, values[: len(whole)]) + "}"
+            return f"{scope.bind(debezium.decimal)}({sign}{_joined(groups[skip:], values[skip:])})"
+        text = "{" + _joined(whole[skip:], values[skip : len(whole)]) + "}"
         digits = _joined(fraction, values[len(whole) :])
         if scale > 4:
             text += f".{{str({digits}).zfill({scale})}}"
@@ -67,7 +67,12 @@ def decimal_reading(precision: int, scale: int, format: Format, scope: Scope) ->
         return f"f'{sign}{text}'"
 
     layout = tuple(code for digits in groups for code in _CODES[_GROUP_BYTES[digits]])
-    return layout, f"{spelled('')} if @0 >= {1 << 8 * struct.calcsize(layout[0]) - 1} else {spelled('-')}"
+    zero = 1 << 8 * struct.calcsize(layout[0]) - 1
+    value = f"{spelled('')} if @0 >= {zero} else {spelled('-')}"
+    if len(whole) > 1 and _GROUP_BYTES[whole[0]] != 3:
+        # Most values are positive and leave the first group empty.
+        value = f"{spelled('', skip=1)} if @0 == {zero} else {value}"
+    return layout, value
 
 
 @lru_cache(maxsize=256)

@@ -1,4 +1,4 @@
-"""Generates the functions that read one row image of one table into a dict."""
+"""Generates the code that reads one row image of one table into a dict."""
 
 import re
 import struct
@@ -10,66 +10,89 @@ from relay.binlog.fields import Field, field_of
 from relay.records.codegen import Scope, indented
 from relay.records.envelope import RecordOptions
 from relay.records.memo import Frequent
-from relay.records.schema import Column, TableSchema
+from relay.records.schema import TableSchema
 
 Row = dict[str, Any]
-Reader = Callable[[bytes, int, Row], int]
-"""Takes the data, the image's start and the row to overwrite. Returns the image's end."""
 
-# Writing a reader costs about as much as it then saves on this many rows.
-_ROWS_BEFORE_SPECIALISING = 500
-_MAX_SPECIALISED = 16
+# Writing the code for a pattern of NULLs costs about as much as it then saves on this many rows.
+_ROWS_BEFORE_SPECIALISING = 2000
+_MAX_SPECIALISED = 6
 _MAX_COUNTED = 256
 _PLACEHOLDER = re.compile(r"@(\d+)")
 
 
-class ImageReaders(dict[bytes, Reader]):
-    """`readers[null_bitmap]` reads an image that starts with that bitmap.
+class Images:
+    """An image is a bitmap of its NULLs, then the other values.
 
-    The general reader tests each nullable column. A bitmap that keeps coming gets its own reader,
+    `read` tests each nullable column. A bitmap that keeps coming gets code of its own in `reading`,
     which tests nothing and unpacks each run of fixed-size values in one call.
     """
 
-    def __init__(self, schema: TableSchema, options: RecordOptions, raw_json: bool = False) -> None:
+    def __init__(
+        self,
+        schema: TableSchema,
+        options: RecordOptions,
+        on_new_bitmap: Callable[[], None] = lambda: None,
+        raw_json: bool = False,
+    ) -> None:
         self.bitmap_size = (len(schema.columns) + 7) // 8
-        self._scope = Scope()
+        self.scope = Scope()
         self._columns = schema.columns
         self._excluded = options.excluded
-        self._fields = [field_of(column, options.format, self._scope, raw_json) for column in schema.columns]
-        self._required = sum(1 << index for index, c in enumerate(schema.columns) if not c.nullable)
+        self._on_new_bitmap = on_new_bitmap
+        self._fields = [field_of(column, options.format, self.scope, raw_json) for column in schema.columns]
         self._frequent = Frequent(_ROWS_BEFORE_SPECIALISING, _MAX_COUNTED)
-        self._general = self._generate(None)
+        self._specialised: list[bytes] = []
+        self.read: Callable[[bytes, int, Row], int] = self.scope.function(
+            "data, at, row", [*self._code("row", None), "return at"]
+        )
+        """Overwrites the row with the image at this position, and returns the image's end."""
 
-    def __missing__(self, bitmap: bytes) -> Reader:
-        nulls = int.from_bytes(bitmap, "little")
-        if nulls & self._required or len(bitmap) < self.bitmap_size:
-            raise ValueError("a NOT NULL column is NULL")
-        if len(self) < _MAX_SPECIALISED and self._frequent.saw(nulls):
-            self[bitmap] = self._generate(nulls)
-        return self._general
+    def reading(self, row: str) -> list[str]:
+        """Code that does what `read` does, for the variables `data`, `at` and the one named by `row`."""
+        lines = [f"bitmap = data[at : at + {self.bitmap_size}]"]
+        for bitmap in self._specialised:
+            lines += [f"{'if' if len(lines) == 1 else 'elif'} bitmap == {self.scope.bind(bitmap)}:"]
+            lines += indented(self._code(row, int.from_bytes(bitmap, "little")))
+        others = [f"at = {self.scope.bind(self.read)}(data, at, {row})"]
+        if len(self._specialised) < _MAX_SPECIALISED:
+            others += [
+                f"if {self.scope.bind(self._frequent.saw)}(bitmap): {self.scope.bind(self._add)}(bitmap)"
+            ]
+        return [*lines, "else:", *indented(others)] if self._specialised else lines + others
 
-    def _generate(self, nulls: int | None) -> Reader:
-        body = []
-        if nulls is None:
-            body += [f"n{byte} = data[at + {byte}]" for byte in range(self.bitmap_size)]
-        block = _Block(self._scope, self.bitmap_size)
+    def _add(self, bitmap: bytes) -> None:
+        if bitmap not in self._specialised and len(self._specialised) < _MAX_SPECIALISED:
+            self._specialised.append(bitmap)
+            self._on_new_bitmap()
+
+    def _code(self, row: str, nulls: int | None) -> list[str]:
+        """For one bitmap, or for any."""
+        body = self._bitmap_code() if nulls is None else []
+        block = _Block(self.scope, self.bitmap_size)
         for index, (column, field) in enumerate(zip(self._columns, self._fields, strict=True)):
-            target = self._target(column)
+            target = None if column.name in self._excluded else f"{row}[{self.scope.bind(column.name)}]"
             set_null = f"{target} = None" if target else "pass"
             if nulls is None and column.nullable:
-                branch = _Block(self._scope, 0)
+                branch = _Block(self.scope, 0)
                 branch.add(field, target)
                 body += [*block.finish(), f"if n{index // 8} & {1 << index % 8}: {set_null}", "else:"]
                 body += indented(branch.finish())
-                block = _Block(self._scope, 0)
+                block = _Block(self.scope, 0)
             elif nulls is not None and nulls >> index & 1:
                 body.append(set_null)
             else:
                 block.add(field, target)
-        return self._scope.function("data, at, row", [*body, *block.finish(), "return at"])
+        return [*body, *block.finish()]
 
-    def _target(self, column: Column) -> str | None:
-        return None if column.name in self._excluded else f"row[{self._scope.bind(column.name)}]"
+    def _bitmap_code(self) -> list[str]:
+        required = sum(1 << index for index, column in enumerate(self._columns) if not column.nullable)
+        masks = enumerate(required.to_bytes(self.bitmap_size, "little"))
+        violated = " or ".join(f"n{byte} & {mask}" for byte, mask in masks if mask) or "False"
+        return [
+            *(f"n{byte} = data[at + {byte}]" for byte in range(self.bitmap_size)),
+            f"if {violated}: raise ValueError('a NOT NULL column is NULL')",
+        ]
 
 
 def _byte_order(code: str) -> str:

@@ -7,7 +7,7 @@ import orjson
 
 from relay.binlog.binary_json import json_writer, members
 from relay.binlog.cursor import ByteCursor
-from relay.binlog.images import ImageReaders, Row
+from relay.binlog.images import Images, Row
 from relay.binlog.json_spelling import LARGE_ARRAY
 from relay.records.envelope import RecordOptions
 from relay.records.schema import TableSchema
@@ -30,20 +30,18 @@ _Node: TypeAlias = "_Stored | dict[bytes, _Node] | list[_Node]"
 
 class PartialUpdates:
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
-        self._readers = ImageReaders(schema, options, raw_json=True)
+        self._images = Images(schema, options, raw_json=True)
         self._documents = [column.name for column in schema.columns if column.type == "json"]
         self._writer = json_writer(options.format)
 
     def read(self, data: bytes, at: int, before: Row, after: Row) -> int:
         """Fills both rows with whole documents, and returns the end of the pair."""
-        readers = self._readers
-        cursor = ByteCursor(data, readers[data[at : at + readers.bitmap_size]](data, at, before))
+        cursor = ByteCursor(data, self._images.read(data, at, before))
         value_options = cursor.packed_integer()
         if value_options & ~_HAS_DIFFS:
             raise ValueError("it uses a binlog_row_value_options that this relay does not know")
         with_diffs = cursor.integer((len(self._documents) + 7) // 8) if value_options else 0
-        at = cursor.position
-        at = readers[data[at : at + readers.bitmap_size]](data, at, after)
+        at = self._images.read(data, cursor.position, after)
         for index, name in enumerate(self._documents):
             if name not in before:
                 continue

@@ -66,18 +66,21 @@ class Envelope:
     """A value is {"before":…,"after":…, then `source`, the row's number in its event, and `ending`."""
 
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
-        self._name = f'"version":{_QUOTED[_VERSION]},"connector":"mysql","name":{_QUOTED[options.prefix]}'
-        self._database, self._table = _QUOTED[schema.database], _QUOTED[schema.table]
+        product = f'"version":{_QUOTED[_VERSION]},"connector":"mysql"'
+        self._constants = (
+            f',"source":{{{product},"name":{_QUOTED[options.prefix]},"ts_ms":',
+            f',"snapshot":"false","db":{_QUOTED[schema.database]},"sequence":null,"ts_us":',
+            f',"table":{_QUOTED[schema.table]},"server_id":',
+        )
 
     def source(self, origin: Origin) -> bytes:
         """Rendered for each event, so once a row where transactions are small."""
-        us, gtid = f"{origin.commit_us}", origin.gtid
-        quote = '"' if gtid else ""
+        to_ms, to_us, to_server = self._constants
+        us = f"{origin.commit_us}"
+        gtid = f'"{origin.gtid}"' if origin.gtid else "null"
         return (
-            f',"source":{{{self._name},"ts_ms":{us[:-3] or 0},"snapshot":"false","db":{self._database},'
-            f'"sequence":null,"ts_us":{us},"ts_ns":{us}{"000" if us != "0" else ""},"table":{self._table},'
-            f'"server_id":{origin.server_id},"gtid":{quote}{gtid or "null"}{quote},'
-            f'"file":{_QUOTED[origin.file]},"pos":{origin.position},"row":'
+            f'{to_ms}{us[:-3] or 0}{to_us}{us},"ts_ns":{us}{"000" if us != "0" else ""}{to_server}'
+            f'{origin.server_id},"gtid":{gtid},"file":{_QUOTED[origin.file]},"pos":{origin.position},"row":'
         ).encode()
 
     def snapshot(self, rows: Iterable[bytes], origin: Origin, snapshot: str = "true") -> list[bytes]:

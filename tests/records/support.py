@@ -62,8 +62,18 @@ class Bench:
 
     def records(self, table="t", **options):
         """(key, value) bytes of each change."""
-        keys, values, encoders = [], [], {}
-        for event in self.events(table):
+        events, encoders = self.events(table), {}
+        # The second pass meets the code that the first one had specialised, and must agree with it.
+        first, second = (self._encode(events, encoders, options) for _ in range(2))
+        assert [(k, v and v.rpartition(b',"ts_ms":')[0]) for k, v in first] == [
+            (k, v and v.rpartition(b',"ts_ms":')[0]) for k, v in second
+        ]
+        return second
+
+    @staticmethod
+    def _encode(events, encoders, options):
+        keys, values = [], []
+        for event in events:
             if event.table_map not in encoders:
                 schema = parse_table_map(event.table_map)
                 encoders[event.table_map] = RowEncoder(schema, RecordOptions(**options))

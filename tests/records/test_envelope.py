@@ -67,6 +67,13 @@ def test_delete_has_a_tombstone_and_a_key_change_is_a_delete_and_a_create(bench,
     ]
 
 
+def test_rows_are_numbered_through_a_long_event(bench, db):
+    db.execute("CREATE TABLE t (id SMALLINT PRIMARY KEY)")
+    db.execute_many("INSERT INTO t VALUES (%s)", [(n,) for n in range(1500)])
+
+    assert [change[3] for _, change in summary(bench.records())] == list(range(1500))
+
+
 def test_table_without_a_key_has_no_keys_and_no_tombstones(bench, db):
     db.execute_all(
         "CREATE TABLE t (n INT)", "INSERT INTO t VALUES (1)", "UPDATE t SET n = 2", "DELETE FROM t"

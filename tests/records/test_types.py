@@ -22,6 +22,7 @@ def test_long_doubles_keep_their_last_digits(bench):
 def test_readers_specialised_for_a_null_bitmap_give_the_same_rows(bench, monkeypatch):
     monkeypatch.setattr(images, "_ROWS_BEFORE_SPECIALISING", 1)
     expected = fill(bench.session, "t", SAMPLES)
-    bench.session.execute("UPDATE t SET id = id + 100")
+    for row in expected:  # The new code serves the events after the one that called for it.
+        bench.session.execute(f"UPDATE t SET id = id + 100 WHERE id = {row['id']}")
 
     assert_same(list(bench.streamed().values()), [row | {"id": row["id"] + 100} for row in expected])

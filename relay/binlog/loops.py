@@ -1,0 +1,87 @@
+"""Generates the loop over an event's rows. A call costs a tenth of a row, so the loop makes few."""
+
+from collections.abc import Callable
+
+from orjson import dumps
+from pymysqlreplication.constants import BINLOG
+
+from relay.binlog.images import Images, Row
+from relay.records.codegen import indented
+from relay.records.envelope import Origin, ending, object_template
+from relay.records.schema import INTEGER_BYTES, TableSchema
+
+WRITE = BINLOG.WRITE_ROWS_EVENT_V2
+UPDATE = BINLOG.UPDATE_ROWS_EVENT_V2
+DELETE = BINLOG.DELETE_ROWS_EVENT_V2
+PARTIAL_UPDATE = BINLOG.PARTIAL_UPDATE_ROWS_EVENT
+
+Records = list[bytes | None]
+Loop = Callable[[bytes, int, int, Row, Row, bytes, Origin, Records, Records], int]
+"""Appends the records of the rows from `at` to `end`, and returns the number of rows."""
+_PARAMETERS = "data, at, end, before, after, source, origin, keys, values"
+
+_NUMBERS = [b"%d" % number for number in range(1000)]
+_OPS = {WRITE: b"c", UPDATE: b"u", PARTIAL_UPDATE: b"u", DELETE: b"d"}
+
+
+def row_loop(
+    event_type: int, schema: TableSchema, images: Images, read_partial: Callable[[bytes, int, Row, Row], int]
+) -> Loop:
+    bind = images.scope.bind
+
+    def key(row: str) -> str:
+        if not schema.key:
+            return "None"
+        slots, arguments = [], ""
+        for column in schema.key_columns:
+            value = f"{row}[{bind(column.name)}]"
+            slots.append(b"%d" if column.type in INTEGER_BYTES else b"%b")
+            arguments += f"{value}, " if column.type in INTEGER_BYTES else f"{bind(dumps)}({value}), "
+        return f"{bind(object_template(schema.key_columns, slots))} % ({arguments})"
+
+    def end_of(op: bytes) -> str:
+        return f"{bind(ending)}({op!r}, origin)"
+
+    def record(op: bytes, key: str) -> list[str]:
+        before, after = f"{bind(dumps)}(before)", f"{bind(dumps)}(after)"
+        rows = {
+            b"c": f"""b'{{"before":null,"after":', {after}""",
+            b"u": f"""b'{{"before":', {before}, b',"after":', {after}""",
+            b"d": f"""b'{{"before":', {before}, b',"after":null'""",
+        }[op]
+        number = f"{bind(_NUMBERS)}[count] if count < {len(_NUMBERS)} else b'%d' % count"
+        last = "last" if op == _OPS[event_type] else end_of(op)
+        lines = [
+            f"keys.append({key})",
+            f"values.append({bind(b''.join)}(({rows}, source, {number}, {last})))",
+        ]
+        # A tombstone without a key would remove nothing.
+        return (
+            [*lines, "keys.append(keys[-1])", "values.append(None)"] if op == b"d" and schema.key else lines
+        )
+
+    if event_type == WRITE:
+        body = [*images.reading("after"), *record(b"c", key("after"))]
+    elif event_type == DELETE:
+        body = [*images.reading("before"), *record(b"d", key("before"))]
+    else:
+        body = [*images.reading("before"), *images.reading("after")]
+        if event_type == PARTIAL_UPDATE:
+            body = [f"at = {bind(read_partial)}(data, at, before, after)"]
+        body += [
+            f"key, old_key = {key('after')}, {key('before')}",
+            "if key == old_key:",
+            *indented(record(b"u", "key")),
+            "else:",
+            *indented([*record(b"d", "old_key"), *record(b"c", "key")]),
+        ]
+    return images.scope.function(
+        _PARAMETERS,
+        [
+            f"count, last = 0, {end_of(_OPS[event_type])}",
+            "while at < end:",
+            *indented([*body, "count += 1"]),
+            "if at != end: raise ValueError('its last row is cut short')",
+            "return count",
+        ],
+    )
