@@ -113,7 +113,7 @@ class Loop:
         self._known = known
         if known and not self._membership.has_joined:
             require_like_members(self._topics, self._settings, self._client_id, self._shutdown)
-        self._membership.subscribe(known)
+        self._membership.follow(known)
         if self._settings.drain and self._drain_to is None:
             self._drain_to = discovery.read_logs(self._topics, known)
 

@@ -3,21 +3,23 @@
 Kept apart, the group can be polled through any outage or slow batch without taking a record.
 """
 
-from collections.abc import Callable, Collection, Mapping
+import re
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
 from relay.errors import Stop
-from relay.kafka.cluster import Cluster
+from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translate, translated
 from relay.kafka.leadership import group_members
 from relay.kafka.topics import Topics
 from relay.sink.applier import Partition
+from relay.sink.discovery import wanted
 from relay.sink.errors import Fenced
 from relay.sink.settings import Settings
 
-_METADATA_REFRESH_MS = 3000
+_METADATA_REFRESH_MS = 5000
 # Discovery and the feed deal with these.
 _NOT_THE_GROUPS = {KafkaError.UNKNOWN_TOPIC_OR_PART, KafkaError._UNKNOWN_TOPIC, KafkaError._UNKNOWN_PARTITION}
 
@@ -27,14 +29,15 @@ class Membership:
         self, cluster: Cluster, settings: Settings, client_id: str, release: Callable[[set[Partition]], None]
     ) -> None:
         self._place = f"{cluster}, group {settings.group}"
-        self._instance_id = settings.instance_id
         self._release = release
-        self._subscribed: list[str] = []
+        self._regexes = sorted(set(map(_regex, settings.patterns)))
+        self._is_subscribed = False
+        self._followed: Mapping[str, object] = {}
+        self._settings = settings
         self.held: set[Partition] = set()
         self.has_joined = False
         # A static member that comes back gets its old share, even if there are more partitions now.
         self.may_have_stale_share = bool(settings.instance_id)
-        self._group = settings.group
         # Set when `held` changes. The owner clears it.
         self.changed = False
         session_ms = int(settings.session_timeout * 1000)
@@ -54,21 +57,27 @@ class Membership:
             | ({"group.instance.id": settings.instance_id} if settings.instance_id else {})
         )
 
-    def subscribe(self, topics: Collection[str]) -> None:
-        if not topics or sorted(topics) == self._subscribed:
-            return
-        self._subscribed = sorted(topics)
+    def follow(self, topics: Mapping[str, object]) -> None:
+        """Joins once there are topics, and has the group notice when they change."""
         with translated(self._place):
-            self._consumer.subscribe(
-                self._subscribed, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked
-            )
+            if topics and not self._is_subscribed and not self.held:
+                # The subscription never changes: that can abort the client during a rebalance.
+                self._consumer.subscribe(
+                    self._regexes, on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._revoked
+                )
+                self._is_subscribed = True
+            elif topics != self._followed:
+                self._consumer.list_topics(timeout=REQUEST_TIMEOUT)
+        self._followed = topics
 
     def rebalance_unless_shared(self, topics: Topics, partitions: set[Partition]) -> None:
-        shares = (member.assignment.topic_partitions for member in group_members(topics, self._group))
+        shares = (
+            member.assignment.topic_partitions for member in group_members(topics, self._settings.group)
+        )
         self.may_have_stale_share = False
         if partitions - {(each.topic, each.partition) for share in shares for each in share}:
             # The next subscription is that of a known member, which the broker answers with a rebalance.
-            self._subscribed = []
+            self._is_subscribed = False
             with translated(self._place):
                 self._consumer.unsubscribe()
 
@@ -82,7 +91,7 @@ class Membership:
             return
         if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower():
             raise Stop(
-                f"{self._place}: another sink has joined with --instance-id {self._instance_id}. "
+                f"{self._place}: another sink has joined with --instance-id {self._settings.instance_id}. "
                 "Give each member its own."
             )
         if error.fatal() or error.code() == KafkaError._FATAL:
@@ -102,7 +111,9 @@ class Membership:
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
         consumer.incremental_assign([TopicPartition(p.topic, p.partition, OFFSET_END) for p in partitions])
         consumer.pause(partitions)
-        self.held |= {(each.topic, each.partition) for each in partitions}
+        self.held |= {
+            (each.topic, each.partition) for each in partitions if wanted(each.topic, self._settings)
+        }
         self.changed |= bool(partitions) or not self.has_joined
         self.has_joined = True
 
@@ -111,3 +122,15 @@ class Membership:
         self._release(gone)
         self.held -= gone
         self.changed = True
+
+
+def _regex(glob: str) -> str:
+    """In the syntax that all of the client's regex engines share, which `fnmatch.translate` is not."""
+
+    def translate_part(match: re.Match[str]) -> str:
+        if match[1] is not None:
+            return f"[{'^' * len(match[1])}{match[2]}]"
+        # No topic has any other special character.
+        return {"*": ".*", "?": ".", ".": "[.]"}.get(match[0], "@")
+
+    return "^" + re.sub(r"\[(!?)([\w.-]+)\]|[^\w-]", translate_part, glob, flags=re.ASCII) + "$"

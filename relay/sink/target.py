@@ -15,7 +15,7 @@ from relay.mysql.session import Session
 from relay.records.sql import SESSION_SETTINGS
 from relay.sink.errors import blame
 
-_STATEMENT_BYTES = 1024 * 1024
+_STATEMENT_BYTES = 1_000_000
 _LOCK_WAIT = 3
 _DDL_TIMEOUT = 6 * 3600
 _SETTINGS = (

@@ -1,0 +1,122 @@
+"""Only a bad record becomes a dead letter, and it can be dealt with later."""
+
+from tests.sink.handlers import JOURNAL
+from tests.support.topics import headers
+
+
+def test_bad_records_among_ten_thousand_are_set_apart_with_their_cause(mirror, db, target, topics):
+    db.execute("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
+    mirror.sync()
+    target.execute("ALTER TABLE t ADD CONSTRAINT lucky CHECK (v <> 13)")
+    db.execute_many("INSERT INTO t VALUES (%s, %s)", [(n, n) for n in range(10_000)])
+    mirror.capture()
+    mirror.forge("t", {"id": 9}, b"\xff not JSON")
+
+    mirror.drain()
+
+    assert target.column("SELECT id FROM t") == [n for n in range(10_000) if n != 13]
+    letters = {letter["key"]: letter for letter in mirror.letters()}
+    assert letters.keys() == {'{"id":9}', '{"id":13}'}
+    assert "lucky" in letters['{"id":13}']["cause"]
+    broken = letters['{"id":9}']
+    assert "not JSON" in broken["cause"]
+    assert mirror.dead_letters("show", broken["id"], "--json").json()["value"] == {
+        "base64": "/yBub3QgSlNPTg=="
+    }
+    copies = {record.key: record for record in topics.read(f"{mirror.group}.dead-letters")}
+    assert len(copies) == 2
+    assert copies[b'{"id":9}'].value == b"\xff not JSON"
+    for field in ("topic", "partition", "offset", "cause"):
+        assert headers(copies[b'{"id":9}'])[f"dead-letter.{field}"] == str(broken[field]).encode()
+
+
+def test_retry_applies_a_letter_but_never_over_newer_data(mirror, db, target):
+    db.execute("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
+    mirror.sync()
+    target.execute("ALTER TABLE t ADD CONSTRAINT lucky CHECK (v <> 13)")
+    db.execute("INSERT INTO t VALUES (1, 13), (2, 13)")
+    mirror.sync()
+    ids = {letter["key"]: letter["id"] for letter in mirror.letters()}
+    db.execute("UPDATE t SET v = 14 WHERE id = 1")
+    mirror.sync()
+    assert mirror.dead_letters("retry", "--all").code == 4
+    target.execute("ALTER TABLE t DROP CHECK lucky")
+
+    assert "superseded" in mirror.dead_letters("retry", ids['{"id":1}']).stderr
+    assert mirror.dead_letters("retry", ids['{"id":2}']).code == 0
+
+    mirror.assert_equal()
+    assert mirror.letters() == []
+
+
+def test_letter_of_an_earlier_generation_never_reaches_the_new_table(mirror, db, target):
+    db.execute("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
+    mirror.sync()
+    target.execute("ALTER TABLE t ADD CHECK (v <> 13)")
+    db.execute("INSERT INTO t VALUES (1, 13)")
+    mirror.sync()
+    db.execute("TRUNCATE t")
+    mirror.sync()
+
+    assert mirror.dead_letters("retry", "--all").code == 0
+
+    mirror.assert_equal()
+    assert mirror.letters() == []
+
+
+def test_later_events_wait_behind_their_aggregates_letter(sink):
+    sink.fail("a2", "bad")
+    sink.send(("a", "a1"), ("a", "a2"), ("b", "b1"), ("a", "a3"))
+    running = sink.start(*JOURNAL)
+    sink.wait_for_journal(2)
+    sink.send(("a", "a4"), ("b", "b2"))
+    sink.wait_for_journal(3)
+    assert sink.journal() == ["a1", "b1", "b2"]
+    letters = sink.letters()
+    assert [(each["offset"], each["waiting"]) for each in letters] == [(1, False), (3, True), (4, True)]
+
+    assert "--handler handlers:journal" in sink.dead_letters("retry", "--all").stderr
+    assert (
+        "0 applied, 1 failed again, 2 still" in sink.dead_letters("retry", letters[2]["id"], *JOURNAL).stdout
+    )
+    sink.heal()
+    assert "3 applied" in sink.dead_letters("retry", letters[0]["id"], *JOURNAL).stdout
+    sink.send(("a", "a5"))
+    sink.wait_for_journal(7)
+
+    assert sink.journal() == ["a1", "b1", "b2", "a2", "a3", "a4", "a5"]
+    assert running.stop().code == 0
+
+
+def test_discarding_a_letter_keeps_the_order_of_those_behind_it(sink):
+    sink.fail("a1", "bad")
+    sink.send(("a", "a1"), ("a", "a2"))
+    sink.drain(*JOURNAL)
+    first = sink.letters()[0]["id"]
+
+    assert "--yes" in sink.dead_letters("discard", first).stderr
+    assert sink.dead_letters("discard", first, "--yes").code == 0
+    sink.send(("a", "a3"))
+    sink.drain(*JOURNAL)
+    assert sink.journal() == []
+    sink.dead_letters("retry", "--all", *JOURNAL)
+
+    assert sink.journal() == ["a2", "a3"]
+
+
+def test_too_many_letters_stop_the_sink_with_nothing_lost(sink):
+    sink.send(*((str(n), "far too long for the journal's column") for n in range(4)))
+
+    assert "--max-dead-letters" in sink.refusal(*JOURNAL, "--max-dead-letters", "3", "--batch-size", "2")
+    assert (len(sink.letters()), sink.offsets()) == (2, [2])
+
+
+def test_letter_that_was_not_copied_before_a_crash_is_copied_later(sink, target, topics, name):
+    sink.fail("1", "bad")
+    sink.send(("a", "1"))
+    sink.drain(*JOURNAL)
+    target.execute("UPDATE _relay_dead_letters SET copied = FALSE")
+
+    sink.drain(*JOURNAL, "--dead-letter-topic", f"letters-{name}")
+
+    assert [record.value for record in topics.read(f"letters-{name}")] == [b"1"]

@@ -1,0 +1,91 @@
+"""The inbox lets each event id through once for each consumer."""
+
+import asyncio
+import sqlite3
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from datetime import timedelta
+
+import pytest
+from sqlalchemy.ext.asyncio import create_async_engine
+
+from relay import inbox
+from relay.outbox import InvalidEvent, NoTransaction
+
+
+@pytest.fixture(params=["pymysql", "sqlite"])
+def connection(request, db):
+    opened = db.connect(autocommit=False) if request.param == "pymysql" else sqlite3.connect(":memory:")
+    inbox.create_table(opened)
+    with closing(opened):
+        yield opened
+
+
+def test_id_is_new_once_for_each_consumer(connection):
+    event_id = uuid.uuid4()
+
+    assert inbox.claim(connection, "billing", event_id) is True
+    connection.commit()
+    assert inbox.claim(connection, "billing", str(event_id).encode()) is False
+    assert inbox.claim(connection, "mail", event_id) is True
+
+
+def test_claim_rolls_back_with_the_work(connection):
+    assert inbox.claim(connection, "billing", "a")
+    connection.rollback()
+
+    assert inbox.claim(connection, "billing", "a")
+
+
+def test_many_ids_keep_their_order_and_are_compared_exactly(connection):
+    inbox.claim(connection, "billing", "a")
+    many = [str(n) for n in range(500)]
+
+    assert inbox.claim_many(connection, "billing", ["b", "a", "A", "a ", "b", *many]) == [
+        "b",
+        "A",
+        "a ",
+        *many,
+    ]
+
+
+def test_prune_forgets_only_old_ids(connection):
+    inbox.claim_many(connection, "billing", ["old", "new"])
+    connection.cursor().execute(
+        "UPDATE _relay_inbox SET seen_at = '2020-01-01 00:00:00' WHERE event_id = 'old'"
+    )
+
+    inbox.prune(connection, "billing", timedelta(days=7))
+
+    assert inbox.claim_many(connection, "billing", ["old", "new"]) == ["old"]
+
+
+def test_rivals_get_each_id_once_between_them(db):
+    inbox.create_table(db.connect())
+
+    def claim(_):
+        with db.engine.begin() as connection:
+            return inbox.claim_many(connection, "billing", map(str, range(50)))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(map(len, pool.map(claim, range(4)))) == [0, 0, 0, 50]
+
+
+def test_async_connection_is_awaited(db):
+    async def claim_twice():
+        engine = create_async_engine(db.engine.url.set(drivername="mysql+asyncmy"))
+        async with engine.begin() as connection:
+            await inbox.create_table(connection)
+            claims = [await inbox.claim(connection, "billing", "a") for _ in range(2)]
+        await engine.dispose()
+        return claims
+
+    assert asyncio.run(claim_twice()) == [True, False]
+
+
+def test_claim_needs_a_transaction_and_an_id(db):
+    with pytest.raises(NoTransaction):
+        inbox.claim(db.connect(), "billing", "a")
+    with pytest.raises(InvalidEvent):
+        inbox.claim(db.connect(), "billing", None)

@@ -1,0 +1,123 @@
+"""Members share the partitions, and one that has lost them writes nothing."""
+
+import signal
+
+from tests.sink.handlers import JOURNAL
+from tests.sink.pipelines import SHORT_SESSION, work_tables
+from tests.support.waiting import wait_until
+
+
+def test_member_paused_inside_its_transaction_is_replaced_and_writes_nothing(sink, relay, tmp_path):
+    relay.env = {"PAUSE_MARK": str(tmp_path / "paused")}
+    sink.fail("2", "pause")
+    sink.send(("a", "1"), ("a", "2"))
+    sleeper = sink.start(*JOURNAL, *SHORT_SESSION)
+    wait_until((tmp_path / "paused").exists)
+
+    successor = sink.start(*JOURNAL, *SHORT_SESSION)
+    sink.wait_for_journal(2)
+    sleeper.signal(signal.SIGCONT)
+    sleeper.wait_for_log("Trying again")
+    assert successor.stop().code == 0
+    sink.send(("a", "3"))
+
+    sink.wait_for_journal(3)
+    assert sleeper.stop().code == 0
+    assert sink.journal() == ["1", "2", "3"]
+
+
+def test_member_whose_partition_was_claimed_joins_again_before_it_writes(sink, target):
+    sink.send(("a", "1"))
+    running = sink.start(*JOURNAL)
+    sink.wait_for_journal(1)
+    target.execute("UPDATE _relay_offsets SET owner = 'another', next_offset = 2")
+
+    sink.send(("a", "applied by the other"), ("a", "3"))
+
+    sink.wait_for_journal(2)
+    assert "Another member has taken over" in running.stderr
+    assert sink.journal() == ["1", "3"]
+
+
+def test_members_come_and_go_while_each_event_is_applied_once(sink):
+    sent = 0
+
+    def send():
+        nonlocal sent
+        sink.send(*((f"k{n % 20}", str(n)) for n in range(sent, sent + 500)), partitions=4)
+        sent += 500
+
+    send()
+    first = sink.start(*JOURNAL, "--batch-size", "5")
+    sink.wait_for_journal(1)
+    second = sink.start(*JOURNAL, "--batch-size", "5")
+    send()
+    sink.wait_for_owners(2)
+    send()
+    assert first.stop().code == 0
+    sink.drain(*JOURNAL)
+
+    applied = list(map(int, sink.journal()))
+    assert sorted(applied, key=lambda n: n % 20) == sorted(range(sent), key=lambda n: n % 20)
+    assert second.stop().code == 0
+
+
+def test_static_member_gets_its_partitions_back_at_once_and_new_topics_too(sink, topics):
+    static = [*JOURNAL, "--topic", f"{sink.topic}.*", "--instance-id", "one", "--session-timeout", "5m"]
+    sink.send(("a", "1"))
+    first = sink.start(*static)
+    sink.wait_for_journal(1)
+    first.kill()
+    sink.send(("a", "2"))
+    topics.write(topics.create(f"{sink.topic}.more"), [{"key": b"b", "value": b"3"}])
+
+    second = sink.start(*static)
+
+    sink.wait_for_journal(3)
+    assert sorted(sink.journal()) == ["1", "2", "3"]
+    sink.start(*static)
+    assert "another sink has joined with --instance-id one" in second.wait().stderr
+
+
+def test_sink_of_another_database_does_not_take_a_share_of_the_group(sink, make_db):
+    sink.send(("a", "1"), partitions=2)
+    running = sink.start("--table", "latest", "--group", sink.group)
+    sink.wait_for_owners(1)
+    sink.url = make_db("second").url
+
+    assert "its own --group" in sink.refusal("--table", "latest", "--group", sink.group, *SHORT_SESSION)
+    assert running.stop().code == 0
+
+
+def test_no_table_is_swapped_in_while_a_member_may_still_hold_older_records(mirror, db, target):
+    db.execute_all("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (0)")
+    mirror.capture()
+    sleeper, other = (mirror.start("--session-timeout", "5m") for _ in range(2))
+    mirror.wait_for_owners(2)
+    mirror.wait_until_equal()
+    sleeper.signal(signal.SIGSTOP)
+    db.execute_many("INSERT INTO t VALUES (%s)", [(n,) for n in range(1, 30)])
+    mirror.capture()
+    db.execute_all("TRUNCATE t", *(f"INSERT INTO t VALUES ({n})" for n in range(100, 130)))
+    mirror.capture()
+
+    [shadow] = wait_until(lambda: work_tables(target, "new"), "a shadow table")
+    wait_until(lambda: target.query(f"SELECT * FROM {shadow}"), "the other member's rows")
+    assert target.scalar("SELECT MAX(id) FROM t") < 100
+    sleeper.signal(signal.SIGCONT)
+
+    mirror.wait_until_equal(sleeper, other)
+
+
+def test_batch_does_not_commit_once_another_member_has_stored_a_later_generation(mirror, db, target):
+    db.execute("CREATE TABLE t (id INT PRIMARY KEY)")
+    mirror.capture()
+    running = mirror.start("--log-level", "debug")
+    mirror.wait_until_equal(running)
+    target.execute("UPDATE _relay_mirrors SET generation = generation + 1")
+    db.execute("INSERT INTO t VALUES (1)")
+
+    mirror.capture()
+
+    running.wait_for_log("later generation")
+    assert target.query("SELECT * FROM t") == []
