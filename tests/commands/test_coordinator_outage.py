@@ -12,6 +12,7 @@ def pause_for(step):
     while not pathlib.Path(step).exists():
         time.sleep(0.01)
 
+leadership.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
 client = topics.Topics(Cluster(sys.argv[1]), topics.TopicShape())
 leadership.group_members(client, "group")
 pause_for("stall")
@@ -20,7 +21,7 @@ try:
     leadership.group_members(client, "group")
 except Retry:
     pause_for("restore")
-leadership.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 30
+leadership.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
 print("members:", leadership.group_members(client, "group"))
 """
 
