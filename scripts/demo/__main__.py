@@ -5,7 +5,7 @@ from pathlib import Path
 import click
 
 from scripts.demo import read_model, stockroom
-from scripts.demo.stage import DATABASE, Stage, short_path
+from scripts.demo.stage import DATABASE, MIRROR, Stage, short_path
 from scripts.servers.cache import locked
 from scripts.servers.errors import ServerError
 from scripts.servers.jaeger import Jaeger
@@ -63,11 +63,9 @@ def outbox(stage: Stage) -> None:
 def cdc(stage: Stage) -> None:
     click.echo("Starting change capture, the sink and a consumer ...")
     stage.create_database(DATABASE, stockroom.TABLE, stockroom.FIRST_ROWS)
-    stage.create_database("mirror")
-    mirror = stage.mysql.url("mirror")
     first_run = PRODUCTS_TOPIC not in stage.run("topics", "list", "--json")
     stage.start_relay("cdc-relay", "cdc")
-    stage.start_relay("cdc-sink", "sink", "--topic", f"cdc.{DATABASE}.*", env={"RELAY_SINK_DB": mirror})
+    stage.start_relay("cdc-sink", "sink", "--topic", f"cdc.{DATABASE}.*")
     consumer = stage.start_script("changes", "watcher", PRODUCTS_TOPIC)
     if first_run:
         stage.wait_until(lambda: "snapshot" in consumer.output())
@@ -78,9 +76,9 @@ def cdc(stage: Stage) -> None:
 
     stage.show(f"{DATABASE}.products, as a Kafka consumer gets it", consumer, has_every_kind)
 
-    stage.wait_until(lambda: stage.mysql.query("SHOW TABLES FROM mirror LIKE 'products'"))
+    stage.wait_until(lambda: stage.mysql.query(f"SHOW TABLES FROM {MIRROR} LIKE 'products'"))
     click.secho("\nThe sink's mirror, compared with its source while both change", bold=True)
-    verify = ("verify", "--source", stage.mysql.url(DATABASE), "--target", mirror)
+    verify = ("verify", "--source", stage.mysql.url(DATABASE), "--target", stage.mysql.url(MIRROR))
     click.echo(textwrap.indent(stage.run(*verify, "--table", "products"), "  "), nl=False)
     stage.close(consumer, ("Compare again", f"{short_path(RELAY)} {shlex.join(verify)}"))
 

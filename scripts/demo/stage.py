@@ -14,6 +14,7 @@ from scripts.servers.server import Server
 from scripts.servers.stack import Stack
 
 DATABASE = "shop"
+MIRROR = "mirror"
 
 
 class Page(Server):
@@ -52,7 +53,12 @@ class Stage:
             self.stack.down()  # A server may come back on another port than its old clients know.
             self.stack.up()
         self.create_database(DATABASE)
-        self.env = {"RELAY_DB": self.mysql.url(DATABASE), "RELAY_BROKERS": self.stack.kafka.bootstrap}
+        self.create_database(MIRROR)
+        self.env = {
+            "RELAY_DB": self.mysql.url(DATABASE),
+            "RELAY_SINK_DB": self.mysql.url(MIRROR),
+            "RELAY_BROKERS": self.stack.kafka.bootstrap,
+        }
         exports = [f"export {key}={shlex.quote(value)}" for key, value in self.env.items()]
         exports.append(f'export PATH={shlex.quote(str(RELAY.parent))}:"$PATH"')
         (self.stack.directory / "env").write_text("\n".join(exports) + "\n")

@@ -2,6 +2,9 @@ from pathlib import Path
 
 import click
 
+from scripts.servers import jaeger, prometheus
+from scripts.servers.cache import COMPOSE, conda
+from scripts.servers.errors import ServerError
 from scripts.servers.kafka import class_path
 from scripts.servers.mysql import program
 from scripts.servers.stack import DEFAULT_DIRECTORY, Stack
@@ -21,6 +24,11 @@ def fetch() -> None:
     """Download the servers now, so that no test's time limit has to cover that."""
     class_path()
     program("mysqld")
+    for package in (jaeger.PACKAGE, prometheus.PACKAGE, COMPOSE):
+        try:
+            conda(package)
+        except ServerError as error:  # Some platforms lack these. Only their own tests should fail.
+            click.echo(error, err=True)
 
 
 @main.command()

@@ -16,6 +16,7 @@ from scripts.servers.errors import ServerError
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "outbox-relay"
 JDK = "openjdk=21"
 MAVEN = "maven=3.9"
+COMPOSE = "docker-compose"
 # conda-forge's JDK has its own trust store, which lacks a company network's CA.
 SYSTEM_TRUST_STORES = (Path("/etc/ssl/certs/java/cacerts"), Path("/etc/pki/java/cacerts"))
 

@@ -17,6 +17,7 @@ from scripts.servers.process import HOST
 from scripts.servers.server import Server
 
 VERSIONS = {"8.0": "8.0.33", "8.4": "8.4.2", "9": "9.6.0"}
+DEFAULT_VERSION = os.environ.get("TEST_MYSQL_VERSION") or "8.4"
 USER = "root"
 PASSWORD = "local-secret"
 
@@ -47,8 +48,8 @@ WITHOUT_FSYNC: dict[str, object] = {
 FIXED_AT_INITIALISATION = ("lower_case_table_names", "innodb_page_size")
 
 
-def program(name: str, version: str = VERSIONS["8.4"]) -> Path:
-    return conda_program(f"mysql-server={version}", name)
+def program(name: str, version: str = DEFAULT_VERSION) -> Path:
+    return conda_program(f"mysql-server={VERSIONS.get(version, version)}", name)
 
 
 class MySQL(Server):
@@ -62,7 +63,7 @@ class MySQL(Server):
         self,
         directory: Path | str,
         *,
-        version: str = "8.4",
+        version: str = DEFAULT_VERSION,
         options: Mapping[str, object] | None = None,
         port: int | None = None,
         throwaway: bool = True,

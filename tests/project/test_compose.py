@@ -7,12 +7,12 @@ import click
 import pytest
 
 from relay.cli.main import relay as cli
-from scripts.servers.cache import conda
+from scripts.servers.cache import COMPOSE, conda
 from scripts.servers.process import ROOT
 
 
 def services(**variables):
-    program = next(conda("docker-compose").rglob("docker-compose"))
+    program = next(conda(COMPOSE).rglob("docker-compose"))
     command = [program, "--file", ROOT / "compose" / "compose.yaml", "config", "--format", "json"]
     result = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=60)
     assert (result.returncode, result.stderr) == (0, "")
