@@ -12,7 +12,7 @@ from relay.errors import FINDINGS_EXIT_CODE
 from relay.kafka.cluster import Cluster
 from relay.kafka.consuming import Reading, consume
 from relay.kafka.group_admin import group_name
-from relay.kafka.record_lines import LinePrinter
+from relay.kafka.record_lines import BASE64_NULL, LinePrinter
 from relay.kafka.topic_admin import connect
 from relay.kafka.verifiable import Audit, AuditReport
 from relay.shutdown import Shutdown
@@ -29,8 +29,10 @@ def _printer(
     origin: bool,
     as_json: bool,
     base64: bool,
-    null_marker: bytes,
+    null_marker: bytes | None,
 ) -> LinePrinter:
+    if null_marker is None:
+        null_marker = BASE64_NULL if base64 else b"null"
     return LinePrinter(
         as_json, base64, key_separator or (b"\t" if keys else None), headers, origin, null_marker
     )
@@ -60,7 +62,12 @@ def _printer(
     own("--origin", is_flag=True, help="Print timestamp, partition and offset too."),
     json_option,
     own("--base64", is_flag=True, help="Print keys and values in base64."),
-    own("--null-marker", type=os.fsencode, default="null", metavar="TEXT", help="What to print for null."),
+    own(
+        "--null-marker",
+        type=os.fsencode,
+        metavar="TEXT",
+        help="What to print for null.  [default: null; ~ in base64]",
+    ),
 )
 @own(
     "--verifiable",
@@ -79,7 +86,10 @@ def command(topic: str, cluster: Cluster, reading: Reading, printer: LinePrinter
     shutdown = Shutdown()
     shutdown.listen()
     if not verifiable:
-        consume(topics, topic, reading, lambda messages: write_bytes(printer.render(messages)), shutdown)
+        if not consume(
+            topics, topic, reading, lambda messages: write_bytes(printer.render(messages)), shutdown
+        ):
+            raise click.Abort
         return
     whole = replace(
         reading,
@@ -87,7 +97,8 @@ def command(topic: str, cluster: Cluster, reading: Reading, printer: LinePrinter
         drain=reading.drain or (reading.idle_timeout is None and reading.count is None),
     )
     audit = Audit()
-    consume(topics, topic, whole, audit.note, shutdown)
+    if not consume(topics, topic, whole, audit.note, shutdown):
+        raise click.Abort
     report = audit.finish()
     if printer.as_json:
         print_json(report)

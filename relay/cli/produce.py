@@ -102,10 +102,10 @@ def command(
             raise Stop(
                 f"{cluster} did not acknowledge {totals['failed']:,} records. The lines above say why."
             )
-        return
-    produced = produce(topics, topic, number, parser, sys.stdin.fileno(), shutdown)
-    blank = f" Passed over {produced.blank_lines:,} blank lines." if produced.blank_lines else ""
-    click.echo(f"Wrote {produced.records:,} records to {topic}.{blank}", err=True)
+    else:
+        produced = produce(topics, topic, number, parser, sys.stdin.fileno(), shutdown)
+        blank = f" Passed over {produced.blank_lines:,} blank lines." if produced.blank_lines else ""
+        click.echo(f"Wrote {produced.records:,} records to {topic}.{blank}", err=True)
     if shutdown.requested:
         raise click.Abort
 

@@ -10,6 +10,7 @@ from datetime import datetime
 from confluent_kafka import Message
 
 from relay.errors import BadInput, Retry
+from relay.kafka.fetch_size import fitting_fetch
 from relay.kafka.group_reader import GroupReader
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
 from relay.kafka.range_reader import LARGEST_BATCH, RangeReader
@@ -44,8 +45,8 @@ class Reading:
 
 def consume(
     topics: Topics, topic: str, reading: Reading, handle: Callable[[list[Message]], None], shutdown: Shutdown
-) -> None:
-    """A group's offsets pass only what `handle` has returned from."""
+) -> bool:
+    """A group's offsets pass only what `handle` has returned from. False if a signal kept it from its end."""
     partitions = partitions_of(topics, topic, reading.partition)
     left = reading.count
     patience = math.inf if reading.idle_timeout is None else reading.idle_timeout
@@ -63,6 +64,8 @@ def consume(
                 if timed_out and caught_up:
                     break
         reader.acknowledge(last=True)
+        has_end = reading.drain or reading.count is not None
+        return not (shutdown.requested and has_end) or reader.done or left == 0
 
 
 def _look(reader: RangeReader, partitions: Partitions, reading: Reading, *, patient: bool) -> bool:
@@ -84,11 +87,14 @@ def _look(reader: RangeReader, partitions: Partitions, reading: Reading, *, pati
 
 def _reader(partitions: Partitions, reading: Reading) -> RangeReader:
     starts = _starts(partitions, reading)
-    ends = partitions.end() if reading.drain else None
+    cluster, topic, end = partitions.topics.cluster, partitions.topic, partitions.end()
+    ends = end if reading.drain else None
+    sampled = starts if reading.group is None else partitions.first()
+    settings = {"auto.offset.reset": "earliest", **fitting_fetch(cluster, topic, sampled, end)}
     if reading.group is not None:
         forced = reading.offset is not None or reading.time is not None
-        return GroupReader(partitions, reading.group, starts, ends, forced=forced)
-    reader = RangeReader(partitions.topics.cluster, partitions.topic, ends, {"auto.offset.reset": "earliest"})
+        return GroupReader(partitions, reading.group, starts, ends, settings, forced=forced)
+    reader = RangeReader(cluster, topic, ends, settings)
     reader.add(starts)
     return reader
 

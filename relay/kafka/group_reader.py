@@ -6,7 +6,7 @@ from contextlib import suppress
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from relay.errors import Retry, Stop
-from relay.kafka.cluster import REQUEST_TIMEOUT
+from relay.kafka.cluster import REQUEST_TIMEOUT, Properties
 from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets, Partitions
 from relay.kafka.range_reader import RangeReader
@@ -19,9 +19,16 @@ class GroupReader(RangeReader):
     """`starts` apply where the group has no offset, or everywhere if they are `forced`."""
 
     def __init__(
-        self, partitions: Partitions, group: str, starts: Offsets, ends: Offsets | None, *, forced: bool
+        self,
+        partitions: Partitions,
+        group: str,
+        starts: Offsets,
+        ends: Offsets | None,
+        settings: Properties,
+        *,
+        forced: bool,
     ) -> None:
-        settings = {"group.id": group, "auto.offset.reset": "earliest", "session.timeout.ms": 10_000}
+        settings = {**settings, "group.id": group, "session.timeout.ms": 10_000}
         super().__init__(partitions.topics.cluster, partitions.topic, ends, settings)
         self._cluster = partitions.topics.cluster
         self._starts = starts

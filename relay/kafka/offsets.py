@@ -28,6 +28,11 @@ def whole_number(text: str, least: int, most: int) -> int:
     return int(text)
 
 
+def timestamp_of(moment: datetime) -> int:
+    """The first millisecond that is not before it."""
+    return -((EPOCH - moment) // timedelta(milliseconds=1))
+
+
 def check_topic_name(topic: str) -> None:
     if not is_legal_topic(topic):
         raise BadInput(
@@ -69,8 +74,7 @@ class Partitions:
         """The first record at or after the time, or else the end."""
         # Taken first, so that a record which arrives between the two questions is not passed over.
         end = self.end()
-        milliseconds = max(-((EPOCH - moment) // timedelta(milliseconds=1)), 0)
-        found = self._find(OffsetSpec.for_timestamp(milliseconds))
+        found = self._find(OffsetSpec.for_timestamp(max(timestamp_of(moment), 0)))
         return {partition: end[partition] if offset < 0 else offset for partition, offset in found.items()}
 
     def at_offset(self, offset: int) -> Offsets:

@@ -13,19 +13,21 @@ from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets
 
 LARGEST_BATCH = 5000
+FETCH_SIZE = 256 * 1024
+_BATCH_BYTES = 4 * 1024 * 1024
 # The user's own properties override these.
 _TUNING: Properties = {
     "fetch.wait.max.ms": 100,
     # The client unpacks a whole answer at once, into many times its size.
     # The broker sends a larger record all the same.
-    "fetch.max.bytes": 256 * 1024,
+    "fetch.max.bytes": FETCH_SIZE,
     "receive.message.max.bytes": 2 * LARGEST_RECORD,
     "queued.min.messages": 4 * LARGEST_BATCH,
     "queued.max.messages.kbytes": 8192,
     "fetch.queue.backoff.ms": 2,
 }
 # A consumer has no use for message.max.bytes, but the client refuses a fetch size below it.
-_REQUIRED: Properties = {"enable.partition.eof": True, "message.max.bytes": 100_000}
+_REQUIRED: Properties = {"enable.partition.eof": True, "message.max.bytes": 1000}
 
 
 class RecordsDeleted(Stop):
@@ -43,6 +45,7 @@ class RangeReader:
         self._unfinished: set[int] = set()
         self._place = f"{cluster}, topic {topic}"
         self._heard_at = time.monotonic()
+        self._fitting_count = 1
         self._consumer = cluster.consumer({**_TUNING, **cluster.properties, **_REQUIRED, **settings})
 
     @property
@@ -66,8 +69,8 @@ class RangeReader:
         """Only a group's member has anyone to tell."""
 
     def read(self, limit: int, timeout: float) -> list[Message]:
-        """What has arrived, as soon as anything has. The client's queue bounds its size in bytes."""
-        limit = min(limit, LARGEST_BATCH)
+        """What has arrived, as soon as anything has."""
+        limit = min(limit, self._fitting_count)
         with translated(self._place):
             messages = self._consumer.consume(limit, 0)
             if not messages and (first := self._consumer.poll(timeout)) is not None:
@@ -76,6 +79,9 @@ class RangeReader:
                 messages = [message for message in messages if self._accept(message)]
         if messages:
             self._heard_at = time.monotonic()
+            # The client refills its queue while it is emptied, so the queue's size does not bound a batch.
+            fitting = _BATCH_BYTES * len(messages) // (sum(map(len, messages)) + 1)
+            self._fitting_count = max(min(fitting, 8 * self._fitting_count, LARGEST_BATCH), 1)
         return messages
 
     def __enter__(self) -> Self:

@@ -12,7 +12,8 @@ from relay.errors import BadInput
 from relay.kafka.offsets import EPOCH
 from relay.kafka.record_json import HeaderList, Record, as_json, from_base64, from_json, headers_of
 
-_NULL = b"null"
+# The word null is itself base64, for three bytes.
+BASE64_NULL = b"~"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class LinePrinter:
     key_separator: bytes | None = None
     headers: bool = False
     origin: bool = False
-    null_marker: bytes = _NULL
+    null_marker: bytes = b"null"
 
     def render(self, messages: list[Message]) -> bytes:
         if self.as_json:
@@ -88,7 +89,7 @@ class LineParser:
         return Record(self._read(key), self._read(value), self.headers)
 
     def _read(self, text: bytes) -> bytes | None:
-        if text == self.null_marker:
+        if text == self.null_marker or (self.base64 and text == BASE64_NULL):
             return None
         return from_base64(text) if self.base64 else text
 

@@ -117,7 +117,7 @@ def settings_that_delete(
     present = _config_entries(topics, name)
 
     def limit(text: str | None) -> float:
-        return int(text) if text and text.strip().isdecimal() else math.inf
+        return int(text) if text and re.fullmatch(r"\s*(\+?\d{1,30}|-0+)\s*", text) else math.inf
 
     def policies(text: str | None) -> set[str]:
         return set(re.findall(r"\w+", text or ""))

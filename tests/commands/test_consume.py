@@ -8,6 +8,8 @@ import pytest
 
 from relay.kafka.browse import latest_records
 from relay.kafka.cluster import Cluster
+from relay.kafka.fetch_size import fitting_fetch
+from relay.kafka.range_reader import FETCH_SIZE
 from relay.kafka.topic_admin import connect
 from tests.support.commands import RELAY
 from tests.support.transactions import Transactions
@@ -56,7 +58,7 @@ def test_binary_records_survive_a_round_trip(relay, topics, name):
     assert [
         (each.key, each.value, each.headers, each.timestamp) for each in round_trip("-json", "--json")
     ] == [(each.key, each.value, each.headers, each.timestamp) for each in originals]
-    copies = round_trip("-base64", "--base64", "--key-separator", ":", "--null-marker", "~")
+    copies = round_trip("-base64", "--base64", "--key-separator", ":")
     assert [(each.key, each.value) for each in copies] == [(each.key, each.value) for each in originals]
 
 
@@ -83,6 +85,27 @@ def test_by_default_it_prints_only_new_records_until_it_is_stopped(relay, topics
 
     result = consumer.stop()
     assert (result.code, set(result.stdout.split())) == (0, {"new"})
+
+
+def test_drain_that_a_signal_cuts_short_does_not_report_success(relay, kafka, topics, name):
+    topics.write(topics.create(name), [b"first"])
+    pending = Transactions(kafka, name).begin(b"pending")
+    consumer = relay.start("consume", name, "--drain")
+    wait_until(lambda: consumer.stdout)
+
+    assert consumer.stop().code == 130
+    pending.abort()
+
+
+def test_records_that_compress_well_are_fetched_in_less_at_a_time(kafka, topics, name):
+    cluster = Cluster(kafka.bootstrap)
+    topics.write(topics.create(name, 2), [{"value": bytes(500_000), "partition": 0}])
+    topics.write(name, [{"value": random.Random(1).randbytes(500_000), "partition": 1}])
+
+    sizes = [fitting_fetch(cluster, name, {each: 0}, {each: 1})["fetch.max.bytes"] for each in (0, 1)]
+
+    assert sizes[0] < 8192
+    assert sizes[1] == FETCH_SIZE
 
 
 def test_aborted_records_are_not_shown(relay, kafka, topics, name):

@@ -71,7 +71,7 @@ def test_nothing_is_destroyed_without_consent(relay, topics, name):
     for arguments in (
         ["delete", name],
         ["delete-records", name, "--all-records"],
-        ["alter", name, "--config", "retention.ms=1"],
+        ["alter", name, "--config", "retention.ms=+1"],
         ["alter", name, "--config", "cleanup.policy=compact"],
     ):
         result = relay.run("topics", *arguments, stdin="y\n")

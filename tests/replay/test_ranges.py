@@ -26,17 +26,26 @@ def twenty(topics, name):
     [
         (["--partition", "1", "--start-offset", "3", "--end-offset", "6"], [7, 9, 11]),
         (["--partition", "0", "--start-offset", "2", "--count", "3"], [4, 6, 8]),
-        (["--start-time", at(5), "--end-time", at(9)], [5, 6, 7, 8]),
         (["--start-time", at(18.5), "--end-time", at(99)], [19]),
         (["--start-time", at(99)], []),
     ],
-    ids=["offsets", "count", "times", "past-one-end", "past-all"],
+    ids=["offsets", "count", "past-one-end", "past-all"],
 )
 def test_only_the_range_is_copied(relay, across, twenty, far, name, options, expected):
     outcome = relay.ok(*across, *options, "--json").json()
 
     assert sorted(numbers(far.read(name))) == expected
     assert (outcome["records"], outcome["finished"]) == (len(expected), True)
+
+
+def test_range_of_time_is_exact_when_timestamps_are_out_of_order(relay, across, topics, far, name):
+    seconds = [1, 5, 2, 20, 6, 9, 4, 8, 30]
+    fields = [{"value": b"%d" % n, "timestamp_ms": AN_HOUR_AGO + 1000 * n} for n in seconds]
+    topics.write(topics.create(name), fields)
+
+    relay.ok(*across, "--start-time", at(5), "--end-time", at(9), "--delay", "1ms")
+
+    assert numbers(far.read(name)) == [5, 6, 8]
 
 
 def test_dry_run_shows_the_range_and_writes_nothing(relay, across, twenty, far, name):
@@ -92,6 +101,29 @@ def test_following_takes_new_records_and_partitions_and_moves_its_group(
         ["0", "2", "2", "0"],
         ["1", "1", "1", "0"],
     ]
+
+
+def test_group_of_a_live_consumer_is_left_alone(relay, across, kafka, topics, far, name):
+    topics.write(topics.create(name), numbered([1]))
+    member = relay.start("consume", name, "--group", name, "--from-beginning", "--brokers", kafka.bootstrap)
+    wait_until(lambda: member.stdout)
+
+    refused = relay.run(*across, "--group", name)
+
+    assert (refused.code, far.names(name)) == (1, [])
+    assert "has live members" in refused.stderr
+
+
+def test_group_that_fed_one_target_does_not_starve_another(relay, across, topics, far, name):
+    topics.write(topics.create(name), numbered([1, 2, 3]))
+    relay.ok(*across, "--group", name, "--count", "2")
+
+    elsewhere = relay.run(*across, "--group", name, "--to", f"{name}-other")
+    relay.ok(*across, "--group", name)
+
+    assert elsewhere.code == 1
+    assert "a group of its own" in elsewhere.stderr
+    assert numbers(far.read(name)) == [1, 2, 3]
 
 
 def test_following_after_a_finished_copy_repeats_nothing(relay, across, topics, far, name):

@@ -51,6 +51,26 @@ def test_finished_replay_says_so_and_restart_repeats_it(relay, across, topics, f
     assert numbers(far.read(name)) == [1, 2, 1, 2]
 
 
+def test_deleted_position_or_target_stops_it_until_it_is_restarted(relay, across, topics, far, name):
+    topics.write(topics.create(name), numbered([1]))
+    command = [*across, "--name", name]
+    relay.ok(*command)
+
+    far.delete(f"relay.{name}.position")
+    forgotten = relay.run(*command)
+    assert (forgotten.code, numbers(far.read(name))) == (1, [1])
+    relay.ok(*command, "--restart")
+    assert numbers(far.read(name)) == [1, 1]
+
+    far.delete(name)
+    emptied = relay.run(*command)
+    relay.ok(*command, "--restart")
+
+    assert "is gone" in forgotten.stderr
+    assert (emptied.code, "was deleted" in emptied.stderr) == (1, True)
+    assert numbers(far.read(name)) == [1]
+
+
 @pytest.mark.slow
 def test_two_replays_at_once_copy_once(relay, across, topics, far, name):
     topics.write(topics.create(name), numbered(range(100)))

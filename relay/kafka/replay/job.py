@@ -22,8 +22,6 @@ class Selection:
     def __post_init__(self) -> None:
         if self.start_offset is not None and self.start_time:
             raise BadInput("--start-offset and --start-time both say where to start. Give one of them.")
-        if self.end_offset is not None and self.end_time:
-            raise BadInput("--end-offset and --end-time both say where to end. Give one of them.")
         if self.start_time and self.end_time and self.end_time <= self.start_time:
             raise BadInput("--end-time is not after --start-time, so nothing would be copied. Correct one.")
         if self.end_offset is not None and self.end_offset <= (self.start_offset or 0):

@@ -7,7 +7,7 @@ from dataclasses import replace
 import orjson
 
 from relay.errors import Stop
-from relay.kafka.group_admin import committed_offsets
+from relay.kafka.group_admin import committed_offsets, offset_notes, require_unused
 from relay.kafka.names import relay_name
 from relay.kafka.offsets import Offsets, Partitions, check_topic_name, choose_partitions, require_topic
 from relay.kafka.replay.job import Job
@@ -18,6 +18,7 @@ log = logging.getLogger(__name__)
 
 KIND = "replay"
 _TOPIC_IN_NAME = 60
+_SIGNED = "a replay to the topic "
 
 
 class Plan:
@@ -32,6 +33,8 @@ class Plan:
             log.warning("Source and target are one topic, so only what exists now is copied.")
             job = replace(job, follow=False)
         self.job = job
+        # Stored with a group's offsets, to show whose they are.
+        self.signature = f"{_SIGNED}{job.to_topic} of the cluster {target_id}"
         chosen = {key: value for key, value in vars(job.selection).items() if value is not None}
         described = orjson.dumps(
             [source_id, job.from_topic, job.to_topic, chosen], option=orjson.OPT_SORT_KEYS
@@ -65,6 +68,22 @@ class Plan:
         if selection.end_offset is not None:
             self.look_at_source().only()
 
+    def check_group(self, *, first_run: bool) -> None:
+        """Moving someone else's offsets would make them miss records, and starting at them would make us."""
+        selection = self.job.selection
+        if (group := selection.group) is None:
+            return
+        topics = Topics(self.job.source, TopicShape())
+        require_unused(topics, group, "Stop them first, or give the replay a group of its own.")
+        if not first_run or selection.start_time or selection.start_offset is not None:
+            return
+        for note in offset_notes(topics, group, self.job.from_topic):
+            if note.startswith(_SIGNED) and note != self.signature:
+                raise Stop(
+                    f"The group {group} has been moved by {note}, so this one would miss what that has read. "
+                    "Give it a group of its own, with kafka.group.id in a file or with --group."
+                )
+
     def check(self, progress: Progress) -> None:
         if progress.identity != self.identity:
             raise Stop(
@@ -75,6 +94,14 @@ class Plan:
             raise Stop(
                 f"The topic {self.job.from_topic} was deleted and created again since this replay began. "
                 "Add --restart to copy the new one."
+            )
+
+    def check_target(self, progress: Progress, topics: Topics) -> None:
+        found = topics.describe(self.job.to_topic)
+        if progress.copied and (found is None or str(found.topic_id) != progress.target_id):
+            raise Stop(
+                f"The topic {self.job.to_topic} was deleted since this replay wrote to it. "
+                "Add --restart to copy everything again."
             )
 
     def is_finished(self, progress: Progress) -> bool:
@@ -117,12 +144,10 @@ class Plan:
         return starts
 
     def _ends(self, partitions: Partitions) -> Offsets:
-        selection = self.job.selection
-        if selection.end_time:
-            return partitions.at_time(selection.end_time)
         # Not the settled end: committed records may lie behind a transaction that is still open.
-        ends = partitions.end()
-        if selection.end_offset is None:
+        # Nor the first offset past an end time: records with earlier timestamps may follow it.
+        ends, end_offset = partitions.end(), self.job.selection.end_offset
+        if end_offset is None:
             return ends
         partition = partitions.only()
-        return {partition: min(ends[partition], selection.end_offset)}
+        return {partition: min(ends[partition], end_offset)}

@@ -21,6 +21,8 @@ class Progress:
     # Fixed when the replay first starts, so that a resumed one copies no more than an unbroken one.
     ends: Offsets
     copied: int = 0
+    # The id of the topic that holds the copies.
+    target_id: str | None = None
 
     @classmethod
     def decode(cls, position: Position) -> Self:

@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass
 
 from relay.kafka.publisher import Publisher, Publishing
+from relay.kafka.replay import witness
 from relay.kafka.replay.job import Handling
 from relay.kafka.replay.plan import KIND, Plan
 from relay.kafka.replay.progress import Progress
@@ -55,12 +56,13 @@ def run(
 ) -> Outcome:
     started_at = time.monotonic()
     if restart and stored_position(plan.job.target, plan.name, KIND):
+        plan.check_group(first_run=False)
 
         def again(position: Position | None) -> Position:
             return plan.begin(Progress.decode(position) if position else None).encode()
 
         rewrite_position(plan.job.target, plan.name, KIND, again)
-    source = ReplaySource(plan, handling, activity)
+    source = ReplaySource(plan, handling, activity, restart=restart)
     Publisher(source, plan.job.target, publishing, activity, shutdown, drain=True).run()
     seconds = (source.last_copy_at if activity.records else time.monotonic()) - started_at
     progress = source.committed
@@ -78,8 +80,13 @@ def preview(plan: Plan, *, restart: bool) -> Preview:
     """Writes nothing, and joins no group."""
     stored = stored_position(plan.job.target, plan.name, KIND)
     earlier = Progress.decode(stored.position) if stored else None
+    topics = connect(plan.job.target)
+    plan.check_group(first_run=earlier is None)
+    if earlier is None and not restart:
+        witness.require_first_start(plan, topics)
     progress = earlier if earlier and not restart else plan.begin(earlier)
     plan.check(progress)
+    plan.check_target(progress, topics)
     ends = plan.look_at_source().end() if plan.job.follow else progress.ends
     return Preview(
         plan.name,
@@ -87,5 +94,5 @@ def preview(plan: Plan, *, restart: bool) -> Preview:
         plan.at_most(progress, ends),
         progress.copied,
         progress is earlier and plan.is_finished(progress),
-        connect(plan.job.target).describe(plan.job.to_topic) is None,
+        topics.describe(plan.job.to_topic) is None,
     )

@@ -8,10 +8,13 @@ from dataclasses import replace
 from functools import partial
 
 from relay.errors import RelayError, Stop
+from relay.kafka.fetch_size import fitting_fetch
 from relay.kafka.group_admin import set_offsets
 from relay.kafka.offsets import Offsets, Partitions, choose_partitions, require_topic
 from relay.kafka.pace import Pace
 from relay.kafka.range_reader import LARGEST_BATCH, RangeReader, RecordsDeleted
+from relay.kafka.replay import witness
+from relay.kafka.replay.choice import Choice
 from relay.kafka.replay.job import Handling
 from relay.kafka.replay.plan import KIND, Plan
 from relay.kafka.replay.progress import Progress, distance
@@ -34,10 +37,12 @@ _SEARCH_TIMEOUT = 5.0
 class ReplaySource(Source):
     kind = KIND
 
-    def __init__(self, plan: Plan, handling: Handling, activity: Activity) -> None:
+    def __init__(self, plan: Plan, handling: Handling, activity: Activity, *, restart: bool) -> None:
         self._plan = plan
         self._job = job = plan.job
         self._handling = handling
+        self._choice = Choice(job.selection, handling)
+        self._restart = restart
         self._activity = activity
         self.settings = {
             "from": job.from_topic,
@@ -55,8 +60,10 @@ class ReplaySource(Source):
 
     def preflight(self) -> None:
         # A range that cannot be copied is refused before the position's topic is created for it.
-        if stored_position(self._job.target, self._plan.name, KIND) is None:
+        first_run = stored_position(self._job.target, self._plan.name, KIND) is None
+        if first_run:
             self._plan.check_range()
+        self._plan.check_group(first_run=first_run)
 
     def check(self, position: Position) -> None:
         self._plan.check(Progress.decode(position))
@@ -67,18 +74,22 @@ class ReplaySource(Source):
 
     def open(self, position: Position | None, topics: Topics) -> Generator[Batch, None, None]:
         partitions = self._plan.look_at_source()
+        if position is None and (self.committed or not self._restart):
+            witness.require_first_start(self._plan, topics)
         progress = Progress.decode(position) if position else self._plan.begin()
         self._plan.check(progress)
-        self._horizon, self._read_to = progress.ends, {}
+        self._plan.check_target(progress, topics)
+        self._horizon, self._read_to = partitions.end() if self._job.follow else progress.ends, {}
         if position and self._plan.is_finished(progress):
-            self._note_commit(progress, partitions)
+            self.committed = progress
             return
         target = Target(self._plan, partitions.topics, topics, self._handling.keep_partitions)
+        progress = replace(progress, target_id=target.id)
         # The ends are saved before any copy exists that could be taken for an original.
         yield self._batch(progress, partitions)
+        witness.note_start(self._plan, topics)
         reset = "earliest" if self._handling.skip_deleted else "error"
-        with self._reader(None if self._job.follow else progress.ends, reset) as reader:
-            reader.add(progress.offsets)
+        with self._reader(progress.offsets, None if self._job.follow else progress.ends, reset) as reader:
             try:
                 yield from self._copy(reader, progress, partitions, target)
             except RecordsDeleted as deleted:
@@ -103,7 +114,7 @@ class ReplaySource(Source):
     def _copy(
         self, reader: RangeReader, progress: Progress, partitions: Partitions, target: Target
     ) -> Iterator[Batch]:
-        count, skip = self._job.selection.count, self._handling.skip
+        count = self._job.selection.count
         next_look = time.monotonic() + (0 if self._job.follow else _LOOK_INTERVAL)
         uncommitted_bytes = 0
         more = False
@@ -115,9 +126,7 @@ class ReplaySource(Source):
                     return
                 next_look = time.monotonic() + _LOOK_INTERVAL
             allowed = self._pace.allowance(LARGEST_BATCH if count is None else count - progress.copied, _WAIT)
-            messages = reader.read(allowed, _FETCH_WAIT if more else _WAIT) if allowed else []
-            if skip:
-                messages = [each for each in messages if (each.partition(), each.offset()) not in skip]
+            messages = self._choice.read(reader, allowed, _FETCH_WAIT if more else _WAIT) if allowed else []
             if not messages and reader.offsets == progress.offsets:
                 more = False
                 yield Batch()
@@ -170,31 +179,33 @@ class ReplaySource(Source):
         self._activity.backlog = self._plan.at_most(progress, self._horizon)
         group = self._job.selection.group
         # Of the batches that shared a transaction, only the last needs to move the group.
-        if group is None or self._read_to not in ({}, progress.offsets):
+        if group is None or self._group_refused or self._read_to not in ({}, progress.offsets):
             return
         try:
-            set_offsets(partitions.topics, group, {partitions.topic: progress.offsets})
+            set_offsets(partitions.topics, group, {partitions.topic: progress.offsets}, self._plan.signature)
         except Stop as refusal:
-            # The position is what counts. The group only shows the lag to other tools.
-            if not self._group_refused:
-                log.warning("%s The replay goes on without moving them.", refusal)
+            # The position is what counts. The offsets now belong to whoever has joined, also once they leave.
+            log.warning("%s The replay goes on without moving them.", refusal)
             self._group_refused = True
 
     def _find(self, rejected: Rejected) -> tuple[int | None, int | None] | None:
         """Reading the failed transaction again is cheaper than remembering where every record came from."""
         if self.committed is None:
             return None
-        with self._reader(self._read_to, "earliest") as reader:
-            reader.add(dict.fromkeys(self._read_to, 0) | self.committed.offsets)
+        starts = dict.fromkeys(self._read_to, 0) | self.committed.offsets
+        with self._reader(starts, self._read_to, "earliest") as reader:
             while not reader.done and reader.idle_seconds < _SEARCH_TIMEOUT:
-                for message in reader.read(LARGEST_BATCH, _WAIT):
-                    origin = message.partition(), message.offset()
-                    if origin not in self._handling.skip and (message.key(), message.value()) == (
-                        rejected.key,
-                        rejected.value,
-                    ):
-                        return origin
+                for message in self._choice.read(reader, LARGEST_BATCH, _WAIT):
+                    if (message.key(), message.value()) == (rejected.key, rejected.value):
+                        return message.partition(), message.offset()
         return None
 
-    def _reader(self, ends: Offsets | None, reset: str) -> RangeReader:
-        return RangeReader(self._job.source, self._job.from_topic, ends, {"auto.offset.reset": reset})
+    def _reader(self, starts: Offsets, ends: Offsets | None, reset: str) -> RangeReader:
+        cluster, topic = self._job.source, self._job.from_topic
+        settings = {
+            "auto.offset.reset": reset,
+            **fitting_fetch(cluster, topic, starts, ends or self._horizon),
+        }
+        reader = RangeReader(cluster, topic, ends, settings)
+        reader.add(starts)
+        return reader

@@ -37,7 +37,9 @@ class Target:
             log.warning(
                 "The topic %s has %s=LogAppendTime, so Kafka replaces the timestamps.", topic, _TIMESTAMP_TYPE
             )
-        self._partitions = len(require_topic(topics, topic).partitions)
+        description = require_topic(topics, topic)
+        self.id = str(description.topic_id)
+        self._partitions = len(description.partitions)
 
     def run(self, messages: list[Message]) -> Run:
         keys = list(map(Message.key, messages))

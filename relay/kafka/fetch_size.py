@@ -1,0 +1,36 @@
+"""The client unpacks a whole fetch at once, so records that compress well are fetched in less at a time."""
+
+import zlib
+
+from relay.kafka.cluster import Cluster, Properties
+from relay.kafka.offsets import Offsets
+from relay.kafka.range_reader import FETCH_SIZE, RangeReader
+
+_UNPACKED_BYTES = 4 * 1024 * 1024
+# The client's least. The broker sends one whole batch all the same.
+_SMALLEST_FETCH = 1000
+_SAMPLE_BYTES = 128 * 1024
+_SAMPLE_RECORDS = 16
+_TIMEOUT = 2.0
+# However well its value compresses, a record's offset and length take about this many bytes.
+_SMALLEST_RECORD = 4
+
+
+def fitting_fetch(cluster: Cluster, topic: str, starts: Offsets, ends: Offsets) -> Properties:
+    """The setting for a reader of this range, judged by its first records."""
+    if "fetch.max.bytes" in cluster.properties or all(starts.get(each, 0) >= ends[each] for each in ends):
+        return {}
+    settings = {
+        "auto.offset.reset": "earliest",
+        "fetch.max.bytes": _SMALLEST_FETCH,
+        "queued.min.messages": 1,
+        "fetch.wait.max.ms": 10,
+    }
+    with RangeReader(cluster, topic, ends, settings) as reader:
+        reader.add(starts)
+        messages = reader.read(1, _TIMEOUT)
+        messages += reader.read(_SAMPLE_RECORDS, 0)
+    if not (sample := b"".join((each.value() or b"")[:_SAMPLE_BYTES] for each in messages)):
+        return {}
+    ratio = len(sample) / max(len(zlib.compress(sample)), _SMALLEST_RECORD * len(messages))
+    return {"fetch.max.bytes": max(min(int(_UNPACKED_BYTES / ratio), FETCH_SIZE), _SMALLEST_FETCH)}
