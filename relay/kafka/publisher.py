@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 # A backlog shares transactions, up to these limits. The count also bounds what the client holds in memory.
 _TRANSACTION_SECONDS = 0.25
 _TRANSACTION_BATCHES = 8
+_TRANSACTION_BYTES = 32_000_000
 # A transaction that starts while the broker still ends the last one costs a 20 ms back-off.
 _PAUSE_AFTER_COMMIT = 0.002
 _FIRST_BACKOFF = 0.25
@@ -152,16 +153,21 @@ class Publisher:
                 log.info("%s: leading.", self._name)
             self._activity.beat()
             leadership.confirm(unfenced=not self._publishing.exactly_once)
+            # A full transaction has waited for this batch, so that it was sent while the source read.
+            if pending.batches and pending.is_full():
+                self._commit(pending, writer, leadership)
+                pending = _Pending()
             for run in batch.runs:
                 writer.write(run)
             pending.add(batch)
             if self._shutdown.requested:
                 break
-            if not batch.more or pending.is_full():
+            if not batch.more:
                 self._commit(pending, writer, leadership)
-                if pending.position and not batch.more and self._publishing.exactly_once:
+                if pending.position and self._publishing.exactly_once:
                     time.sleep(_PAUSE_AFTER_COMMIT)
                 pending = _Pending()
+            del batch  # Its memory is free for the next one.
         self._commit(pending, writer, leadership)
 
     def _commit(self, pending: "_Pending", writer: Writer, leadership: Leadership) -> None:
@@ -189,17 +195,18 @@ class _Pending:
     started_at: float = field(default_factory=time.monotonic)
     batches: int = 0
     records: int = 0
+    size: int = 0
     position: Position | None = None
     callbacks: list[Callable[[], None]] = field(default_factory=list)
 
     def add(self, batch: Batch) -> None:
         self.batches += 1
+        self.size += batch.size
         self.records += sum(len(run.values) for run in batch.runs if not run.is_internal)
         self.position = batch.position or self.position
         if batch.on_commit:
             self.callbacks.append(batch.on_commit)
 
     def is_full(self) -> bool:
-        return (
-            self.batches >= _TRANSACTION_BATCHES or time.monotonic() - self.started_at > _TRANSACTION_SECONDS
-        )
+        is_large = self.batches >= _TRANSACTION_BATCHES or self.size >= _TRANSACTION_BYTES
+        return is_large or time.monotonic() - self.started_at > _TRANSACTION_SECONDS

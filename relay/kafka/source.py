@@ -39,6 +39,8 @@ class Batch:
     # Without this, all is committed by the time that the source runs again.
     more: bool = False
     on_commit: Callable[[], None] | None = None
+    # The bytes of its records, from a source whose batches can be larger than a few megabytes.
+    size: int = 0
 
 
 class Rejected(BadRecord):
