@@ -3,7 +3,7 @@
 import time
 from typing import Any
 
-from relay.binlog.position import StreamPosition, has_gtids
+from relay.binlog.position import StreamPosition, committing_gtids, has_gtids
 from relay.errors import Stop
 from relay.mysql.errors import Refused
 from relay.mysql.session import Row, Session
@@ -26,10 +26,11 @@ def sees_commits(session: Session) -> bool:
 
 def await_commits(session: Session, position: dict[str, Any], seconds: float) -> bool:
     """Whether all that the stream has read up to its position is visible by now."""
-    read = StreamPosition.from_json(position)
-    # A transaction that is published in part is named by its GTID, or else by its file.
-    if read.gtids is not None and not any("." in key for key in read.partial) and has_gtids(session):
-        gtids = ",".join([read.gtids, *read.partial])
+    if has_gtids(session):
+        read = StreamPosition.from_json(position)
+        # A transaction that is published in part is named by its GTID, or else by its file.
+        is_named = read.gtids is not None and not any("." in key for key in read.partial)
+        gtids = ",".join([read.gtids or "", *read.partial]) if is_named else committing_gtids(session)
         return bool(session.value("SELECT WAIT_FOR_EXECUTED_GTID_SET(%s, %s) = 0", [gtids, seconds]))
     if not sees_commits(session):
         raise Stop(

@@ -23,7 +23,9 @@ def table_effects(
         if effect.action is Action.DATABASE_DROPPED:
             effects += [Effect(Action.DROPPED, each) for each in sorted(known) if each[0] == name[0]]
         elif effect.action is not Action.MENTIONED or name in known:
-            effects.append(Effect(effect.action, name, effect.added))
+            excluded = selection.excluded_among(name, list(effect.added))
+            added = {column: default for column, default in effect.added.items() if column not in excluded}
+            effects.append(Effect(effect.action, name, added))
     return effects
 
 

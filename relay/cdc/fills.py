@@ -42,7 +42,9 @@ def _fill(column: Column, kind: str, text: str) -> Any:
         return float(text or 0)
     if kind == "number":
         raise _Doubt
-    if column.type in ("char", "varchar", *TEXT_TYPES) and _is_stored_as_written(column, text):
+    # A lenient session takes a literal default for TEXT, and then ignores it.
+    is_text = column.type in ("char", "varchar") or (column.type in TEXT_TYPES and kind == "implicit")
+    if is_text and _is_stored_as_written(column, text):
         return text
     if column.type == "enum" and kind == "string" and _is_stored_as_written(column, text):
         if text and column.labels.count(text.encode()) == 1:

@@ -60,11 +60,13 @@ def check_outbox_tables(session: Session, selection: Selection) -> None:
             event_columns(schema)
 
 
-def check_patterns(session: Session, selection: Selection, tables: list[TableName], *, first: bool) -> None:
+def check_patterns(session: Session, selection: Selection, *, first: bool) -> None:
     """A pattern may wait for a table or a column to come, but more often it has a typo."""
-    for pattern in selection.tables:
+    patterns = (*selection.tables, *selection.excluded_tables, *selection.outbox_tables)
+    tables = _base_tables(session, selection) if patterns else set()
+    for pattern in patterns:
         if not any(selection.names(pattern, name) for name in tables):
-            log.warning("--table %s matches no table yet that this user can see.", pattern)
+            log.warning("The pattern %s matches no table yet that this user can see.", pattern)
     if not selection.excluded_columns:
         return
     columns = [(row[:2], row[2]) for row in _rows(session, selection, "columns", "TRUE", ", column_name")]

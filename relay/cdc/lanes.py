@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from relay.binlog.capture import Append, TableHandler, TableName
 from relay.binlog.rows import row_encoder
-from relay.binlog.table_map import parse_table_map
+from relay.binlog.table_map import parse_table_map, table_name
 from relay.cdc.cascades import Cascades, ParentWatch
 from relay.cdc.ledger import Ledger
 from relay.cdc.routing import OutboxRouter
@@ -14,6 +14,7 @@ from relay.cdc.settings import Settings
 from relay.kafka.source import Headers, Run
 
 _REMEMBERED_NAMES = 65_536
+_TABLE_ID_BYTES = 6
 
 
 @dataclass(slots=True)
@@ -23,6 +24,8 @@ class _Lane:
     append: Append
     topic: str = ""
     headers: Iterable[Headers] | None = None
+    # What it was made from.
+    basis: object = None
     keys: list[bytes | None] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
 
@@ -52,9 +55,15 @@ class Lanes:
         return self._selection.may_want(database) or any(database == each for each, _ in self.cascades.tables)
 
     def handler(self, table_map: bytes) -> TableHandler:
+        name = self._selection.fold(table_name(table_map))
+        earlier = self._lanes.pop(name, None)
+        # The stream asks again after any DDL on the server, and whenever a table's id changes.
+        basis = table_map[_TABLE_ID_BYTES:], self._ledger.live.get(name), self.cascades
+        if earlier and earlier.basis == basis:
+            self._lanes[name] = earlier
+            return earlier
         schema = parse_table_map(table_map)
-        name = self._selection.fold((schema.database, schema.table))
-        if (earlier := self._lanes.pop(name, None)) and earlier.keys:
+        if earlier and earlier.keys:
             self._earlier += earlier.take()
         if self._selection.routes(name):
             if name in self._routers:
@@ -67,7 +76,8 @@ class Lanes:
         if self.cascades.descendants(name):
             append = ParentWatch(name, schema, self.cascades, append, self._ledger.mark_stale).append
         generation = self._ledger.observe(name, schema)
-        self._lanes[name] = _Lane(append, generation.topic, self._ledger.headers(generation))
+        basis = basis[0], generation, self.cascades
+        self._lanes[name] = _Lane(append, generation.topic, self._ledger.headers(generation), basis)
         return self._lanes[name]
 
     def take(self) -> list[Run]:

@@ -83,7 +83,7 @@ class Ledger:
         self.stale: dict[TableName, None] = {}
         self._unsaved: dict[str, Generation] = {}
         self._messages: list[Message] = []
-        # By topic, the generations that wait for their offsets, and those whose records have committed.
+        # Revisions by topic: of the generations that wait for offsets, and of those that have committed.
         self._unsealed: dict[str, int] = {}
         self._committed: dict[str, int] = {}
         # The data topics that this term has produced to.
@@ -171,7 +171,8 @@ class Ledger:
 
     def save(self) -> tuple[Run, Callable[[], None]]:
         """The messages for all changes, and what to call once they and all earlier records have committed."""
-        self._place([each for each in self._unsaved.values() if not each.starts])
+        if unplaced := [each for each in self._unsaved.values() if not each.starts]:
+            self._place(unplaced)
         self.revision += bool(self._unsaved)
         for generation in list(self._unsaved.values()):
             is_whole = generation.snapshot == "empty" and generation.schema_ids
@@ -189,8 +190,8 @@ class Ledger:
         """Gives their offsets to the snapshots and generations whose last record has committed."""
         ready = [
             self._registry.generations[topic]
-            for topic, number in self._committed.items()
-            if self._unsealed.get(topic) == number and topic not in self._unsaved
+            for topic, revision in self._committed.items()
+            if self._unsealed.get(topic) == revision and topic not in self._unsaved
         ]
         self._committed.clear()
         if not ready:
@@ -222,7 +223,7 @@ class Ledger:
     def _index(self, generation: Generation) -> None:
         name, topic = table_of(generation), generation.topic
         waits = SCANNED in generation.notes or ENDING in generation.notes
-        _set(self._unsealed, topic, generation.number, waits)
+        _set(self._unsealed, topic, generation.notes.get(REVISION), waits)
         # A generation under an earlier prefix says nothing about the table's present one.
         if topic == self._settings.selection.topic(name):
             live = is_live(generation)

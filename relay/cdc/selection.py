@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -22,6 +23,14 @@ def matches(pattern: str, *parts: str) -> bool:
     """Whether the glob matches the dotted name. A name also matches itself, whatever it contains."""
     name = ".".join(parts)
     return name == pattern or fnmatchcase(name, pattern)
+
+
+def split_patterns(given: Iterable[str]) -> tuple[str, ...]:
+    """Each value may list several, with commas between them."""
+    patterns = tuple(each.strip() for text in given for each in text.split(","))
+    if "" in patterns:
+        raise BadInput("A pattern is empty. Write it as in 'shop.*', and put commas only between patterns.")
+    return patterns
 
 
 def qualified(pattern: str, database: str) -> str:

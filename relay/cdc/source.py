@@ -83,7 +83,7 @@ class ChangeSource(Source):
             start = choose_start(self._database, session, self._name, options, stored)
             tables = list_tables(session, options.selection)
             is_first = not registry.servers and not stored.revision
-            check_patterns(session, options.selection, tables, first=is_first)
+            check_patterns(session, options.selection, first=is_first)
             if is_first and (keyless := self._keyless(session, tables)):
                 raise Stop(str(keyless[0]))
             if position is None:
@@ -95,7 +95,7 @@ class ChangeSource(Source):
             review_generations(registry, ledger, topics, options, stored)
             if is_first or stored.requested_all:
                 adopt(ledger, tables, requested=stored.requested_all)
-            start = replace(start, database=self._database.name, requested=[], requested_all=False)
+            start = replace(start, database=self._database.name, due=None, requested=[], requested_all=False)
             lanes = Lanes(options, ledger)
             assert start.stream is not None
             with BinlogStream(self._database, start.stream, lanes, self._name) as stream:

@@ -11,6 +11,7 @@ from relay.binlog.stream import BinlogStream
 from relay.cdc.ddl import Action, Effect
 from relay.cdc.effects import apply_effect, table_effects, tokens_of
 from relay.cdc.foreign_keys import ForeignKeys
+from relay.cdc.gathering import Gathering
 from relay.cdc.lanes import Lanes
 from relay.cdc.ledger import UNSEEN, Ledger
 from relay.cdc.opening import adopt
@@ -26,12 +27,9 @@ from relay.records.envelope import Envelope
 
 log = logging.getLogger(__name__)
 
-_BATCH_BYTES = 1_000_000
-_BATCH_ROWS = 4_000
-# Huge rows make such a batch. Several in one transaction would all be in memory at once.
-_LARGE_BATCH_BYTES = 12_000_000
-# Each change of generations costs questions to Kafka, so a burst of DDL shares them.
-_BATCH_STATEMENTS = 200
+_READ_BYTES = 1_000_000
+_READ_ROWS = 4_000
+_LONGEST_GATHERING = 0.5
 _IDLE_WAIT = 0.4
 _SHORT_WAIT = 0.02
 # A position that only other tables have moved is stored this often.
@@ -74,7 +72,7 @@ class Term:
         ledger, stream, snapshots = self._ledger, self._stream, self._snapshots
         has_refreshed = False
         while True:
-            runs = self._read_stream(0 if drain and self._is_settled() else self._patience())
+            gathered = self._read_stream(0 if drain and self._is_settled() else self._patience())
             if self._listed is not None and stream.reached(self._goal):
                 self._reconcile(self._listed)
             if drain and self._is_settled():
@@ -85,34 +83,35 @@ class Term:
                 self._refresher.step(hurry=True)
             elif not drain and not stream.more:
                 self._refresher.step()
-            runs += snapshots.advance()
-            more = stream.more or (snapshots.is_reading and bool(runs))
-            yield self._batch(runs, more=more and _size(runs) < _LARGE_BATCH_BYTES)
+            gathered.add(snapshots.advance())
+            more = stream.more or (snapshots.is_reading and gathered.size > 0)
+            yield self._batch(gathered, more=more)
+            del gathered
             snapshots.finish_round()
             ledger.seal()
             self._look_around()
-        yield self._batch(runs, more=False, final=True)
+        yield self._batch(gathered, more=False, final=True)
         ledger.check_topics()
         self._reporter.finish()
 
     def _is_settled(self) -> bool:
         return self._listed is None and not self._ledger.outstanding and not self._ledger.has_changes
 
-    def _read_stream(self, wait: float) -> list[Run]:
-        stream, runs = self._stream, []
-        for _ in range(_BATCH_STATEMENTS):
-            notice = stream.read(_BATCH_BYTES, _BATCH_ROWS, wait)
-            taken = self._lanes.take()
-            self._snapshots.note(taken)
-            runs += taken
+    def _read_stream(self, wait: float) -> Gathering:
+        stream, gathered = self._stream, Gathering()
+        deadline = time.monotonic() + wait + _LONGEST_GATHERING
+        while True:
+            notice = stream.read(_READ_BYTES, _READ_ROWS, wait)
+            runs = self._lanes.take()
+            self._snapshots.note(runs)
+            gathered.add(runs)
             if isinstance(notice, Statement):
-                runs += self._apply_statement(notice)
+                gathered.add(self._apply_statement(notice))
             elif notice:
                 self._apply_skip(notice)
-            if notice is None or _size(runs) >= _BATCH_BYTES:
-                break
+            if not stream.more or gathered.is_enough or time.monotonic() > deadline:
+                return gathered
             wait = 0
-        return runs
 
     def _patience(self) -> float:
         ledger, end = self._ledger, self._snapshots.end
@@ -165,9 +164,9 @@ class Term:
         for name in self._ledger.live.keys() - listed:
             self._ledger.update(self._ledger.live[name], {UNSEEN: True})
 
-    def _batch(self, runs: list[Run], *, more: bool, final: bool = False) -> Batch:
+    def _batch(self, gathered: Gathering, *, more: bool, final: bool = False) -> Batch:
         ledger, on_commit = self._ledger, None
-        data = runs
+        runs = data = gathered.runs()
         if ledger.has_changes:
             messages, on_commit = ledger.save()
             runs = [messages, *runs]
@@ -187,7 +186,7 @@ class Term:
         if not runs and position == self._stored:
             return Batch(more=more)
         self._stored, self._stored_at = position, now
-        return Batch(runs, position.encode(), more, on_commit)
+        return Batch(runs, position.encode(), more, on_commit, gathered.size)
 
     def _look_around(self) -> None:
         now = time.monotonic()
@@ -199,7 +198,3 @@ class Term:
             # This also keeps the session from timing out.
             self._stream.reached(server_end(self._session))
             self._next_check = now + _CHECK_INTERVAL
-
-
-def _size(runs: list[Run]) -> int:
-    return sum(sum(map(len, filter(None, run.values))) for run in runs)

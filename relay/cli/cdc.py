@@ -1,7 +1,7 @@
 import click
 
 from relay.binlog.position import StartAt, parse_start_at
-from relay.cdc.selection import Selection
+from relay.cdc.selection import Selection, split_patterns
 from relay.cdc.settings import DEFAULT_CHUNK_ROWS, KIND, Settings
 from relay.cdc.source import ChangeSource
 from relay.cli.cluster_options import cluster_options
@@ -9,6 +9,7 @@ from relay.cli.database_options import database_options
 from relay.cli.options import drain_option, option
 from relay.cli.publishing_options import name_option, publishing_options
 from relay.cli.service import Service, service_options
+from relay.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.names import relay_name
 from relay.kafka.publisher import Publisher, Publishing
@@ -104,8 +105,11 @@ def command(
     relay cdc --db mysql://relay:secret@localhost/shop --brokers localhost:9092
     relay cdc --table 'shop.order*' --exclude-column orders.card_number
     """
+    tables, excluded_tables, excluded_columns, outbox_tables = map(
+        split_patterns, (table, exclude_table, exclude_column, outbox_table)
+    )
     settings = Settings(
-        Selection(database.name, table, exclude_table, exclude_column, outbox_table, topic_prefix),
+        Selection(database.name, tables, excluded_tables, excluded_columns, outbox_tables, topic_prefix),
         format=record_format,
         snapshots=snapshot == "initial",
         follows_cascades=cascades == "snapshot",
@@ -117,3 +121,5 @@ def command(
     source = ChangeSource(database, settings, activity, drain=drain, transactional=publishing.exactly_once)
     with service.running(activity, cluster) as shutdown:
         Publisher(source, cluster, publishing, activity, shutdown, drain=drain).run()
+        if drain and shutdown.requested:
+            raise Stop("The drain was interrupted, so changes may still wait. Run it again.")

@@ -1,6 +1,7 @@
 import click
 
 from relay.cdc.resnapshot import request_snapshots
+from relay.cdc.selection import split_patterns
 from relay.cli.capture_name_options import capture_name_options
 from relay.cli.cluster_options import cluster_options
 from relay.cli.options import option
@@ -38,5 +39,5 @@ def command(cluster: Cluster, name: str, patterns: tuple[str, ...], everything: 
     """
     if bool(patterns) == everything:
         raise BadInput("Say what to snapshot: give either --table PATTERN or --all.")
-    tables = request_snapshots(cluster, name, patterns)
+    tables = request_snapshots(cluster, name, split_patterns(patterns))
     click.echo(f"{name} will snapshot {'every table' if everything else ', '.join(map(str, tables))} again.")

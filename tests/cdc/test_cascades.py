@@ -1,8 +1,7 @@
 import pytest
 
 
-@pytest.fixture
-def family(db):
+def create_family(db):
     db.execute_all(
         "CREATE TABLE parent (id INT PRIMARY KEY, code INT UNIQUE, note INT)",
         "CREATE TABLE child (id INT PRIMARY KEY, p INT, FOREIGN KEY (p) REFERENCES parent (id)"
@@ -16,6 +15,11 @@ def family(db):
         "INSERT INTO grandchild VALUES (1, 1), (2, 2), (3, 3)",
         "INSERT INTO coded VALUES (1, 3)",
     )
+
+
+@pytest.fixture
+def family(db):
+    create_family(db)
 
 
 def renewed_by(cdc, *statements, options=()):
@@ -38,6 +42,7 @@ def test_only_tables_that_a_cascade_may_reach_get_a_snapshot(cdc, family):
     cdc.assert_equal("parent", "child", "grandchild", "coded")
 
 
+@pytest.mark.slow
 def test_cascade_from_a_table_that_is_not_captured_is_followed_unless_ignored(cdc, family):
     options = ("--table", "coded", "--table", "grandchild")
     cdc.drain(*options)
@@ -76,3 +81,16 @@ def test_running_relay_learns_a_new_foreign_key_and_repeats_the_snapshot(cdc, db
         db.execute("DELETE FROM tree WHERE id = %s", [root])
         cdc.wait_until_whole("tree", after=before)
         assert sorted(cdc.fold("tree")) == left
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["8.0", "9"])
+def test_cascades_add_up_on_other_versions(make_capture, make_db, own_mysql, version):
+    db = make_db(server=own_mysql(version=version))
+    cdc = make_capture(db)
+    create_family(db)
+    cdc.drain()
+
+    renewed_by(cdc, "DELETE FROM parent WHERE id = 1", "UPDATE parent SET code = 8 WHERE id = 3")
+
+    cdc.assert_equal("parent", "child", "grandchild", "coded")

@@ -113,6 +113,7 @@ def test_row_of_20_megabytes_arrives_by_snapshot_and_by_stream(cdc, db):
     ]
 
 
+@pytest.mark.slow
 def test_row_that_its_topic_rejects_stops_and_is_named(cdc, db):
     db.execute("CREATE TABLE big (id INT PRIMARY KEY, body LONGBLOB)")
     cdc.topics.create(cdc.topic("big"), config={"max.message.bytes": "100000"})

@@ -136,9 +136,9 @@ def test_table_swap_is_followed_and_work_tables_are_not_captured(cdc, db):
         "INSERT INTO a VALUES (3, 60)",
     )
 
-    for table in "abc":
-        cdc.wait_until_whole(table, after=before + 50 * (table != "a"))
     cdc.drain()
+
+    assert cdc.generation("a")["number"] > before
     cdc.assert_equal("a", "b", "c")
     assert cdc.topics.names(cdc.topic("")) == [cdc.topic(table) for table in "abc"]
 
@@ -156,6 +156,7 @@ def test_ddl_that_the_binlog_does_not_show_is_noticed(cdc, db):
     assert cdc.generation("dropped")["ended"] == "dropped"
 
 
+@pytest.mark.slow
 def test_dropped_database_ends_its_tables(cdc, db, make_db):
     other = make_db("other")
     create(other, "a")
@@ -203,3 +204,16 @@ def test_topic_that_gains_partitions_while_its_keys_change(cdc, db):
     assert running.running
     assert {each.partition for each in cdc.changes("a")} != {0}
     cdc.assert_equal("a")
+
+
+@pytest.mark.slow
+def test_server_that_ignores_letter_case_in_names(make_capture, make_db, own_mysql):
+    db = make_db(server=own_mysql(options={"lower_case_table_names": 1}))
+    cdc = make_capture(db)
+    create(db, "Orders")
+    cdc.drain("--table", "ORDERS")
+    db.execute_all("TRUNCATE OrDeRs", "INSERT INTO orders VALUES (3, 30)")
+
+    cdc.drain("--table", "ORDERS")
+
+    cdc.assert_equal("orders")

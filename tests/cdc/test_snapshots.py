@@ -68,6 +68,7 @@ def test_interrupted_snapshot_goes_on_without_repeating_a_row(cdc, db):
     cdc.assert_equal("items")
 
 
+@pytest.mark.slow
 def test_interrupted_snapshot_starts_anew_when_the_key_has_changed(cdc, db):
     db.execute(ITEMS)
     db.execute_many("INSERT INTO items VALUES (%s, %s)", [(number, -number) for number in range(3000)])
@@ -79,6 +80,17 @@ def test_interrupted_snapshot_starts_anew_when_the_key_has_changed(cdc, db):
     cdc.drain()
 
     cdc.assert_equal("items")
+
+
+def test_interrupted_drain_does_not_claim_success(cdc, db):
+    db.execute(ITEMS)
+    db.execute_many("INSERT INTO items VALUES (%s, 0)", [(number,) for number in range(5000)])
+    running = cdc.start("--drain", "--chunk-rows", "1")
+    running.wait_for_log("leading")
+
+    result = running.stop()
+
+    assert (result.code, "interrupted" in result.stderr) == (1, True)
 
 
 def test_uncommitted_rows_are_neither_published_nor_waited_for(cdc, db):
@@ -94,17 +106,17 @@ def test_uncommitted_rows_are_neither_published_nor_waited_for(cdc, db):
 def test_locked_table_holds_up_no_other(cdc, db):
     db.execute_all(ITEMS, "CREATE TABLE aside LIKE items", "INSERT INTO aside VALUES (1, 0)")
     cdc.start()
-    before = cdc.wait_until_whole("aside")["number"]
+    before = {table: cdc.wait_until_whole(table)["number"] for table in ("aside", "items")}
     locker = db.connect().cursor()
     locker.execute("LOCK TABLES aside WRITE")
     locker.execute("ALTER TABLE aside MODIFY n BIGINT")
 
     db.execute_all("ALTER TABLE items MODIFY n BIGINT", "INSERT INTO items VALUES (1, 0)")
 
-    cdc.wait_until_whole("items", after=before + 50)
+    cdc.wait_until_whole("items", after=before["items"])
     assert cdc.generation("aside")["whole_at"] is None
     locker.execute("UNLOCK TABLES")
-    cdc.wait_until_whole("aside", after=before)
+    cdc.wait_until_whole("aside", after=before["aside"])
     cdc.assert_equal("aside")
 
 
@@ -176,6 +188,7 @@ def test_never_holds_for_later_generations_but_not_against_an_operator(cdc, db):
     cdc.assert_equal("items")
 
 
+@pytest.mark.slow
 def test_table_that_the_user_may_not_read_stops_and_names_the_grant(cdc, db):
     db.execute(ITEMS)
     cdc.url = db.user("SELECT ON items", "REPLICATION SLAVE, REPLICATION CLIENT ON *.*")
