@@ -53,9 +53,13 @@ class GtidSet:
         return bool(self._intervals)
 
     def __contains__(self, gtid: Gtid) -> bool:
+        return self.next_missing(gtid) > gtid.number
+
+    def next_missing(self, gtid: Gtid) -> int:
+        """The lowest number from this one on that the set lacks."""
         intervals = self._intervals.get(gtid.source, [])
         index = bisect_right(intervals, gtid.number, key=itemgetter(0))
-        return index > 0 and gtid.number < intervals[index - 1][1]
+        return max(gtid.number, intervals[index - 1][1] if index else 0)
 
     def __sub__(self, other: "GtidSet") -> "GtidSet":
         rest = GtidSet()

@@ -24,6 +24,7 @@ from relay.binlog.position import (
 )
 from relay.binlog.prepared import Prepared
 from relay.binlog.reader import FileStart, Reader
+from relay.binlog.skim import skim
 from relay.binlog.tables import Tables
 from relay.binlog.transaction import Outcome, Transaction
 from relay.errors import RelayError, Retry, Stop
@@ -173,6 +174,9 @@ class BinlogStream:
             ):
                 self.commit_time = self._express.commit_us / 1e6
                 wait = 0
+                continue
+            handled_up_to = self._start.offset if reader.file == self._start.file else 0
+            if reader.between_transactions and skim(reader, self._gtids, handled_up_to):
                 continue
             item = reader.next()
             if isinstance(item, Transaction):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from relay.binlog.capture import Capture, TableHandler, TableName
 from relay.binlog.table_map import table_name
+from relay.errors import Stop
 
 # MySQL gives a table a new id whenever it reopens it, so maps keep coming.
 _MOST_BYTES = 8 << 20
@@ -30,7 +31,10 @@ class Tables:
             self._bytes += len(table_map) + _ENTRY_OVERHEAD
             if self._bytes > _MOST_BYTES:
                 self.forget()
-            name = table_name(table_map)
+            try:
+                name = table_name(table_map)
+            except Stop:
+                raise ValueError("a table map cannot be read") from None
             table = self.known[table_map] = Table(name, self.capture.wants(*name))
         return table
 

@@ -26,7 +26,7 @@ def test_start_at_counts_only_for_a_relay_without_a_position(either):
 
 def test_offset_inside_a_transaction_starts_with_all_of_it_and_learns_the_gtids(make_db, own_mysql):
     db = make_db(server=own_mysql())
-    db.execute_all(TABLE, insert(1))
+    db.execute_all(TABLE, insert(-1), "CREATE TABLE u LIKE t", insert(0), insert(1))
     recorder = Recorder(db)
     file, offset = recorder.position["file"], recorder.position["offset"]
     db.execute_all("BEGIN", insert(2), insert(3), "COMMIT", insert(4))

@@ -67,6 +67,19 @@ def test_statement_stops_only_if_it_can_reach_a_captured_table(db, make_db, stat
     assert recorder.ids() == ([] if stops else [9])
 
 
+def test_table_filled_by_a_create_statement_gets_its_rows(make_capture, mysql_without_gtids):
+    capture = make_capture(mysql_without_gtids)
+    capture.db.execute(insert(1))
+    capture.drain()
+
+    capture.db.execute_all(
+        "SET binlog_format = STATEMENT", "CREATE TABLE u (PRIMARY KEY (id)) SELECT * FROM t"
+    )
+    capture.drain()
+
+    assert capture.changes("u") == [("r", 1)]
+
+
 def test_record_that_its_topic_refuses_stops_and_can_be_skipped(capture):
     db = capture.db
     capture.topics.create(capture.topic(), config={"max.message.bytes": "100000"})
