@@ -48,7 +48,7 @@ def command(
 ) -> None:
     """Compare a mirror with its source, while both are in use.
 
-    It locks nothing and writes nothing. It exits with 0 if they are equal, and with 4 if not.
+    It locks nothing and writes nothing. It exits with 0 if they are proved equal, and with 4 if not.
 
     \b
     relay verify --source mysql://reader:secret@primary/shop --target mysql://reader:secret@replica/shop
@@ -93,7 +93,7 @@ def _print_report(report: Report, wait: float) -> None:
                 each.missing,
                 each.extra,
                 each.different,
-                "equal" if each.equal else "NOT EQUAL",
+                "equal" if each.equal else "NOT EQUAL" if each.is_damaged else "UNPROVED",
             )
             for each in report.tables
         ],
@@ -103,6 +103,8 @@ def _print_report(report: Report, wait: float) -> None:
             click.echo("\n" + "\n  ".join(map(printable, [table.source, *lines])))
     if report.equal:
         click.echo("\nThe target is equal to its source.")
+    elif not any(table.is_damaged for table in report.tables):
+        click.echo("\nNo difference was found, but some rows are unproved. Run it again, or raise --wait.")
     else:
         click.echo(
             f"\nThe target differs from its source. Changes had {wait:g} s to arrive: if the sink is further "
@@ -115,12 +117,12 @@ def _details(table: TableReport) -> Iterator[str]:
     for each in table.differences:
         columns = f" in {', '.join(each.columns)}" if each.columns else ""
         yield f"{each.kind:9} {orjson.dumps(each.key).decode()}{columns}"
-    if unnamed := table.differing_rows - len(table.differences):
+    if unnamed := table.differing_rows + table.unproved - len(table.differences):
         yield f"... and {unnamed:,} more; --max-keys names more of them."
     if table.not_rechecked:
         yield f"{table.not_rechecked:,} were counted without a second look, so some may only be on their way."
-    if table.changing:
-        yield f"{table.changing:,} rows kept changing on both sides. Their steady columns are equal."
+    if table.unproved:
+        yield f"{table.unproved:,} kept changing, and never showed a version seen in the source."
     yield from table.notes
     if table.repair:
         yield f"To snapshot it again: {table.repair}"

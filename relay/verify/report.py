@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-Kind = Literal["missing", "extra", "different"]
+Kind = Literal["missing", "extra", "different", "unproved"]
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,8 @@ class TableReport:
     missing: int = 0
     extra: int = 0
     different: int = 0
-    # Rows that kept changing on both sides, and whose other columns are equal.
-    changing: int = 0
+    # Rows that kept changing on both sides, and never showed a version that the source was seen to have.
+    unproved: int = 0
     # Of the differences, those that were only counted once the table had proved to be damaged.
     not_rechecked: int = 0
     differences: list[Difference] = field(default_factory=list)
@@ -40,6 +40,10 @@ class TableReport:
     @property
     def differing_rows(self) -> int:
         return self.missing + self.extra + self.different
+
+    @property
+    def is_damaged(self) -> bool:
+        return bool(self.problems or self.differing_rows)
 
     def count(self, kind: Kind) -> None:
         setattr(self, kind, getattr(self, kind) + 1)

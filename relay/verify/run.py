@@ -24,7 +24,9 @@ from relay.verify.table import TableCheck
 
 # The walk waits while more than this is being watched, which bounds memory.
 _MOST_WATCHED_CELLS = 200_000
-_SHORTEST_PAUSE = 0.05
+_PAUSE = 0.05
+# The more versions of a hot row are seen in the source, the sooner the target shows one of them.
+_HOT_PAUSE = 0.001
 # Rechecks rest this many times as long as they work.
 _REST = 3
 _SHAPE_PAUSE = 0.5
@@ -49,7 +51,11 @@ class Status:
 
 
 def verify(source: Database, target: Database, options: Options, show: Callable[[Status], None]) -> Report:
-    with _connect(source) as ours, _connect(target) as theirs, ThreadPoolExecutor(1) as helper:
+    with (
+        _connect(source, options.wait) as ours,
+        _connect(target, options.wait) as theirs,
+        ThreadPoolExecutor(1) as helper,
+    ):
         identity = "SELECT @@server_uuid, DATABASE(), @@hostname, @@port"
         if ours.row(identity) == theirs.row(identity):
             raise BadInput(f"--source and --target are both {source}. Give the mirror's URL as --target.")
@@ -57,12 +63,14 @@ def verify(source: Database, target: Database, options: Options, show: Callable[
 
 
 @contextmanager
-def _connect(database: Database) -> Iterator[Session]:
+def _connect(database: Database, wait: float) -> Iterator[Session]:
     with database.connect(read_timeout=_READ_TIMEOUT) as session:
         require_mysql_8(session)
         session.execute(SESSION_SETTINGS)
         # Whatever the server's default, no uncommitted row is seen and none is locked.
         session.execute("SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED, READ ONLY")
+        # By default, MySQL waits a year for a table that someone has locked.
+        session.execute("SET SESSION lock_wait_timeout = %s", [max(int(wait), 1)])
         yield session
 
 
@@ -166,7 +174,8 @@ class _Verification:
             with self._despite_ddl(subject):
                 check.recheck()
         now = time.monotonic()
-        self._recheck_at = now + max(_REST * (now - started_at), _SHORTEST_PAUSE)
+        hot = any(check.has_hot_rows(started_at - _PAUSE) for _, check in self._watching.values())
+        self._recheck_at = now + max(_REST * (now - started_at), _HOT_PAUSE if hot else _PAUSE)
 
     def _watched_cells(self) -> int:
         return sum(check.watched_cells for _, check in self._watching.values())
@@ -200,8 +209,8 @@ class _Verification:
         mirrors = {mirror.table: mirror for mirror in read_mirrors(self._target)}
         for subject in subjects:
             report, mirror = self._reports[str(subject)], mirrors.get(subject.table)
-            report.equal = not report.problems and not report.differing_rows
-            if report.equal or mirror is None:
+            report.equal = not report.is_damaged and not report.unproved
+            if not report.is_damaged or mirror is None:
                 continue
             if mirror.filling:
                 report.notes.append(

@@ -24,11 +24,15 @@ class TableCheck:
         self._watched: dict[Key, Suspect | None] = {}
         # A table without a key can only be compared as a whole.
         self._unequal_since: float | None = None
+        self._source_totals: set[tuple[int, int]] = set()
 
     @property
     def watched_cells(self) -> int:
         rows = len(self._watched) + (self._unequal_since is not None)
         return rows * (len(self._sides.source.schema.columns) + _SUSPECT_OVERHEAD)
+
+    def has_hot_rows(self, since: float) -> bool:
+        return any(suspect.is_hot(since) for suspect in self._watched.values() if suspect)
 
     def scan(self, *, same_order: bool) -> Iterator[None]:
         """Pauses often, so that the caller can have suspects rechecked before more of them pile up."""
@@ -60,9 +64,7 @@ class TableCheck:
             if (verdict := suspect.judge(*versions, now, self._wait)) is None:
                 continue
             del self._watched[key]
-            if verdict == "changing":
-                self.report.changing += 1
-            elif verdict != "equal":
+            if verdict != "equal":
                 self._note(verdict, key, suspect)
 
     def _is_proven_damaged(self) -> bool:
@@ -72,18 +74,22 @@ class TableCheck:
         self.report.count(kind)
         if len(self.report.differences) < self._max_keys:
             source = self._sides.source
-            columns = suspect.differing_columns() if kind == "different" else []
+            columns = suspect.differing_columns() if kind in ("different", "unproved") else []
             names = [source.schema.columns[index].name for index in columns]
             self.report.differences.append(Difference(kind, source.named(key), names))
 
     def _compare_whole(self, since: float) -> None:
         ours, theirs = self._sides.ask(lambda side: side.total(EVERYTHING))
         self.report.rows = ours[0]
-        if ours == theirs:
+        self._source_totals.add(ours)
+        if theirs in self._source_totals:
             self._unequal_since = None
         elif time.monotonic() - since >= self._wait:
             self._unequal_since = None
+            found = (
+                "Its rows differ" if len(self._source_totals) == 1 else "It kept changing, and is unproved"
+            )
             self.report.problems.append(
-                f"Its rows differ: {ours[0]:,} in the source, {theirs[0]:,} in the target. "
+                f"{found}: {ours[0]:,} rows in the source, {theirs[0]:,} in the target. "
                 "Without a primary key, none can be named."
             )

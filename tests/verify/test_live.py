@@ -40,7 +40,8 @@ def hot_and_behind(tick):
         (lambda _: version(2), lambda _: ABSENT, "missing"),
         (lambda _: ABSENT, lambda _: version(2), "extra"),
         (hot, lambda tick: hot(tick - 30), "equal"),
-        (hot, hot_and_behind, "changing"),
+        (hot, hot_and_behind, "unproved"),
+        (hot, lambda tick: hot(tick - 5) if tick == 250 else hot_and_behind(tick), "equal"),
         (hot, lambda _: hot_and_behind(0), "different"),
         (hot, lambda _: ABSENT, "missing"),
         (hot, lambda tick: version("damaged", 2 * tick - 7), "different"),
@@ -58,6 +59,7 @@ def hot_and_behind(tick):
         "never-leaves",
         "hot-and-caught",
         "hot-and-never-caught",
+        "hot-and-caught-once",
         "hot-but-frozen",
         "hot-but-absent",
         "hot-with-a-damaged-column",
@@ -89,7 +91,7 @@ def constantly(*writes):
         thread.join()
 
 
-def test_hot_row_is_not_blamed_but_its_damaged_neighbours_are(both):
+def test_hot_row_with_values_that_the_source_never_had_is_not_called_equal(both):
     both.execute("CREATE TABLE t (id INT PRIMARY KEY, hits INT, note INT)")
     both.insert_numbers(4, "n, 0, 0")
     both.target.execute_all("UPDATE t SET hits = -1 WHERE id < 4", "UPDATE t SET note = 1 WHERE id IN (2, 4)")
@@ -97,14 +99,38 @@ def test_hot_row_is_not_blamed_but_its_damaged_neighbours_are(both):
     in_target = both.target, "UPDATE t SET hits = hits + 2 WHERE id < 3"
 
     with constantly(in_source, in_target):
-        report = both.verify(wait=2)
+        findings = both.findings(wait=1)
+        both.source.execute("DELETE FROM t WHERE id > 1")
+        both.target.execute("DELETE FROM t WHERE id > 1")
+        only_unproved = both.verify(wait=1)
 
-    assert sorted((each.key["id"], each.columns) for each in report.differences) == [
-        (2, ["note"]),
-        (3, ["hits"]),
-        (4, ["note"]),
+    assert findings == [
+        ("different", 2, "note"),
+        ("different", 3, "hits"),
+        ("different", 4, "note"),
+        ("unproved", 1, "hits"),
     ]
-    assert report.changing == 1
+    assert (only_unproved.equal, only_unproved.unproved) == (False, 1)
+
+
+def test_hot_row_that_the_target_follows_at_a_distance_is_proved_equal(both):
+    both.execute("CREATE TABLE t (id INT PRIMARY KEY, hits INT)", "INSERT INTO t VALUES (1, 0)")
+    both.source.execute("UPDATE t SET hits = 100")
+    write = "UPDATE t SET hits = hits + 1"
+
+    with constantly((both.source, write), (both.target, write)):
+        assert both.verify(wait=60).equal
+
+
+def test_locked_table_ends_it_instead_of_holding_it(both, relay):
+    both.execute("CREATE TABLE t (id INT PRIMARY KEY)")
+    with both.target.connect().cursor() as cursor:
+        cursor.execute("LOCK TABLES t WRITE")
+        result = relay.run("verify", *both.urls, "--wait", "0")
+        cursor.execute("UNLOCK TABLES")
+
+    assert (result.code, len(result.stderr.splitlines())) == (3, 1)
+    assert "Lock wait timeout" in result.stderr
 
 
 def once(moment, action):
