@@ -69,3 +69,7 @@ reference: $(INSTALLED) ## Write docs/reference.md from the commands
 test-versions: test-setup ## Run the change capture tests on MySQL 8.0, which has no tagged GTIDs, and on 9
 	TEST_MYSQL_VERSION=8.0 $(PYTEST) tests/stream tests/cdc tests/binlog tests/records -k "not tagged" $(ARGS)
 	TEST_MYSQL_VERSION=9 $(PYTEST) tests/stream tests/cdc tests/binlog tests/records $(ARGS)
+
+.PHONY: test-debezium
+test-debezium: test-setup ## Compare records and the takeover with real Debezium
+	$(PYTEST) -m slow -k debezium --timeout 900 $(ARGS)
