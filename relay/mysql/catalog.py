@@ -42,6 +42,8 @@ def may_hide_characters(column: Column) -> bool:
 
 def _with_real_labels(session: Session, database: str, table: str, column: Column) -> Column:
     """Only a stored value shows a label whole, so each is stored in a temporary copy of the column."""
+    if session.value("SELECT @@transaction_read_only"):
+        return column
     copy = quote(database, "_relay_labels")
     try:
         session.execute(

@@ -148,6 +148,7 @@ class TableScan:
         """Rows are read by number, so a label that the catalog got wrong would give wrong values."""
         comma = charset(column.charset or "binary").encode(",")
         both = f"{exact_sql(column)}, CAST({quote(column.name)} AS BINARY)"
+        where += f" AND {quote(column.name)} IS NOT NULL"
         for number, text in session.rows(f"SELECT DISTINCT {both} FROM {self._table} WHERE {where}"):
             bits = int(number) if column.type == "set" else 1 << int(number) >> 1
             labels = b"".join(label for bit, label in enumerate(column.labels) if bits >> bit & 1)

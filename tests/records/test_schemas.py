@@ -85,9 +85,13 @@ def test_labels_that_information_schema_cannot_show_are_read_whole(bench):
     bench.session.execute(
         "CREATE TABLE t (id INT PRIMARY KEY, e ENUM('😀','?','b🙁'), s SET('a','🙁') CHARSET utf16)"
     )
-    bench.session.execute("INSERT INTO t VALUES (1, 1, 3), (2, 2, 0)")
+    bench.session.execute("INSERT INTO t VALUES (1, 1, 3), (2, 2, 0), (3, NULL, NULL)")
 
-    assert bench.check() == [{"id": 1, "e": "😀", "s": "a,🙁"}, {"id": 2, "e": "?", "s": ""}]
+    assert bench.check() == [
+        {"id": 1, "e": "😀", "s": "a,🙁"},
+        {"id": 2, "e": "?", "s": ""},
+        {"id": 3, "e": None, "s": None},
+    ]
 
 
 def test_label_that_a_plain_user_cannot_read_stops_the_scan(bench, db):
@@ -100,6 +104,13 @@ def test_label_that_a_plain_user_cannot_read_stops_the_scan(bench, db):
 
     with pytest.raises(Stop, match="GRANT CREATE TEMPORARY TABLES"):
         bench.scanned()
+
+
+def test_read_only_session_gets_the_labels_as_shown(bench):
+    bench.session.execute("CREATE TABLE t (e ENUM('why?'))")
+    bench.session.execute("SET SESSION TRANSACTION READ ONLY")
+
+    assert bench.schema().columns[0].labels == (b"why?",)
 
 
 def test_view_or_missing_table_has_no_schema(bench):
