@@ -23,14 +23,17 @@ def fitting_fetch(cluster: Cluster, topic: str, starts: Offsets, ends: Offsets) 
     settings = {
         "auto.offset.reset": "earliest",
         "fetch.max.bytes": _SMALLEST_FETCH,
-        "queued.min.messages": 1,
+        "queued.min.messages": _SAMPLE_RECORDS,
         "fetch.wait.max.ms": 10,
     }
+    values: list[bytes] = []
     with RangeReader(cluster, topic, ends, settings) as reader:
         reader.add(starts)
-        messages = reader.read(1, _TIMEOUT)
-        messages += reader.read(_SAMPLE_RECORDS, 0)
-    if not (sample := b"".join((each.value() or b"")[:_SAMPLE_BYTES] for each in messages)):
+        while len(values) < _SAMPLE_RECORDS and sum(map(len, values)) < _SAMPLE_BYTES:
+            if reader.done or reader.idle_seconds > _TIMEOUT:
+                break
+            values += [(each.value() or b"")[:_SAMPLE_BYTES] for each in reader.read(_SAMPLE_RECORDS, 0.1)]
+    if not (sample := b"".join(values)):
         return {}
-    ratio = len(sample) / max(len(zlib.compress(sample)), _SMALLEST_RECORD * len(messages))
+    ratio = len(sample) / max(len(zlib.compress(sample)), _SMALLEST_RECORD * len(values))
     return {"fetch.max.bytes": max(min(int(_UNPACKED_BYTES / ratio), FETCH_SIZE), _SMALLEST_FETCH)}

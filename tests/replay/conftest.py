@@ -10,6 +10,7 @@ _LOGIN = 'org.apache.kafka.common.security.plain.PlainLoginModule required user_
 def second_kafka(stack):
     """Replays reach it through a listener that wants a password, and the tests through the plain one."""
     properties = {
+        "log.cleaner.backoff.ms": 200,
         "listener.name.login.sasl.enabled.mechanisms": "PLAIN",
         "listener.name.login.plain.sasl.jaas.config": _LOGIN,
     }

@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from confluent_kafka import Producer
 
 from tests.replay.records import AN_HOUR_AGO, contents, numbered, numbers
@@ -30,6 +31,7 @@ def test_null_keys_tombstones_repeated_headers_and_timestamps_are_kept(relay, ac
     assert "target-secret" not in result.output
 
 
+@pytest.mark.slow
 def test_header_without_a_value_is_kept(relay, across, kafka, second_kafka, topics, name):
     topics.create(name)
     producer = Producer({"bootstrap.servers": kafka.bootstrap})
@@ -118,17 +120,18 @@ def test_records_behind_an_open_transaction_are_waited_for(relay, across, kafka,
     assert numbers(far.read(name)) == [1]
 
 
-def test_range_that_ends_in_a_compacted_hole_ends_by_itself(relay, across, topics, far, name):
+def test_range_that_ends_in_a_compacted_hole_ends_by_itself(relay, kafka, second_kafka, topics, far, name):
     config = {"cleanup.policy": "compact", "segment.ms": "1", "min.cleanable.dirty.ratio": "0"}
-    topics.create(name, config=config)
-    topics.write(name, [{"key": b"kept", "value": b"0"}, *numbered(range(1, 10), key=b"replaced")])
+    far.create(name, config=config)
+    far.write(name, [{"key": b"kept", "value": b"0"}, *numbered(range(1, 10), key=b"replaced")])
     # Only closed segments are compacted.
-    topics.write(name, numbered([10], key=b"last"))
-    wait_until(lambda: numbers(topics.read(name)) == [0, 9, 10], "compaction", interval=0.5)
+    far.write(name, numbered([10], key=b"last"))
+    wait_until(lambda: numbers(far.read(name)) == [0, 9, 10], "compaction", interval=0.2)
+    clusters = ["--brokers", second_kafka.bootstrap, "--target-brokers", kafka.bootstrap]
 
-    relay.ok(*across, "--end-offset", "5")
+    relay.ok("replay", *clusters, "--from", name, "--to", name, "--end-offset", "5")
 
-    assert numbers(far.read(name)) == [0]
+    assert numbers(topics.read(name)) == [0]
 
 
 def test_topic_copied_onto_itself_gets_what_existed_at_the_start(relay, kafka, topics, name):

@@ -108,15 +108,8 @@ def write_file(tmp_path, kafka, second_kafka, target_login, name):
 
 def test_file_without_a_partition_goes_on_from_its_group(relay, write_file, kafka, topics, far, name):
     topics.write(topics.create(name), numbered(range(5)))
-    kafka.tool(
-        "consumer.ConsoleConsumer",
-        "--topic",
-        name,
-        "--group",
-        name,
-        "--from-beginning",
-        "--max-messages",
-        "2",
+    relay.ok(
+        "consume", name, "--group", name, "--from-beginning", "--count", "2", "--brokers", kafka.bootstrap
     )
     path = write_file(f"kafka.group.id={name}")
 

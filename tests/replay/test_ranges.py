@@ -4,6 +4,9 @@ from datetime import UTC, datetime
 
 import pytest
 
+from relay.kafka.cluster import Cluster
+from relay.kafka.group_admin import committed_offsets
+from relay.kafka.topic_admin import connect
 from tests.replay.records import AN_HOUR_AGO, numbered, numbers
 from tests.support.waiting import wait_until
 
@@ -91,16 +94,7 @@ def test_following_takes_new_records_and_partitions_and_moves_its_group(
 
     assert replay.stop().code == 0
     assert numbers(far.read(name)) == [1, 2, 3]
-    rows = [
-        line.split()
-        for line in kafka.tool(
-            "consumer.group.ConsumerGroupCommand", "--describe", "--group", name
-        ).splitlines()
-    ]
-    assert sorted(row[2:6] for row in rows if row[:1] == [name]) == [
-        ["0", "2", "2", "0"],
-        ["1", "1", "1", "0"],
-    ]
+    assert committed_offsets(connect(Cluster(kafka.bootstrap)), name) == {name: {0: 2, 1: 1}}
 
 
 def test_group_of_a_live_consumer_is_left_alone(relay, across, kafka, topics, far, name):
