@@ -1,0 +1,1 @@
+"""Schemas, column codecs and the envelope. No I/O."""
