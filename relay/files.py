@@ -24,7 +24,10 @@ def read_text(path: str | Path) -> str:
 
 def read_secret(path: str | None, variable: str) -> str | None:
     """From the file if there is one, else from the variable. Never from an option, which `ps` would show."""
-    value = os.environ.get(variable) if path is None else read_text(path).rstrip("\n")
-    if path is not None and not value:
-        raise BadInput(f"{path} is empty. Write the secret into it.")
-    return secret(value) if value else None
+    if path is None:
+        # A variable that was filled from a file often keeps that file's line end.
+        return secret(os.environ.get(variable, "").rstrip("\r\n")) or None
+    lines = [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    if len(lines) != 1:
+        raise BadInput(f"{path} has {len(lines)} lines of text. Write the secret into it, and nothing else.")
+    return secret(lines[0])

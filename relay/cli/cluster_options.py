@@ -6,16 +6,16 @@ from typing import Any
 
 import click
 
-from relay.cli.options import Decorator, bundle, option
-from relay.cli.prefixed import prefixed_bundle
+from relay.cli.options import Decorator, bundle, file_name, option
 from relay.errors import BadInput
 from relay.files import read_secret
 from relay.imports import load_function
 from relay.kafka.cluster import Cluster
-from relay.kafka.properties import read_properties
+from relay.kafka.properties import is_property_name, read_properties
 from relay.kafka.security import Tokens, uses
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
+_MECHANISM_NAMES = ("sasl.mechanism", "sasl.mechanisms")
 
 
 @dataclass(frozen=True)
@@ -51,62 +51,81 @@ def client_options(parameter: str, prefix: str = "") -> Decorator:
     start = f"--{prefix}"
     variable = f"RELAY_{prefix.upper().replace('-', '_')}KAFKA"
 
-    def build(config: str | None, extra: Sequence[str], tls: bool | None, **login: str | None) -> Client:
+    def build(
+        tls: bool | None,
+        ca: str | None,
+        cert: str | None,
+        key: str | None,
+        sasl: str | None,
+        user: str | None,
+        password_file: str | None,
+        token: str | None,
+        config: str | None,
+        property: Sequence[str],
+    ) -> Client:
+        login = {
+            "ssl.ca.location": ca,
+            "ssl.certificate.location": cert,
+            "ssl.key.location": key,
+            "ssl.key.password": read_secret(None, f"{variable}_KEY_PASSWORD"),
+            "sasl.mechanism": sasl or (token and "OAUTHBEARER"),
+            "sasl.username": user,
+            "sasl.password": read_secret(password_file, f"{variable}_PASSWORD"),
+        }
         properties = read_properties(config) if config else {}
-        properties |= _login_properties(variable, **login) | _pairs(extra)
+        properties |= {name: value for name, value in login.items() if value} | _pairs(property)
+        # The client wants a mechanism in capitals, and under either of two names.
+        if mechanisms := [properties.pop(name) for name in list(properties) if name in _MECHANISM_NAMES]:
+            properties["sasl.mechanism"] = mechanisms[-1].upper()
         if tls is not None:
-            sasl = uses(properties, "sasl")
-            properties["security.protocol"] = ("sasl_" if sasl else "") + ("ssl" if tls else "plaintext")
-        name = login["token"]
-        tokens = Tokens(name, load_function(name, f"{start}kafka-token")) if name else None
+            logs_in = uses(properties, "sasl")
+            properties["security.protocol"] = ("sasl_" if logs_in else "") + ("ssl" if tls else "plaintext")
+        tokens = Tokens(token, load_function(token, f"{start}kafka-token")) if token else None
         _check_token_source(properties, tokens, start)
         return Client(properties, tokens)
 
-    def detail(name: str, metavar: str, text: str, **settings: Any) -> tuple[str, dict[str, Any]]:
-        return f"{start}kafka-{name}", {"metavar": metavar, "help": text, **settings}
+    def detail(name: str, text: str, *aliases: str, **settings: Any) -> Decorator:
+        flag = f"{start}kafka-{name.replace('_', '-')}"
+        return option(*aliases, flag, f"{parameter}_{name}", help=text, **settings)
 
-    extra_flag, extra_settings = detail("property", "NAME=VALUE", "Any librdkafka property.", multiple=True)
-    return prefixed_bundle(
+    file: dict[str, Any] = {"metavar": "FILE", "type": file_name}
+    short = [] if prefix else ["-X"]
+    return bundle(
         parameter,
         build,
-        tls=(
+        option(
             f"{start}kafka-tls/{start}kafka-no-tls",
-            {"default": None, "help": "[default: TLS with a certificate or SASL]", "show_default": False},
+            f"{parameter}_tls",
+            default=None,
+            show_default=False,
+            help="[default: TLS with a certificate or SASL]",
         ),
-        ca=detail("ca", "FILE", "The CA that signed the brokers' certificates."),
-        cert=detail("cert", "FILE", "Our certificate, for mutual TLS."),
-        key=detail("key", "FILE", "That certificate's key."),
-        sasl=detail("sasl", "MECHANISM", f"{', '.join(_MECHANISMS)}.", type=click.Choice(_MECHANISMS, False)),
-        user=detail("user", "NAME", "For PLAIN and SCRAM."),
-        password_file=detail("password-file", "FILE", f"Holds the password. Or set {variable}_PASSWORD."),
-        token=detail("token", "MODULE:FUNCTION", "Returns an OAUTHBEARER token and its expiry."),
-        config=detail("config", "FILE", "A file of librdkafka properties."),
-        extra=(extra_flag if prefix else f"-X {extra_flag}", extra_settings),
+        detail("ca", "The CA that signed the brokers' certificates.", **file),
+        detail("cert", "Our certificate, for mutual TLS.", **file),
+        detail("key", "That certificate's key.", **file),
+        detail(
+            "sasl", f"{', '.join(_MECHANISMS)}.", metavar="MECHANISM", type=click.Choice(_MECHANISMS, False)
+        ),
+        detail("user", "For PLAIN and SCRAM.", metavar="NAME"),
+        detail("password_file", f"Holds the password. Or set {variable}_PASSWORD.", **file),
+        detail("token", "Returns an OAUTHBEARER token and its expiry.", metavar="MODULE:FUNCTION"),
+        detail("config", "A file of librdkafka properties.", **file),
+        detail("property", "Any librdkafka property.", *short, metavar="NAME=VALUE", multiple=True),
+        prefix=f"{parameter}_",
     )
-
-
-def _login_properties(variable: str, **login: str | None) -> dict[str, str]:
-    properties = {
-        "ssl.ca.location": login["ca"],
-        "ssl.certificate.location": login["cert"],
-        "ssl.key.location": login["key"],
-        "ssl.key.password": read_secret(None, f"{variable}_KEY_PASSWORD"),
-        "sasl.mechanism": login["sasl"] or (login["token"] and "OAUTHBEARER"),
-        "sasl.username": login["user"],
-        "sasl.password": read_secret(login["password_file"], f"{variable}_PASSWORD"),
-    }
-    return {name: value for name, value in properties.items() if value}
 
 
 def _pairs(texts: Sequence[str]) -> dict[str, str]:
     parts = [text.partition("=") for text in texts]
-    if not all(name and equals for name, equals, _ in parts):
-        raise BadInput("A Kafka property cannot be read. Write it as name=value.")
+    if not all(is_property_name(name.strip()) and equals for name, equals, _ in parts):
+        raise BadInput(
+            "A Kafka property cannot be read. Write it as name=value, with the name in lower case."
+        )
     return {name.strip(): value.strip() for name, _, value in parts}
 
 
 def _check_token_source(properties: dict[str, str], tokens: Tokens | None, start: str) -> None:
-    wants_token = properties.get("sasl.mechanism", properties.get("sasl.mechanisms")) == "OAUTHBEARER"
+    wants_token = properties.get("sasl.mechanism") == "OAUTHBEARER"
     if tokens and not wants_token:
         raise BadInput(f"{start}kafka-token is only for OAUTHBEARER. Remove it, or the other mechanism.")
     if wants_token and not tokens and not any("sasl.oauthbearer." in name for name in properties):

@@ -4,8 +4,7 @@ from typing import Any
 
 import click
 
-from relay.cli.options import Decorator
-from relay.cli.prefixed import prefixed_bundle
+from relay.cli.options import Decorator, bundle, file_name, option
 from relay.errors import BadInput
 from relay.files import read_secret
 from relay.mysql.database import Database
@@ -18,32 +17,49 @@ def database_options(
     """Passes the command `parameter`: a Database, or None if it is not required and not given."""
     variable = envvar or f"RELAY_{flag.upper().replace('-', '_')}"
 
-    def build(url: str | None, password_file: str | None, tls: str | None, **files: str) -> Database | None:
+    def build(
+        url: str | None,
+        password_file: str | None,
+        tls: str | None,
+        ca: str | None,
+        cert: str | None,
+        key: str | None,
+    ) -> Database | None:
         if url is None:
-            if password_file or tls or any(files.values()):
+            if password_file or tls or ca or cert or key:
                 raise BadInput(f"The --{flag}-* options need --{flag}.")
             return None
         password = read_secret(password_file, f"{variable}_PASSWORD")
         key_password = read_secret(None, f"{variable}_KEY_PASSWORD")
-        return Database.from_url(url, password, mode=tls, key_password=key_password, **files)
+        return Database.from_url(
+            url, password, mode=tls, ca=ca, cert=cert, key=key, key_password=key_password
+        )
 
-    def detail(name: str, text: str, **settings: Any) -> tuple[str, dict[str, Any]]:
-        own_variable = f"{variable}_{name.upper().replace('-', '_')}"
-        return f"--{flag}-{name}", {"envvar": own_variable, "help": text, "metavar": "FILE", **settings}
+    def detail(name: str, text: str, metavar: str = "FILE", kind: Any = file_name) -> Decorator:
+        names = f"--{flag}-{name.replace('_', '-')}", f"{parameter}_{name}"
+        return option(*names, envvar=f"{variable}_{name.upper()}", help=text, metavar=metavar, type=kind)
 
-    url = {"required": required, "envvar": variable, "show_envvar": True, "metavar": "URL"}
-    return prefixed_bundle(
+    return bundle(
         parameter,
         build,
-        url=(f"--{flag}", url | {"help": "mysql://user:password@host/database"}),
-        password_file=detail("password-file", f"Holds the password. Or set {variable}_PASSWORD."),
-        tls=detail(
+        option(
+            f"--{flag}",
+            f"{parameter}_url",
+            required=required,
+            envvar=variable,
+            show_envvar=True,
+            metavar="URL",
+            help="mysql://user:password@host/database",
+        ),
+        detail("password_file", f"Holds the password. Or set {variable}_PASSWORD."),
+        detail(
             "tls",
             f"{', '.join(MODES)}.  [default: verify-identity with a CA, else required for a remote host]",
-            type=click.Choice(MODES, case_sensitive=False),
-            metavar="MODE",
+            "MODE",
+            click.Choice(MODES, case_sensitive=False),
         ),
-        ca=detail("ca", "The CA that signed MySQL's certificate."),
-        cert=detail("cert", "Our certificate, for mutual TLS."),
-        key=detail("key", "That certificate's key."),
+        detail("ca", "The CA that signed MySQL's certificate."),
+        detail("cert", "Our certificate, for mutual TLS."),
+        detail("key", "That certificate's key."),
+        prefix=f"{parameter}_",
     )

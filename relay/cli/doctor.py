@@ -13,9 +13,12 @@ from relay.cli.database_options import database_options
 from relay.cli.options import json_option
 from relay.cli.output import print_json, printable
 from relay.cli.publishing_options import publishing_options
+from relay.doctor.capture import CapturePatient
 from relay.doctor.checks import fault
 from relay.doctor.examination import Entry, examine
-from relay.doctor.patients import CapturePatient, OutboxPatient, Patient, SinkPatient, has_no_outbox
+from relay.doctor.outbox import OutboxPatient, has_no_outbox
+from relay.doctor.patient import Patient
+from relay.doctor.sink import SinkPatient
 from relay.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.kafka.cluster import Cluster
 from relay.kafka.names import relay_name

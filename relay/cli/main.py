@@ -6,6 +6,7 @@ import sys
 
 import click
 
+from relay.cli.output import printable
 from relay.errors import BadInput, RelayError
 from relay.redact import redact
 
@@ -75,7 +76,7 @@ def _fail(message: str, exit_code: int) -> None:
     if logging.getLogger().handlers:
         logging.getLogger("relay").error("%s", line)
     else:
-        click.echo(f"Error: {line}", err=True)
+        click.echo(f"Error: {printable(line)}", err=True)
     sys.exit(exit_code)
 
 

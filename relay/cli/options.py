@@ -20,14 +20,17 @@ def option(*names: str, **settings: Any) -> Decorator:
     return click.option(*names, **settings)
 
 
-def bundle(parameter: str, build: Callable[..., object], *options: Decorator) -> Decorator:
-    """Adds the options, and passes the command one object that `build` makes from their values."""
+def bundle(parameter: str, build: Callable[..., object], *options: Decorator, prefix: str = "") -> Decorator:
+    """Adds the options, and passes the command one object that `build` makes from their values.
+
+    Each option is named as a parameter of `build`, after the prefix: so a command can take a bundle twice.
+    """
     names = list(inspect.signature(build).parameters)
 
     def decorate(command: Command) -> Command:
         @functools.wraps(command)
         def with_bundle(*arguments: Any, **values: Any) -> Any:
-            built = build(**{name: values.pop(name) for name in names})
+            built = build(**{name: values.pop(prefix + name) for name in names})
             return command(*arguments, **values, **{parameter: built})
 
         decorated: Command = with_bundle
@@ -63,6 +66,13 @@ def time(text: str) -> datetime:
         return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         raise ValueError(f"{text!r} is not an ISO 8601 time. Write it as 2024-05-01T10:00:00Z.") from None
+
+
+def file_name(text: str) -> str:
+    # An unset shell variable must not pass for "no CA".
+    if not text.strip():
+        raise ValueError("it is empty. Give a file's name, or leave the option out.")
+    return text
 
 
 json_option = option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")

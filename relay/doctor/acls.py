@@ -1,5 +1,6 @@
 """Asks Kafka what this client may do. It needs no right to list ACLs, and writes nothing."""
 
+import re
 import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -19,6 +20,7 @@ from relay.kafka.names import client_name
 from relay.kafka.topics import Topics
 from relay.monitor.report import STATUS_TOPIC
 
+WRITING = ("Write", "Create")
 _DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.GROUP_AUTHORIZATION_FAILED,
@@ -38,9 +40,13 @@ class Need:
     fatal: bool = True
 
 
+def acl_pattern(glob: str) -> str:
+    return re.sub(r"[*?[].*", "*", glob)
+
+
 def common_needs() -> list[Need]:
     return [
-        Need("topic", STATUS_TOPIC, ("Write", "Create"), [STATUS_TOPIC], fatal=False),
+        Need("topic", STATUS_TOPIC, WRITING, [STATUS_TOPIC], fatal=False),
         Need("group", READER_GROUP, ("Describe",), [READER_GROUP]),
     ]
 

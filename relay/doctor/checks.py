@@ -1,11 +1,15 @@
 """The result of one check."""
 
-from collections.abc import Iterable, Iterator
+import logging
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from logging.handlers import BufferingHandler
 from typing import Literal
 
 from relay.errors import RelayError
 from relay.redact import redact
+
+_MOST_WARNINGS = 10_000
 
 
 @dataclass(frozen=True)
@@ -31,3 +35,14 @@ def guarded(subject: str, checks: Iterable[Check]) -> Iterator[Check]:
         yield from checks
     except RelayError as error:
         yield fault(subject, redact(str(error)))
+
+
+def warnings_of(subject: str, check: Callable[[], None]) -> list[Check]:
+    """Runs one of a command's own checks, and gives what it would log."""
+    logger, logged = logging.getLogger("relay"), BufferingHandler(_MOST_WARNINGS)
+    logger.addHandler(logged)
+    try:
+        check()
+    finally:
+        logger.removeHandler(logged)
+    return [fault(subject, record.getMessage(), fatal=False) for record in logged.buffer]

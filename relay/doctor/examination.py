@@ -1,11 +1,13 @@
 """Runs the checks in order, and leaves out those that an earlier problem would only repeat."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
 
 from relay.doctor.acls import check_acls, common_needs
 from relay.doctor.checks import Check, guarded
-from relay.doctor.patients import Patient
+from relay.doctor.patient import Patient
 from relay.doctor.servers import check_compaction, check_kafka, check_mysql, check_replication
+from relay.errors import RelayError
 from relay.kafka.cluster import Cluster
 from relay.kafka.publisher import Publishing
 from relay.kafka.topics import Topics
@@ -22,11 +24,14 @@ def examine(
     has_kafka = yield from _passes(None, "Kafka", check_kafka(cluster, transactions=publishing.exactly_once))
     for patient in patients:
         kind = patient.kind
+        topics = Topics(cluster, publishing.shape) if has_kafka else None
+        if topics:
+            # Whatever keeps it from reading gets its own finding below.
+            with suppress(RelayError):
+                patient.recall(topics)
         is_well = has_mysql and (yield from _passes(kind, "MySQL", patient.check_database(database)))
-        if has_kafka:
-            topics = Topics(cluster, publishing.shape)
-            if (yield from _passes(kind, "Kafka", _check_topics(patient, topics))) and is_well:
-                yield from _passes(kind, "position", patient.check_state(database, topics))
+        if topics and (yield from _passes(kind, "Kafka", _check_topics(patient, topics))) and is_well:
+            yield from _passes(kind, "position", patient.check_state(database, topics))
 
 
 def _check_topics(patient: Patient, topics: Topics) -> Iterator[Check]:

@@ -8,6 +8,7 @@ from relay.addresses import Address, is_loopback
 from relay.doctor.checks import Check, fault, ok
 from relay.kafka.cluster import ADVERTISING_FIX, Cluster
 from relay.kafka.preflight import broker_config, check_cluster
+from relay.kafka.security import verifies_brokers
 from relay.kafka.topic_admin import visible_config
 from relay.kafka.topics import BROKER_DEFAULT, Topics
 from relay.mysql.database import Database
@@ -50,6 +51,9 @@ def check_kafka(cluster: Cluster, *, transactions: bool) -> Iterator[Check]:
         yield fault(
             "Kafka", "Records travel in plain text.", "Use a TLS listener, with --kafka-tls.", fatal=False
         )
+    if "ssl" in protocol and not verifies_brokers(cluster.properties):
+        message = "Nothing checks that these are the right brokers."
+        yield fault("Kafka", message, "Remove the property that turns verification off.", fatal=False)
     if not any(failures):
         check_cluster(cluster, transactions=transactions)
 

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
 from relay.errors import BadInput, Retry, Stop
-from relay.kafka.errors import translate, translated
+from relay.kafka.errors import translate
 from relay.kafka.security import Tokens, checked_properties, login_failure
 
 Properties = Mapping[str, Any]
@@ -71,6 +71,12 @@ class Cluster:
         if not self.brokers.strip(", ") or "@" in self.brokers:
             raise BadInput("The list of brokers cannot be read. Write it as host:9092,host:9092.")
         object.__setattr__(self, "properties", checked_properties(self.properties, self.brokers))
+        protocol = self.properties["security.protocol"]
+        if other := set(re.findall(r"(\w+)://", self.brokers.lower())) - {protocol}:
+            raise BadInput(
+                f"The brokers are written with {min(other)}://, but the options ask for {protocol}. "
+                "Write them as host:9092, and choose the protocol with --kafka-tls and --kafka-sasl."
+            )
 
     def __str__(self) -> str:
         return f"Kafka at {self.brokers}"
@@ -121,5 +127,12 @@ class Cluster:
             # Fetched here first, because inside the client a failure would show only as a long wait.
             self.tokens.current()
             settings["oauth_cb"] = self.tokens.for_client
-        with translated(str(self)):
+        if make is AdminClient and "error_cb" not in settings:
+            # Nothing polls such a client, so its log lines would only pile up.
+            settings.pop("debug", None)
+            settings["log_level"] = 0
+        try:
             return make(settings)
+        except KafkaException as exception:
+            # Nothing has been sent yet, so a property is at fault.
+            raise BadInput(f"{self}: {exception.args[0].str().rstrip('. ')}. Correct that setting.") from None

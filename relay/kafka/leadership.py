@@ -39,6 +39,11 @@ def group_members(topics: Topics, group: str) -> list[MemberDescription]:
             time.sleep(0.1)
 
 
+def member_id(settings: Mapping[str, object]) -> str:
+    """Members can see each other's client ids, which makes that the place for a digest of the settings."""
+    return "relay-" + hashlib.sha256(orjson.dumps(settings, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+
+
 class Leadership:
     """The group only decides who should try. Fencing, not this, keeps a stale leader from writing."""
 
@@ -46,9 +51,7 @@ class Leadership:
         self._topics = topics
         self._name = name
         self._options = ", ".join(f"--{option}" for option in settings)
-        digest = hashlib.sha256(orjson.dumps(settings, option=orjson.OPT_SORT_KEYS)).hexdigest()
-        # Members can see each other's client ids, which makes it the place for a digest of the settings.
-        self._client_id = f"relay-{digest[:16]}"
+        self._client_id = member_id(settings)
         self._place = f"{topics.cluster}, group {client_name(name)}"
         self.has_joined = False
         self.is_leader = False

@@ -40,6 +40,11 @@ class Publishing:
     shape: TopicShape = field(default_factory=TopicShape)
 
 
+def shared_settings(source: Source, *, exactly_once: bool) -> dict[str, object]:
+    """What all live relays of one name must agree on."""
+    return {**source.settings, "delivery": exactly_once}
+
+
 class Publisher:
     def __init__(
         self,
@@ -82,7 +87,7 @@ class Publisher:
         topics = Topics(self._cluster, self._publishing.shape)
         self._look_at_position(topics)
         ensure_position_topic(topics, self._name)
-        settings = {**self._source.settings, "delivery": self._publishing.exactly_once}
+        settings = shared_settings(self._source, exactly_once=self._publishing.exactly_once)
         with Leadership(topics, self._name, settings) as leadership:
             if not self._stand_by(topics, leadership):
                 return None
@@ -116,7 +121,7 @@ class Publisher:
                 continue
             if not vetted:
                 vetted = True
-                self._activity.role = "standby"
+                self._activity.stand_by()
                 log.info("%s: standing by, because another relay leads.", self._name)
             if self._drain and self._source.is_done(position):
                 break

@@ -32,7 +32,13 @@ _GUARDED: dict[str, tuple[tuple[str, ...], str]] = {
     "transactional.id": ((), "it comes from --name, so that relays fence each other"),
     "group.id": ((), "it comes from --name or --group"),
     "group.instance.id": ((), "a member that has stopped would keep its partitions"),
+    "api.version.request": (("true",), "an old protocol has neither headers nor transactions"),
+    "topic.blacklist": ((), "topics would be passed over unnoticed"),
+    "test.mock.num.brokers": ((), "records would never reach the brokers"),
+    "statistics.interval.ms": (("0",), "nothing reads the statistics, so they would fill the memory"),
+    "default.topic.config": ((), "a topic's properties are given like any other"),
 }
+_VERIFICATION = "enable.ssl.certificate.verification"
 _FILES = ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location")
 _SECRET_NAME = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 _JAAS_LOGIN = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
@@ -50,7 +56,7 @@ def checked_properties(given: Mapping[str, Any], brokers: str) -> dict[str, Any]
                 f"{value}, given for Kafka's {name}, cannot be read. Check its path and its owner."
             )
         # The client also takes a topic's property under this prefix.
-        harmless, reason = _GUARDED.get(name.removeprefix("topic."), (None, ""))
+        harmless, reason = _GUARDED.get(name) or _GUARDED.get(name.removeprefix("topic."), (None, ""))
         if harmless is not None and str(value).lower() not in harmless:
             raise BadInput(f"The Kafka property {name}={value} is not allowed: {reason}. Remove it.")
     for name in ("bootstrap.servers", "metadata.broker.list"):
@@ -62,13 +68,25 @@ def checked_properties(given: Mapping[str, Any], brokers: str) -> dict[str, Any]
         for name, _quote, value in login:
             text = re.sub(r"\\(.)", r"\1", value)
             properties.setdefault(f"sasl.{name}", secret(text) if name == "password" else text)
+    if not _verifies_certificate(properties) and any(name.startswith("ssl.ca.") for name in properties):
+        raise BadInput(f"Kafka is given a CA, yet {_VERIFICATION} is off. Remove one of the two.")
     properties["security.protocol"] = _protocol(properties)
     return properties
 
 
 def uses(properties: Mapping[str, Any], layer: str) -> bool:
     """Whether any property configures the layer, which is "ssl" or "sasl"."""
-    return any(name.startswith(f"{layer}.") for name in properties)
+    return any(name.removeprefix("enable.").startswith(f"{layer}.") for name in properties)
+
+
+def verifies_brokers(properties: Mapping[str, Any]) -> bool:
+    """Whether TLS would check both the certificate and the host name."""
+    identification = str(properties.get("ssl.endpoint.identification.algorithm", "https"))
+    return _verifies_certificate(properties) and identification.lower() == "https"
+
+
+def _verifies_certificate(properties: Mapping[str, Any]) -> bool:
+    return str(properties.get(_VERIFICATION, "true")).lower() in ("true", "t", "1")
 
 
 def _protocol(properties: Mapping[str, Any]) -> str:

@@ -52,6 +52,12 @@ class Activity:
     def is_ready(self) -> bool:
         return self.role in ("standby", "leader", "member") and not self.is_stuck
 
+    def stand_by(self) -> None:
+        """What it knew as a leader is out of date from now on."""
+        self.role = "standby"
+        self.position = self.backlog = self.oldest_pending_at = None
+        self.open_gaps, self.snapshots, self.notices = 0, {}, {}
+
     def note_outage(self, error: Exception) -> None:
         self.beat()
         self.role = "waiting"

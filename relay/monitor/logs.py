@@ -2,10 +2,12 @@
 
 import logging
 import sys
+import traceback
 from datetime import UTC, datetime
 
 import orjson
 
+from relay.cli.output import printable
 from relay.redact import redact
 
 
@@ -17,7 +19,11 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         level = record.levelname.lower()
-        message = redact(self.format(record))
+        # Names and records come from other people, and must neither steer a terminal nor forge a line.
+        message = printable(redact(record.getMessage()))
+        if record.exc_info:
+            lines = redact("".join(traceback.format_exception(*record.exc_info))).splitlines()
+            message = "\n".join([message, *map(printable, lines)])
         if self._as_json:
             line = orjson.dumps({"time": time, "level": level, "message": message}).decode()
         else:
@@ -27,9 +33,7 @@ class _Handler(logging.Handler):
 
 
 def configure_logs(log_format: str, level: str) -> None:
-    logging.basicConfig(
-        handlers=[_Handler(log_format == "json")], format="%(message)s", level=logging.WARNING, force=True
-    )
+    logging.basicConfig(handlers=[_Handler(log_format == "json")], level=logging.WARNING, force=True)
     logging.getLogger("relay").setLevel(level.upper())
     # The client reports every failed attempt. Our own line says it once, with the fix.
     logging.getLogger("relay.librdkafka").disabled = level != "debug"

@@ -69,7 +69,7 @@ class _ActivityCollector(Collector):
         yield "retries_total", "Attempts that an outage ended.", activity.retries
         yield "pruned_total", "Outbox rows pruned.", activity.pruned
         if activity.role in ("starting", "standby"):
-            # A former leader's figures would stay as they were, and keep an alert firing.
+            # Only whoever does the work knows the rest.
             return
         now = time.time()
         age = max(now - (activity.oldest_pending_at or now), 0)

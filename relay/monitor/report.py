@@ -9,10 +9,11 @@ import orjson
 
 from relay.errors import Stop
 from relay.monitor.activity import Activity, Role
+from relay.redact import redact
 
 STATUS_TOPIC = "relay.status"
 FORMAT_VERSION = 1
-_MOST_SNAPSHOTS = 50
+_MOST_ENTRIES = 50
 _LONGEST_POSITION_PART = 1000
 _LONGEST_ERROR = 2000
 
@@ -63,8 +64,8 @@ class Report:
             open_gaps=activity.open_gaps,
             dead_letters=activity.dead_letters,
             snapshots_due=len(snapshots),
-            snapshots=dict(islice(sorted(snapshots.items(), key=lambda each: -each[1][0]), _MOST_SNAPSHOTS)),
-            notices=tuple(islice(notices.values(), _MOST_SNAPSHOTS)),
+            snapshots=dict(islice(sorted(snapshots.items(), key=lambda each: -each[1][0]), _MOST_ENTRIES)),
+            notices=tuple(map(redact, islice(notices.values(), _MOST_ENTRIES))),
             last_error=activity.last_error and activity.last_error[:_LONGEST_ERROR],
             last_error_at=activity.last_error_at,
         )
@@ -94,9 +95,12 @@ class Report:
 
 def _abridged(position: dict[Any, Any]) -> dict[str, Any]:
     def part(value: object) -> object:
-        if isinstance(value, dict) and len(value) <= _MOST_SNAPSHOTS:
+        if isinstance(value, dict):
             return _abridged(value)
         size = len(orjson.dumps(value, option=orjson.OPT_NON_STR_KEYS))
         return value if size <= _LONGEST_POSITION_PART else f"({size} bytes)"
 
-    return {str(name): part(value) for name, value in dict(position).items()}
+    # A sink's has an entry for each partition.
+    items = list(position.items())
+    rest = {"…": f"{len(items) - _MOST_ENTRIES:,} more"} if len(items) > _MOST_ENTRIES else {}
+    return {str(name): part(value) for name, value in items[:_MOST_ENTRIES]} | rest

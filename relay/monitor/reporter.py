@@ -24,6 +24,8 @@ log = logging.getLogger(__name__)
 _BUSY_INTERVAL = 1.0
 _IDLE_INTERVAL = 10.0
 _LAST_WORD_TIMEOUT = 1.5
+# A process that is killed leaves its key behind, which compaction alone would keep for ever.
+_TOPIC_CONFIG = COMPACTED_CONFIG | {"cleanup.policy": "compact,delete", "retention.ms": str(30 * 86_400_000)}
 # Plain writes, which any broker takes. A report that is late is of no use.
 _SETTINGS = {"enable.idempotence": False, "max.in.flight": 1, "linger.ms": 0, "message.timeout.ms": 10_000}
 
@@ -99,7 +101,7 @@ class _Reporter:
 
     def _connect(self) -> Producer:
         self._cluster.reach()
-        Topics(self._cluster, TopicShape()).ensure(STATUS_TOPIC, 1, COMPACTED_CONFIG)
+        Topics(self._cluster, TopicShape()).ensure(STATUS_TOPIC, 1, _TOPIC_CONFIG)
         self._refusals = refusals = []
 
         def delivered(error: KafkaError | None, _message: Message) -> None:

@@ -92,7 +92,9 @@ class Views:
                 if error.code != ER.NO_SUCH_TABLE:
                     raise
                 return []
-        return [shortened(vars(letter) | {"key": _text(letter.key)}) for letter in letters]
+        return shortened(
+            [vars(each) | {"key": _text(each.key), "cause": redact(each.cause)} for each in letters]
+        )
 
 
 def shortened(value: Any) -> Any:

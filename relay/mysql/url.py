@@ -1,5 +1,7 @@
 """Reads a database URL. A parameter that bears on security is honoured or refused, never ignored."""
 
+import re
+
 from sqlalchemy.engine import URL, make_url
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.util import asbool
@@ -31,6 +33,9 @@ def parse_url(text: str) -> URL:
     # After an unescaped @, the rest of the password would be shown as the host or the database.
     if "@" in text.partition(f"@{url.host}")[2] or "@" in (url.host or ""):
         raise BadInput(f"The database URL has more than one @. {_FORM}")
+    # The parser drops a parameter without a value, as an unset shell variable leaves it.
+    if empty := re.search(r"(?i)[?&](ssl[\w-]*)=?(&|$)", text.strip().rpartition("@")[2]):
+        raise BadInput(f"The database URL's parameter {empty[1]} is empty. Give it a value, or remove it.")
     if not url.database:
         raise BadInput(f"The database URL names no database. {_FORM}")
     if url.port is not None and not 0 < url.port < 65536:

@@ -27,6 +27,8 @@ def test_a_live_relay_is_not_disturbed(shop, relay, topics):
     running.wait_for_log("leading")
 
     assert findings(relay, "outbox", "--retention", "1d") == (0, [])
+    code, [found] = findings(relay, "outbox", "--delivery", "at-least-once")
+    assert (code, "running with other settings" in found) == (0, True)
     shop.add(b"1")
 
     topics.wait_for(shop.topic, 1)
@@ -101,6 +103,40 @@ def test_a_position_that_is_lost_or_could_expire_is_a_problem(shop, relay, topic
     topics.create(position)
     code, [expiring] = findings(relay, "outbox")
     assert (code, "cleanup.policy=compact" in expiring) == (4, True)
+
+
+@pytest.mark.parametrize(
+    ("options", "code", "text"),
+    [
+        (["--table", "items,itmes"], 0, "itmes matches no table"),
+        (["--exclude-column", "items.pasword"], 4, "matches no column"),
+        (["--outbox-table", "items"], 4, "outbox"),
+        (["--snapshot", "never", "--start-at", "binlog.999999:4"], 4, "binlog.999999"),
+    ],
+)
+def test_the_options_of_capture_are_judged_as_it_would_judge_them(shop, relay, options, code, text):
+    shop.db.execute("CREATE TABLE items (id INT PRIMARY KEY, password TEXT)")
+
+    found_code, found = findings(relay, "cdc", *options)
+
+    assert (found_code, text in found[0]) == (code, True), found
+
+
+def test_capture_that_has_run_is_judged_by_what_it_left(shop, relay, topics):
+    shop.db.execute("CREATE TABLE items (id INT PRIMARY KEY)")
+    relay.ok("cdc", "--drain")
+    shop.db.execute("CREATE TABLE log (line TEXT)")
+    topics.delete(f"relay.cdc-{shop.db.name}.position")
+
+    code, [keyless, lost] = findings(relay, "cdc")
+
+    assert (code, keyless.startswith("warning"), "relay resnapshot" in lost) == (4, True, True)
+
+
+def test_a_sink_that_could_not_start_does_not_pass(shop, relay):
+    result = relay.run("doctor", "sink", "--db", shop.db.url, "--topic", "t", "--handler", "no_such:function")
+
+    assert (result.code, "cannot be loaded" in result.stderr) == (2, True)
 
 
 def test_a_sink_into_its_own_source_is_a_problem(shop, relay):

@@ -70,6 +70,24 @@ def test_a_report_stays_small_whatever_the_activity_holds():
     assert (Report.decode(encoded).position["cursor"], Report.decode(encoded).snapshots_due) == (7, 10_000)
 
 
+def test_a_sink_with_many_partitions_reports_only_some_of_them():
+    activity = Activity("sink", "mirror", position={f"cdc.shop.t{n}:0": n for n in range(10_000)})
+
+    position = Report.of(activity, "a").position
+
+    assert (len(position), position["cdc.shop.t7:0"], position["…"]) == (51, 7, "9,950 more")
+
+
+def test_a_former_leader_does_not_keep_reporting_what_it_last_saw():
+    activity = Activity("outbox", "shop", "leader", position={"cursor": 1}, backlog=9, oldest_pending_at=1)
+
+    activity.stand_by()
+
+    former = Report.of(activity, "a")
+    [status] = assess([former], former.at, Limits())
+    assert (status.position, status.backlog, status.oldest_pending_seconds) == (None, None, 0)
+
+
 def test_a_later_format_is_refused_and_a_stray_record_is_passed_over():
     assert [Report.decode(value) for value in (b"x", b"[]", b'{"version": 1}')] == [None] * 3
     with pytest.raises(Stop, match="later release"):

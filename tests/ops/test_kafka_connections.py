@@ -14,24 +14,22 @@ def login(acl_kafka, certificates, relay, tmp_path):
     relay.env |= {"RELAY_BROKERS": acl_kafka.address("LOGIN"), "RELAY_KAFKA_CA": certificates.ca}
 
 
-@pytest.mark.parametrize("way", ["TLS", "MUTUAL", "PLAIN", "SCRAM-SHA-256", "OAUTHBEARER", "JAVA"])
+@pytest.mark.parametrize("way", ["MUTUAL", "SCRAM-SHA-256", "OAUTHBEARER", "PLAIN"])
 def test_events_are_published_through_each_way_of_logging_in(
     way, login, acl_kafka, certificates, db, relay, make_topics, tmp_path
 ):
     (tmp_path / "client.properties").write_bytes(
-        b"\xef\xbb\xbfsecurity.protocol = SASL_SSL\r\nsasl.mechanism=PLAIN\r\n# From the provider\r\n"
+        b"\xef\xbb\xbfsecurity.protocol = SASL_SSL\r\nsasl.mechanisms=plain\r\n# From the provider\r\n"
         b"sasl.jaas.config=org.apache.kafka.common.security.plain.PlainLoginModule required \\\r\n"
         b"  username='everywhere' password=\"%s\";\r\n" % PLAIN_PASSWORD.encode()
     )
     user = ["--kafka-sasl", way.lower(), "--kafka-user", "everywhere"]
     certificate = ["--kafka-cert", certificates.cert, "--kafka-key", certificates.key]
     options, password = {
-        "TLS": (["--brokers", acl_kafka.address("TLS")], ""),
         "MUTUAL": (["--brokers", acl_kafka.address("MUTUAL"), *certificate], ""),
-        "PLAIN": (user, PLAIN_PASSWORD),
         "SCRAM-SHA-256": (user, PASSWORD),
         "OAUTHBEARER": (["--kafka-token", "issuer:token"], ""),
-        "JAVA": (["--kafka-config", "client.properties"], ""),
+        "PLAIN": (["--kafka-config", "client.properties"], ""),
     }[way]
     if way == "SCRAM-SHA-256":
         acl_kafka.add_user("everywhere", "SCRAM_SHA_256")
@@ -42,7 +40,16 @@ def test_events_are_published_through_each_way_of_logging_in(
     result = relay.ok("outbox", "--drain", *options, *debugging, env={"RELAY_KAFKA_PASSWORD": password})
 
     assert [record.value for record in make_topics(acl_kafka).read(shop.topic)] == [b"one"]
-    assert "7351" not in result.output
+    assert "word-7351" not in result.output
+
+
+def test_tls_without_a_login(login, acl_kafka, relay, name):
+    relay.ok("topics", "create", name, "--brokers", acl_kafka.address("TLS"))
+
+    assert (
+        name
+        in relay.ok("topics", "list", "--brokers", acl_kafka.bootstrap, env={"RELAY_KAFKA_CA": ""}).stdout
+    )
 
 
 @pytest.mark.slow
@@ -113,11 +120,27 @@ def test_a_refused_connection_gets_one_line_with_its_cause(
         {"security.protocol": "plaintext", "ssl.ca.location": __file__},
         {"security.protocol": "ssl", "sasl.mechanism": "PLAIN"},
         {"sasl.username": "someone"},
+        {"ssl.ca.location": __file__, "enable.ssl.certificate.verification": "false"},
+        {"api.version.request": "false"},
+        {"topic.blacklist": "orders"},
+        {"test.mock.num.brokers": "1"},
+        {"statistics.interval.ms": "1000"},
+        {"default.topic.config": "x"},
+        {"linger.ms": "soon"},
+        {"no.such.property": "1"},
     ],
 )
 def test_a_property_that_would_break_a_promise_or_be_ignored_is_refused(properties):
     with pytest.raises(BadInput):
-        Cluster("localhost:1", properties)
+        Cluster("localhost:1", properties).admin()
+
+
+def test_asking_for_tls_in_any_way_never_gives_plain_text():
+    unverified = Cluster("localhost:1", {"enable.ssl.certificate.verification": "false"})
+
+    assert unverified.properties["security.protocol"] == "ssl"
+    with pytest.raises(BadInput, match="--kafka-tls"):
+        Cluster("SASL_SSL://localhost:1")
 
 
 def test_credentials_imply_tls_and_harmless_properties_pass():

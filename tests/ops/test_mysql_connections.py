@@ -89,6 +89,8 @@ def test_only_a_loopback_spelling_counts_as_local(host, local):
         "ssl_ca=a&ssl_verify_cert=false",
         "ssl_mode=disabled&ssl_verify_identity=true",
         "ssl_key=a",
+        "ssl_ca=",
+        "ssl_ca=&charset=utf8",
         "ssl_ca=/no/such/file",
     ],
 )

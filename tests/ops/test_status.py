@@ -149,5 +149,7 @@ def test_reports_resume_after_their_topic_is_deleted(shop, relay, own_kafka, mak
     make_topics(kafka).delete("relay.status")
 
     shop.wait_for(state="running")
+    config = relay.ok("topics", "describe", "relay.status", "--json").json()["config"]
+    assert config["cleanup.policy"] == "compact,delete"
     kafka.kill()
     assert running.stop().code == 0

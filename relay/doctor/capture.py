@@ -1,0 +1,84 @@
+"""What `relay cdc` needs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from relay.binlog.position import position_at
+from relay.cdc import inventory
+from relay.cdc import preflight as capture
+from relay.cdc.ledger import read_registry
+from relay.cdc.opening import require_both_topics
+from relay.cdc.position import CapturePosition
+from relay.cdc.settings import Settings
+from relay.cdc.source import ChangeSource
+from relay.doctor.acls import WRITING, Need, relay_needs
+from relay.doctor.checks import Check, fault, ok, warnings_of
+from relay.doctor.patient import Patient, check_position
+from relay.kafka.names import position_topic
+from relay.kafka.position import read_position
+from relay.kafka.topics import Topics
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.outbox.routing import Router
+from relay.records.generation import schema_topic
+
+
+@dataclass
+class CapturePatient(Patient):
+    name: str
+    settings: Settings
+    transactions: bool
+    kind = "cdc"
+    _destinations: list[str] = field(default_factory=list)
+    _is_first_run: bool = True
+
+    def recall(self, topics: Topics) -> None:
+        self._is_first_run = not read_registry(topics, self.name, settled=True).servers
+
+    def check_database(self, database: Database) -> Iterator[Check]:
+        with database.connect() as session:
+            selection = replace(self.settings.selection, ignore_case=inventory.ignores_case(session))
+            tables = inventory.list_tables(session, selection)
+            findings = capture.findings(session, tables, snapshot=self.settings.snapshots)
+            if self.settings.snapshots:
+                keyless = inventory.keyless_findings(inventory.keyless_tables(session, selection, tables))
+                # A table that was created under capture has needed no snapshot so far.
+                findings += [replace(each, fatal=self._is_first_run) for each in keyless]
+            kept = session.value("SELECT @@binlog_expire_logs_seconds")
+            self._destinations = list(map(selection.topic, tables))
+            yield from (fault("capture", each.problem, each.fix, fatal=each.fatal) for each in findings)
+            yield from warnings_of(
+                "capture", lambda: inventory.check_patterns(session, selection, first=self._is_first_run)
+            )
+            inventory.check_outbox_tables(session, selection)
+            if self.settings.start_at and self._is_first_run:
+                position_at(session, self.settings.start_at)
+        if not any(each.fatal for each in findings):
+            retention = f"{kept / 3600:g} hours" if kept else "as long as its host allows"
+            yield ok("capture", f"{len(tables)} table(s) can be captured. Binlogs are kept {retention}.")
+        if not tables and not selection.outbox_tables:
+            fix = "Check --table, and grant SELECT on the tables."
+            yield fault("capture", "This user sees no table to capture.", fix, fatal=False)
+
+    def needs(self, topics: Topics) -> list[Need]:
+        selection = self.settings.selection
+        needs = relay_needs(self.name, self.compacted_topics(), transactions=self.transactions)
+        names = self._destinations or [selection.topic((selection.database, "example"))]
+        for prefix in sorted({name.rpartition(".")[0] + "." for name in names}):
+            needs.append(Need("topic", f"{prefix}*", WRITING, [n for n in names if n.startswith(prefix)]))
+        if selection.outbox_tables:
+            routed = [Router().topic(b"example", b"")]
+            needs.append(Need("topic", Router().topic(b"*", b""), WRITING, routed, fatal=False))
+        return needs
+
+    def compacted_topics(self) -> list[str]:
+        return [position_topic(self.name), schema_topic(self.name)]
+
+    def check_state(self, database: Database, topics: Topics) -> Iterator[Check]:
+        activity = Activity(self.kind, self.name)
+        source = ChangeSource(database, self.settings, activity, drain=False, transactional=self.transactions)
+        # The position first: a live relay may write to both topics in between.
+        stored = read_position(topics, self.name, self.kind)
+        position = CapturePosition.decode(stored.position if stored else None)
+        require_both_topics(self.name, position, read_registry(topics, self.name))
+        yield from check_position(source, self.name, topics, transactions=self.transactions)

@@ -1,0 +1,97 @@
+"""What `relay outbox` needs."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+
+from pymysql.constants import ER
+
+from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
+from relay.doctor.checks import Check, fault, ok
+from relay.doctor.grants import check_grants
+from relay.doctor.patient import Patient, check_position
+from relay.errors import RelayError, Stop
+from relay.kafka.names import is_legal_topic, position_topic
+from relay.kafka.position import read_position
+from relay.kafka.topics import Topics
+from relay.monitor.activity import Activity
+from relay.mysql.database import Database
+from relay.mysql.errors import Refused
+from relay.mysql.session import Session
+from relay.outbox import owner
+from relay.outbox import preflight as outbox
+from relay.outbox.gaps import LOCKS_GRANT
+from relay.outbox.routing import Router
+from relay.outbox.source import OutboxSource
+from relay.sink import discovery
+
+_RECENT_ADDRESSES = (
+    "SELECT CAST(aggregate_type AS BINARY), CAST(IFNULL(topic, '') AS BINARY)"
+    " FROM outbox ORDER BY id DESC LIMIT 1000"
+)
+
+
+@dataclass
+class OutboxPatient(Patient):
+    name: str
+    router: Router
+    transactions: bool
+    kind = "outbox"
+    _destinations: set[str] = field(default_factory=set)
+    _owner: owner.Owner | None = None
+
+    def check_database(self, database: Database) -> Iterator[Check]:
+        with database.connect() as session:
+            [grants] = check_grants(session, database.name, dict(outbox.GRANTS.items()))
+            yield grants
+            yield from _check_locks(session)
+        if grants.level != "ok":
+            return
+        with outbox.open_outbox(database) as session:
+            yield ok("outbox", "Its tables are current, on the one server that takes writes.")
+            self._destinations = {self.router.topic(*each) for each in session.rows(_RECENT_ADDRESSES)}
+            # Asking for an owner that is not there would write one.
+            if session.rows("SELECT 1 FROM outbox_owner"):
+                self._owner = owner.require_owner(session, self.name)
+
+    def needs(self, topics: Topics) -> list[Need]:
+        pattern = acl_pattern(self.router.topic(b"*", b""))
+        known = sorted(filter(is_legal_topic, self._destinations))
+        usual = [name for name in known if discovery.matches(name, [pattern])]
+        return [
+            *relay_needs(self.name, self.compacted_topics(), transactions=self.transactions),
+            Need("topic", pattern, WRITING, usual or [self.router.topic(b"example", b"")], fatal=bool(usual)),
+            *(Need("topic", name, WRITING, [name]) for name in known if name not in usual),
+        ]
+
+    def compacted_topics(self) -> list[str]:
+        return [position_topic(self.name)]
+
+    def check_state(self, database: Database, topics: Topics) -> Iterator[Check]:
+        source = OutboxSource(database, self.router, 0, Activity(self.kind, self.name), drain=False)
+        has_position = read_position(topics, self.name, self.kind) is not None
+        if has_position and self._owner is None:
+            raise Stop(f"The position of {self.name} belongs to another outbox. Choose another --name.")
+        if not has_position and self._owner:
+            # Its first step only reads, and stops if the position was lost.
+            with closing(source.open(None, topics)) as batches:
+                next(batches)
+        yield from check_position(source, self.name, topics, transactions=self.transactions)
+
+
+def has_no_outbox(database: Database) -> bool:
+    try:
+        with database.connect() as session:
+            session.execute("SELECT 1 FROM outbox LIMIT 0")
+    except RelayError as error:
+        return isinstance(error, Refused) and error.code == ER.NO_SUCH_TABLE
+    return False
+
+
+def _check_locks(session: Session) -> Iterator[Check]:
+    try:
+        session.execute("SELECT 1 FROM performance_schema.metadata_locks LIMIT 0")
+    except Refused:
+        user = outbox.quote_account(session.value("SELECT CURRENT_USER()"))
+        message = "If the outbox is never idle, the relay cannot close the gaps that rollbacks leave."
+        yield fault("grants", message, f"{LOCKS_GRANT} TO {user};", fatal=False)

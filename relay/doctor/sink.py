@@ -1,0 +1,77 @@
+"""What `relay sink` needs."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from relay.doctor.acls import WRITING, Need, acl_command, acl_pattern
+from relay.doctor.checks import Check, fault, ok
+from relay.doctor.grants import check_grants
+from relay.doctor.patient import Patient
+from relay.kafka.names import client_name
+from relay.kafka.topics import Topics
+from relay.mysql.database import Database
+from relay.outbox import preflight as outbox
+from relay.records.generation import SCHEMA_TOPIC_PATTERN
+from relay.sink import discovery
+from relay.sink.catalog import Catalog
+from relay.sink.preflight import refuse_own_outbox, refuse_own_source
+from relay.sink.settings import Settings as SinkSettings
+
+_GRANTS = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, TRIGGER"
+
+
+@dataclass
+class SinkPatient(Patient):
+    settings: SinkSettings
+    is_mirror: bool
+    kind = "sink"
+    _visible: list[str] = field(default_factory=list)
+
+    def check_database(self, database: Database) -> Iterator[Check]:
+        with database.connect() as session:
+            yield from check_grants(session, database.name, {None: _GRANTS})
+            outbox.require_writable(session)
+
+    def needs(self, topics: Topics) -> list[Need]:
+        self._visible = discovery.topic_names(topics)
+        group, letter_topic = self.settings.group, self.settings.letter_topic
+        return [
+            Need("group", group, ("Read",), [group]),
+            Need("topic", letter_topic, WRITING, [letter_topic]),
+            *map(self._reading, self.settings.patterns),
+            *(Need("topic", name, ("Read",), [name]) for name in self._schema_topics()),
+        ]
+
+    def check_state(self, database: Database, topics: Topics) -> Iterator[Check]:
+        catalog = Catalog(topics.cluster, lambda topic: discovery.wanted(topic, self.settings))
+        with closing(catalog), database.connect() as session:
+            catalog.follow(self._visible)
+            catalog.catch_up(topics)
+            for published in catalog.tables.values():
+                refuse_own_source(session, published, catalog.servers(published.relay))
+            refuse_own_outbox(session, self.settings)
+        yield ok("sink", "Nothing shows that its records come from this database.")
+
+    def check_topics(self, topics: Topics) -> Iterator[Check]:
+        # Kafka lists no topic that the client may not describe, so absence and denial look alike.
+        for pattern in self.settings.patterns:
+            if names := (need := self._reading(pattern)).names:
+                yield ok("topics", f"{pattern} matches {len(names)} topic(s).")
+            else:
+                message = f"{pattern} matches no topic. Correct it, start its relay, or allow reading it."
+                yield fault("topics", message, acl_command(topics, need, need.operations), fatal=False)
+        if self.is_mirror and not self._schema_topics():
+            need = Need("topic", client_name("*"), ("Read",), [])
+            message = (
+                "A mirror needs the schema topic of `relay cdc`. Start that, or allow reading the topic."
+            )
+            yield fault("topics", message, acl_command(topics, need, need.operations), fatal=False)
+
+    def _reading(self, pattern: str) -> Need:
+        alone = replace(self.settings, patterns=(pattern,))
+        names = [name for name in self._visible if discovery.wanted(name, alone)]
+        return Need("topic", acl_pattern(pattern), ("Read",), names)
+
+    def _schema_topics(self) -> list[str]:
+        return [name for name in self._visible if discovery.matches(name, [SCHEMA_TOPIC_PATTERN])]
