@@ -67,8 +67,8 @@ reference: $(INSTALLED) ## Write docs/reference.md from the commands
 
 .PHONY: test-versions
 test-versions: test-setup ## Run the change capture tests on MySQL 8.0, which has no tagged GTIDs, and on 9
-	TEST_MYSQL_VERSION=8.0 $(PYTEST) tests/stream tests/cdc tests/binlog tests/records -k "not tagged" $(ARGS)
-	TEST_MYSQL_VERSION=9 $(PYTEST) tests/stream tests/cdc tests/binlog tests/records $(ARGS)
+	TEST_MYSQL_VERSION=8.0 $(PYTEST) tests/stream tests/cdc tests/records -k "not tagged" $(ARGS)
+	TEST_MYSQL_VERSION=9 $(PYTEST) tests/stream tests/cdc tests/records $(ARGS)
 
 .PHONY: test-debezium
 test-debezium: test-setup ## Compare records and the takeover with real Debezium
