@@ -28,6 +28,11 @@ def work_name(purpose: str, generation: int, table: str) -> str:
     return f"{name[: longest - 9]}_{hashlib.sha256(table.encode()).hexdigest()[:8]}"
 
 
+def is_work_table_of(name: str, table: str) -> bool:
+    match = re.match(rf"{PREFIX}(new|old)_([0-9]+)_", name)
+    return match is not None and name == work_name(match[1], int(match[2]), table)
+
+
 def marked_generation(comment: str | None) -> int | None:
     """None for a table that the sink did not create."""
     match = re.match(_MARK.format(r"(\d+)"), comment or "")

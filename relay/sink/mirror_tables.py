@@ -15,6 +15,7 @@ from relay.errors import Stop
 from relay.mysql.errors import Refused
 from relay.mysql.session import quote
 from relay.sink import inspection, mirror_ddl
+from relay.sink.names import PREFIX
 from relay.sink.offsets import Offsets
 from relay.sink.state import Mirror, Phase, Published, store_mirror, stored_mirrors
 from relay.sink.target import Target
@@ -118,8 +119,7 @@ class MirrorTables:
             log.warning("%s has no snapshot, so its mirror holds only rows that change.", generation)
             phase = "live"
         mirror = Mirror(table, self._offsets.group, phase, published)
-        if before is not None:
-            self._drop(_shadow(before))
+        self._drop_work_tables(table)
         if generation.ended and before is not None:
             self._end(mirror)
         return mirror
@@ -138,7 +138,7 @@ class MirrorTables:
         generation = mirror.generation
         marked = mirror_ddl.marked_generation(inspection.comment(self._target.session, mirror.table))
         if marked == generation.number:
-            self._drop(mirror_ddl.work_name("old", generation.number, mirror.table))
+            self._drop_work_tables(mirror.table)
             return replace(mirror, phase="live")
         if generation.ended:
             return self._end(mirror)
@@ -180,7 +180,7 @@ class MirrorTables:
             self._copy_indexes(table, shadow)
             renames = f"{quote(table)} TO {quote(old)}, {renames}"
         self._target.alter(f"RENAME TABLE {renames}")
-        self._drop(old)
+        self._drop_work_tables(table)
         log.info("%s: the mirror is whole (%s).", mirror.generation, mirror.generation.cause)
         return replace(mirror, phase="live")
 
@@ -201,7 +201,7 @@ class MirrorTables:
 
     def _end(self, mirror: Mirror) -> Mirror:
         generation, table = mirror.generation, mirror.table
-        self._drop(_shadow(mirror))
+        self._drop_work_tables(table)
         marked = mirror_ddl.marked_generation(inspection.comment(self._target.session, table))
         if generation.ended == "dropped" and marked is not None:
             aside = mirror_ddl.work_name("dropped", marked, table)
@@ -220,6 +220,8 @@ class MirrorTables:
     def _exists(self, table: str | None) -> bool:
         return table is not None and inspection.comment(self._target.session, table) is not None
 
-    def _drop(self, table: str) -> None:
-        if self._exists(table):
-            self._target.alter(f"DROP TABLE {quote(table)}")
+    def _drop_work_tables(self, table: str) -> None:
+        """Of any generation, since a member may have died before it stored or dropped one."""
+        for (name,) in self._target.session.rows("SHOW TABLES LIKE %s", [f"{PREFIX}%"]):
+            if mirror_ddl.is_work_table_of(name, table):
+                self._target.alter(f"DROP TABLE {quote(name)}")

@@ -234,6 +234,16 @@ def test_crash_between_a_rename_and_its_record_is_finished(mirror, db, target, s
     assert "Building it again" not in result.stderr
 
 
+def test_work_tables_that_a_crash_left_are_dropped(mirror, db, target):
+    db.execute("CREATE TABLE t (id INT PRIMARY KEY)")
+    for name in ("_relay_new_1_t", "_relay_old_2_t", "_relay_new_1_t2"):
+        target.execute(f"CREATE TABLE {name} (id INT PRIMARY KEY)")
+
+    mirror.sync()
+
+    assert work_tables(target, "new") + work_tables(target, "old") == ["_relay_new_1_t2"]
+
+
 def test_row_of_twenty_megabytes_arrives(mirror, db, target):
     db.execute_all(
         "CREATE TABLE t (id INT PRIMARY KEY, body LONGBLOB)",

@@ -1,5 +1,6 @@
 """Random writes and DDL through a real relay and two real members, which are killed and paused."""
 
+import contextlib
 import random
 import signal
 
@@ -128,4 +129,6 @@ def test_mirror_equals_its_source_after_random_writes_ddl_and_faults(
 
     mirror.wait_until_equal(cdc, *members)
     assert mirror.letters() == []
-    wait_until(lambda: work_tables(target, "new") + work_tables(target, "old") == [], "no work tables")
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: not work_tables(target, "new") + work_tables(target, "old"))
+    assert work_tables(target, "new") + work_tables(target, "old") == []
