@@ -47,7 +47,17 @@ def _clusters(
     # The source's credentials are never shown to another cluster.
     if target_brokers in (None, brokers) and not target_client:
         return source, source
-    return source, target_client.cluster(target_brokers or brokers)
+    target = target_client.cluster(target_brokers or brokers)
+    if (
+        source.is_encrypted
+        and not target.is_encrypted
+        and "security.protocol" not in target_client.properties
+    ):
+        raise BadInput(
+            "The source is read over TLS, but the target would be written in plain text. "
+            "Add --target-kafka-tls, --target-kafka-ca or --target-kafka-no-tls."
+        )
+    return source, target
 
 
 def _job_from_file(path: str, client: Client, target_client: Client) -> Job:

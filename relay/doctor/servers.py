@@ -47,11 +47,11 @@ def check_kafka(cluster: Cluster, *, transactions: bool) -> Iterator[Check]:
                 f"Broker {number} advertises {address}, which cannot be reached from here: {failure}.",
                 ADVERTISING_FIX,
             )
-    if "ssl" not in protocol and not all(is_loopback(each.host) for each in brokers.values()):
+    if not cluster.is_encrypted and not all(is_loopback(each.host) for each in brokers.values()):
         yield fault(
             "Kafka", "Records travel in plain text.", "Use a TLS listener, with --kafka-tls.", fatal=False
         )
-    if "ssl" in protocol and not verifies_brokers(cluster.properties):
+    if cluster.is_encrypted and not verifies_brokers(cluster.properties):
         message = "Nothing checks that these are the right brokers."
         yield fault("Kafka", message, "Remove the property that turns verification off.", fatal=False)
     if not any(failures):

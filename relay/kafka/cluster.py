@@ -81,6 +81,10 @@ class Cluster:
     def __str__(self) -> str:
         return f"Kafka at {self.brokers}"
 
+    @property
+    def is_encrypted(self) -> bool:
+        return "ssl" in self.properties["security.protocol"]
+
     def producer(self, required: Properties | None = None) -> Producer:
         return self._client(Producer, _PRODUCER, required)
 

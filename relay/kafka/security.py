@@ -56,9 +56,9 @@ def checked_properties(given: Mapping[str, Any], brokers: str) -> dict[str, Any]
                 f"{value}, given for Kafka's {name}, cannot be read. Check its path and its owner."
             )
         # The client also takes a topic's property under this prefix.
-        harmless, reason = _GUARDED.get(name) or _GUARDED.get(name.removeprefix("topic."), (None, ""))
-        if harmless is not None and str(value).lower() not in harmless:
-            raise BadInput(f"The Kafka property {name}={value} is not allowed: {reason}. Remove it.")
+        guard = _GUARDED.get(name) or _GUARDED.get(name.removeprefix("topic."))
+        if guard and str(value).lower() not in guard[0]:
+            raise BadInput(f"The Kafka property {name}={value} is not allowed: {guard[1]}. Remove it.")
     for name in ("bootstrap.servers", "metadata.broker.list"):
         if properties.pop(name, brokers) != brokers:
             raise BadInput(f"The Kafka property {name} differs from the brokers given. Remove one of them.")

@@ -3,6 +3,8 @@ import time
 from contextlib import ExitStack
 from pathlib import Path
 
+import pytest
+
 from relay.addresses import Address
 from relay.cli import outbox
 from relay.monitor.activity import STUCK_SECONDS, Activity
@@ -60,6 +62,7 @@ def test_each_alert_is_raised_by_its_own_fault_and_by_no_other(teardown, server_
     assert set(re.findall(r"alert: (\w+)", ALERTS.read_text())) == {alert for alert, _ in expected}
 
 
+@pytest.mark.slow
 def test_prometheus_scrapes_a_relay_and_notices_its_outage(shop, relay, mysql, make_proxy, server_directory):
     proxy = make_proxy(mysql.port)
     site = Site(relay.start("outbox", "--db", shop.db.url_through(proxy), "--http", "0"))

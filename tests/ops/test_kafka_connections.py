@@ -143,6 +143,19 @@ def test_asking_for_tls_in_any_way_never_gives_plain_text():
         Cluster("SASL_SSL://localhost:1")
 
 
+def test_a_replay_out_of_tls_into_plain_text_has_to_be_asked_for(login, acl_kafka, make_topics, relay, name):
+    topics = make_topics(acl_kafka)
+    topics.write(topics.create(name), [b"one"])
+    replay = ["replay", "--brokers", acl_kafka.address("TLS"), "--target-brokers", acl_kafka.bootstrap]
+    replay += ["--from", name, "--to", f"{name}.copy"]
+
+    unasked = relay.run(*replay)
+    relay.ok(*replay, "--target-kafka-no-tls")
+
+    assert (unasked.code, "plain text" in unasked.stderr) == (2, True)
+    assert [record.value for record in topics.read(f"{name}.copy")] == [b"one"]
+
+
 def test_credentials_imply_tls_and_harmless_properties_pass():
     cluster = Cluster("localhost:1", {"sasl.mechanism": "PLAIN", "acks": "all"})
 

@@ -34,6 +34,12 @@ def test_a_leader_and_its_standby_are_shown_ready_and_measured(shop, relay):
     assert leader.metrics()["relay_records_total"] == 3
     assert "relay_oldest_pending_seconds" not in standby.metrics()
 
+    with shop.db.connect(autocommit=False).cursor() as slow:
+        slow.execute("INSERT INTO outbox (aggregate_type, aggregate_id, event_type) VALUES ('a', 'b', 'c')")
+        shop.add(b"fast")
+
+        assert shop.wait_for(open_gaps=1)[0] == 0
+
 
 def test_an_outage_fails_readiness_and_status_but_not_liveness(shop, relay, mysql, make_proxy):
     proxy = make_proxy(mysql.port)
@@ -81,15 +87,6 @@ def test_the_error_that_stopped_a_relay_outlives_it(shop, relay):
     assert (code, entry["state"], entry["position"]["cursor"]) == (4, "failed", 1)
     assert "relay resume" in entry["problem"]
     assert entry["problem"] in failed.stderr
-
-
-def test_an_open_transaction_shows_as_a_gap(shop, relay):
-    with shop.db.connect(autocommit=False).cursor() as slow:
-        slow.execute("INSERT INTO outbox (aggregate_type, aggregate_id, event_type) VALUES ('a', 'b', 'c')")
-        shop.add(b"fast")
-        relay.start("outbox")
-
-        assert shop.wait_for(open_gaps=1)[0] == 0
 
 
 def test_status_says_so_when_kafka_does_not_answer(relay):

@@ -8,14 +8,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-import javaproperties
-
 from relay.cli.options import time
 from relay.errors import BadInput
-from relay.files import read_text
 from relay.kafka.group_admin import group_name
 from relay.kafka.names import is_legal_topic
 from relay.kafka.offsets import LARGEST_OFFSET, LARGEST_PARTITION, whole_number
+from relay.kafka.properties import entries
 from relay.kafka.replay.job import Selection
 
 log = logging.getLogger(__name__)
@@ -79,9 +77,9 @@ _READERS = _REQUIRED | {
 def read_replay_file(path: str) -> ReplayFile:
     values: dict[str, Any] = {}
     lines: dict[str, int] = {}
-    for line, key, text in _entries(path):
+    for line, key, text in entries(path):
         with _naming(path, line):
-            value = _read(key, text)
+            value = _read(key, _TRAILING_COMMENT.sub("", text).strip())
             if key in lines and values[key] != value:
                 raise ValueError(f"{key} has another value on line {lines[key]}. Remove one of them.")
         values[key], lines[key] = value, line
@@ -115,18 +113,6 @@ def read_replay_file(path: str) -> ReplayFile:
         idle_timeout=values.get("kafka.consumer.timeout", _DEFAULT_IDLE_SECONDS),
         interval=values.get("kafka.processing.delay", 0) / 1000,
     )
-
-
-def _entries(path: str) -> Iterator[tuple[int, str, str]]:
-    line = 1
-    try:
-        for element in javaproperties.parse(read_text(path)):
-            # A line of nothing but no-break spaces, as pasted from a web page, is blank too.
-            if isinstance(element, javaproperties.KeyValue) and element.source.strip():
-                yield line, element.key.strip(), _TRAILING_COMMENT.sub("", element.value).strip()
-            line += element.source.count("\n")
-    except javaproperties.InvalidUEscapeError:
-        raise BadInput(f"{path}, line {line}: a \\u escape is broken. Write each backslash twice.") from None
 
 
 def _read(key: str, text: str) -> Any:
