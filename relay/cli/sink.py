@@ -19,6 +19,25 @@ def _backoff(backoff: str, retry_delay: float, max_retry_delay: float, max_retri
     return Backoff(backoff == "exponential", retry_delay, max_retry_delay, max_retries)
 
 
+def plan_from(
+    database: Database,
+    group: str | None,
+    table: str | None,
+    handler: str | None,
+    on_handler_error: str,
+    **consuming: Any,
+) -> tuple[Settings, Handler | str | None]:
+    """The settings, and the handler, the table or None for a mirror."""
+    if table is not None and handler is not None:
+        raise BadInput("--table and --handler exclude each other. Run one sink for each.")
+    if consuming["start_over"] and table is None and handler is None:
+        raise BadInput("--start-over would leave a mirror with holes. Run `relay resnapshot` instead.")
+    named = default_group(database.name, table) if group is None else group
+    settings = Settings(group=named, group_is_default=group is None, **consuming)
+    destination = table if handler is None else Handler.load(handler, on_handler_error == "dead-letter")
+    return settings, destination
+
+
 @click.command("sink")
 @database_options("RELAY_SINK_DB")
 @cluster_options()
@@ -66,16 +85,7 @@ def _backoff(backoff: str, retry_delay: float, max_retry_delay: float, max_retri
 )
 @drain_option
 @service_options
-def command(
-    database: Database,
-    cluster: Cluster,
-    group: str | None,
-    table: str | None,
-    handler: str | None,
-    on_handler_error: str,
-    service: Service,
-    **consuming: Any,
-) -> None:
+def command(database: Database, cluster: Cluster, service: Service, **options: Any) -> None:
     """Apply topics to a MySQL database, each record once.
 
     By default it mirrors the tables that `relay cdc` publishes. For outbox events, give --table or --handler.
@@ -86,13 +96,7 @@ def command(
     relay sink --db URL --brokers HOSTS --topic outbox.event.order --table latest_orders
     relay sink --db URL --brokers HOSTS --topic 'outbox.event.*' --handler shop.views:handle
     """
-    if table is not None and handler is not None:
-        raise BadInput("--table and --handler exclude each other. Run one sink for each.")
-    if consuming["start_over"] and table is None and handler is None:
-        raise BadInput("--start-over would leave a mirror with holes. Run `relay resnapshot` instead.")
-    named = default_group(database.name, table) if group is None else group
-    settings = Settings(group=named, group_is_default=group is None, **consuming)
-    destination = table if handler is None else Handler.load(handler, on_handler_error == "dead-letter")
+    settings, destination = plan_from(database, **options)
     activity = Activity(KIND, settings.name)
     with service.running(activity, cluster) as shutdown:
         run_sink(database, cluster, settings, destination, activity, shutdown)

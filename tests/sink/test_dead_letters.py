@@ -1,5 +1,7 @@
 """Only a bad record becomes a dead letter, and it can be dealt with later."""
 
+import pytest
+
 from tests.sink.handlers import JOURNAL
 from tests.support.topics import headers
 
@@ -49,6 +51,7 @@ def test_retry_applies_a_letter_but_never_over_newer_data(mirror, db, target):
     assert mirror.letters() == []
 
 
+@pytest.mark.slow
 def test_letter_of_an_earlier_generation_never_reaches_the_new_table(mirror, db, target):
     db.execute("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
     mirror.sync()
@@ -111,6 +114,7 @@ def test_too_many_letters_stop_the_sink_with_nothing_lost(sink):
     assert (len(sink.letters()), sink.offsets()) == (2, [2])
 
 
+@pytest.mark.slow
 def test_letter_that_was_not_copied_before_a_crash_is_copied_later(sink, target, topics, name):
     sink.fail("1", "bad")
     sink.send(("a", "1"))

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from tests.sink.handlers import JOURNAL
 from tests.sink.pipelines import SHORT_SESSION, work_tables
 from tests.support.waiting import wait_until
@@ -79,6 +81,7 @@ def test_static_member_gets_its_partitions_back_at_once_and_new_topics_too(sink,
     assert "another sink has joined with --instance-id one" in second.wait().stderr
 
 
+@pytest.mark.slow
 def test_sink_of_another_database_does_not_take_a_share_of_the_group(sink, make_db):
     sink.send(("a", "1"), partitions=2)
     running = sink.start("--table", "latest", "--group", sink.group)
@@ -89,6 +92,7 @@ def test_sink_of_another_database_does_not_take_a_share_of_the_group(sink, make_
     assert running.stop().code == 0
 
 
+@pytest.mark.slow
 def test_no_table_is_swapped_in_while_a_member_may_still_hold_older_records(mirror, db, target):
     db.execute_all("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (0)")
     mirror.capture()

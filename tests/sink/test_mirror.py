@@ -185,6 +185,7 @@ def test_topic_that_gains_partitions_while_keys_change_stays_equal(mirror, db):
     mirror.wait_until_equal(*processes)
 
 
+@pytest.mark.slow
 def test_old_table_stays_until_every_partition_has_the_new_snapshot(mirror, db, target):
     db.execute("CREATE TABLE t (id INT PRIMARY KEY, v INT)")
     db.execute_many("INSERT INTO t VALUES (%s, 0)", [(n,) for n in range(200)])
@@ -234,6 +235,7 @@ def test_crash_between_a_rename_and_its_record_is_finished(mirror, db, target, s
     assert "Building it again" not in result.stderr
 
 
+@pytest.mark.slow
 def test_work_tables_that_a_crash_left_are_dropped(mirror, db, target):
     db.execute("CREATE TABLE t (id INT PRIMARY KEY)")
     for name in ("_relay_new_1_t", "_relay_old_2_t", "_relay_new_1_t2"):
@@ -244,6 +246,7 @@ def test_work_tables_that_a_crash_left_are_dropped(mirror, db, target):
     assert work_tables(target, "new") + work_tables(target, "old") == ["_relay_new_1_t2"]
 
 
+@pytest.mark.slow
 def test_row_of_twenty_megabytes_arrives(mirror, db, target):
     db.execute_all(
         "CREATE TABLE t (id INT PRIMARY KEY, body LONGBLOB)",

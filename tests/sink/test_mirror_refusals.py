@@ -114,6 +114,7 @@ def test_error_of_the_whole_table_stops_the_sink_without_letters(mirror, db, tar
     assert mirror.letters() == []
 
 
+@pytest.mark.slow
 def test_generation_that_needs_a_snapshot_it_never_gets_stops_the_sink(mirror, db, target):
     fill(db)
     mirror.capture("--snapshot", "never")
@@ -150,6 +151,7 @@ def test_expired_snapshot_stops_a_new_sink(mirror, db, target):
     assert user_tables(target) == []
 
 
+@pytest.mark.slow
 def test_records_that_expire_after_they_were_applied_stop_nothing(mirror, db):
     fill(db)
     mirror.capture("--partitions", "1")
