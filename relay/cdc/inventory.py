@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from relay.binlog.capture import TableName
 from relay.cdc.preflight import Finding
-from relay.cdc.routing import event_columns
+from relay.cdc.routing import event_columns, require_no_poller
 from relay.cdc.selection import Selection
 from relay.errors import BadInput
 from relay.mysql.catalog import read_schema
@@ -58,15 +58,21 @@ def check_outbox_tables(session: Session, selection: Selection) -> None:
     for name in filter(selection.routes, _base_tables(session, selection) if selection.outbox_tables else ()):
         if schema := read_schema(session, *name):
             event_columns(schema)
+            require_no_poller(session, schema)
 
 
 def check_patterns(session: Session, selection: Selection, *, first: bool) -> None:
     """A pattern may wait for a table or a column to come, but more often it has a typo."""
-    patterns = (*selection.tables, *selection.excluded_tables, *selection.outbox_tables)
-    tables = _base_tables(session, selection) if patterns else set()
-    for pattern in patterns:
-        if not any(selection.names(pattern, name) for name in tables):
-            log.warning("The pattern %s matches no table yet that this user can see.", pattern)
+    options = {
+        "table": selection.tables,
+        "exclude-table": selection.excluded_tables,
+        "outbox-table": selection.outbox_tables,
+    }
+    tables = _base_tables(session, selection) if any(options.values()) else set()
+    for option, patterns in options.items():
+        for pattern in patterns:
+            if not any(selection.names(pattern, name) for name in tables):
+                log.warning("--%s %s matches no table yet that this user can see.", option, pattern)
     if not selection.excluded_columns:
         return
     columns = [(row[:2], row[2]) for row in _rows(session, selection, "columns", "TRUE", ", column_name")]

@@ -68,7 +68,7 @@ class Lanes:
         if self._selection.routes(name):
             if name in self._routers:
                 self._earlier += self._routers[name].take()
-            self._routers[name] = OutboxRouter(schema)
+            self._routers[name] = OutboxRouter(schema, self._settings.router())
             return self._routers[name]
         if not self.captures(name):
             return _Lane(ParentWatch(name, schema, self.cascades, None, self._ledger.mark_stale).append)

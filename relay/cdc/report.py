@@ -1,5 +1,7 @@
 """Tells the activity how far the stream and the snapshots are."""
 
+import time
+
 from relay.binlog.stream import BinlogStream
 from relay.cdc.inventory import estimated_rows
 from relay.cdc.ledger import Ledger, needs_rows
@@ -19,12 +21,17 @@ class Reporter:
         self._ledger = ledger
         # Rows expected, by table, for every snapshot since the last moment without any.
         self._expected: dict[tuple[str, str], int] = {}
+        self._caught_up_at = 0.0
         activity.backlog_unit = "bytes"
 
     def report(self, stream: BinlogStream, snapshots: Snapshots) -> None:
         activity, ledger = self._activity, self._ledger
         activity.backlog = stream.backlog(self._session) if stream.more else 0
-        activity.oldest_pending_at = stream.commit_time if activity.backlog else None
+        if activity.backlog:
+            # While a large transaction is being read, the last one handled may be hours old.
+            activity.oldest_pending_at = max(stream.commit_time or 0, self._caught_up_at) or None
+        else:
+            activity.oldest_pending_at, self._caught_up_at = None, time.time()
         running = [name for name in ledger.due if needs_rows(ledger.live[name])]
         waiting = {*running, *ledger.stale}
         self._expected = {name: rows for name, rows in self._expected.items() if name in waiting}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from relay.binlog.position import StartAt
 from relay.cdc.selection import Selection
 from relay.errors import BadInput
+from relay.outbox.routing import DEFAULT_TEMPLATE, Router
 from relay.records.envelope import Format, RecordOptions
 from relay.records.schema import TableSchema
 
@@ -21,10 +22,15 @@ class Settings:
     truncate_records: bool = False
     chunk_rows: int = DEFAULT_CHUNK_ROWS
     start_at: StartAt | None = None
+    outbox_topic_template: str = DEFAULT_TEMPLATE
 
     def __post_init__(self) -> None:
         if self.start_at and self.snapshots:
             raise BadInput("--start-at takes over from another reader of the binlog. Add --snapshot never.")
+        self.router()  # It refuses a bad template.
+
+    def router(self) -> Router:
+        return Router(self.outbox_topic_template)
 
     def shared(self) -> dict[str, object]:
         """What all live relays of one name must agree on, by option name."""
@@ -34,6 +40,7 @@ class Settings:
             "exclude-table": sorted(selection.excluded_tables),
             "exclude-column": sorted(selection.excluded_columns),
             "outbox-table": sorted(selection.outbox_tables),
+            "outbox-topic-template": self.outbox_topic_template,
             "topic-prefix": selection.prefix,
             "format": self.format,
             "snapshot": "initial" if self.snapshots else "never",

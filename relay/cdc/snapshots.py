@@ -50,7 +50,6 @@ class Snapshots:
         self._stream = stream
         self._reader = ChunkReader(session, settings)
         self._cursors = dict(cursors)
-        self._server_id = int(session.value("SELECT @@server_id"))
         # The round, by topic, with the generation that each chunk was read for.
         self._held: dict[str, tuple[int, Reading]] = {}
         # Where the stream must be for the round to be published. None without a round.
@@ -103,7 +102,7 @@ class Snapshots:
             for number, reading in held.values()
             if (generation := self._accept(number, reading))
         ]
-        origin = Origin(self._read_at_us, self._server_id, None, end.file, end.offset) if end else Origin()
+        origin = Origin(self._read_at_us, file=end.file, position=end.offset) if end else Origin()
         self._start_round()
         runs = []
         for generation, reading in accepted:

@@ -1,6 +1,8 @@
+from typing import Any
+
 import click
 
-from relay.binlog.position import StartAt, parse_start_at
+from relay.binlog.position import parse_start_at
 from relay.cdc.selection import Selection, split_patterns
 from relay.cdc.settings import DEFAULT_CHUNK_ROWS, KIND, Settings
 from relay.cdc.source import ChangeSource
@@ -15,7 +17,24 @@ from relay.kafka.names import relay_name
 from relay.kafka.publisher import Publisher, Publishing
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
-from relay.records.envelope import Format
+from relay.outbox.routing import DEFAULT_TEMPLATE
+
+
+def settings_from(database: Database, options: dict[str, Any]) -> Settings:
+    patterns = (options[each] for each in ("table", "exclude_table", "exclude_column", "outbox_table"))
+    tables, excluded_tables, excluded_columns, outbox_tables = map(split_patterns, patterns)
+    return Settings(
+        Selection(
+            database.name, tables, excluded_tables, excluded_columns, outbox_tables, options["topic_prefix"]
+        ),
+        format=options["record_format"],
+        snapshots=options["snapshot"] == "initial",
+        follows_cascades=options["cascades"] == "snapshot",
+        truncate_records=options["truncate_records"],
+        chunk_rows=options["chunk_rows"],
+        start_at=options["start_at"],
+        outbox_topic_template=options["outbox_topic_template"],
+    )
 
 
 @click.command("cdc")
@@ -41,6 +60,7 @@ from relay.records.envelope import Format
     metavar="PATTERN",
     help="Publish the rows inserted into these tables as outbox events, not as changes.",
 )
+@option("--outbox-topic-template", default=DEFAULT_TEMPLATE, help="The topic of an event that names none.")
 @option("--topic-prefix", default="cdc", help="Topics are PREFIX.DATABASE.TABLE.")
 @option(
     "--format",
@@ -82,20 +102,10 @@ def command(
     database: Database,
     cluster: Cluster,
     name: str | None,
-    table: tuple[str, ...],
-    exclude_table: tuple[str, ...],
-    exclude_column: tuple[str, ...],
-    outbox_table: tuple[str, ...],
-    topic_prefix: str,
-    record_format: Format,
-    snapshot: str,
-    start_at: StartAt | None,
-    cascades: str,
-    truncate_records: bool,
-    chunk_rows: int,
     publishing: Publishing,
     drain: bool,
     service: Service,
+    **options: Any,
 ) -> None:
     """Stream tables from the binlog to Kafka, after a snapshot of their rows.
 
@@ -105,18 +115,7 @@ def command(
     relay cdc --db mysql://relay:secret@localhost/shop --brokers localhost:9092
     relay cdc --table 'shop.order*' --exclude-column orders.card_number
     """
-    tables, excluded_tables, excluded_columns, outbox_tables = map(
-        split_patterns, (table, exclude_table, exclude_column, outbox_table)
-    )
-    settings = Settings(
-        Selection(database.name, tables, excluded_tables, excluded_columns, outbox_tables, topic_prefix),
-        format=record_format,
-        snapshots=snapshot == "initial",
-        follows_cascades=cascades == "snapshot",
-        truncate_records=truncate_records,
-        chunk_rows=chunk_rows,
-        start_at=start_at,
-    )
+    settings = settings_from(database, options)
     activity = Activity(KIND, relay_name(name, KIND, database.name))
     source = ChangeSource(database, settings, activity, drain=drain, transactional=publishing.exactly_once)
     with service.running(activity, cluster) as shutdown:

@@ -5,8 +5,6 @@ from typing import Any
 
 import click
 
-from relay.cdc.selection import Selection
-from relay.cdc.settings import Settings as CaptureSettings
 from relay.cli import cdc, outbox, sink
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
@@ -68,10 +66,8 @@ def _outbox(database: Database, publishing: Publishing, options: dict[str, Any])
 
 
 def _capture(database: Database, publishing: Publishing, options: dict[str, Any]) -> Patient:
-    chosen = ("table", "exclude_table", "exclude_column", "outbox_table", "topic_prefix")
-    selection = Selection(database.name, *(options[each] for each in chosen))
     name = relay_name(options["name"], CapturePatient.kind, database.name)
-    settings = CaptureSettings(selection, snapshots=options["snapshot"] == "initial")
+    settings = cdc.settings_from(database, options)
     return CapturePatient(name, settings, publishing.exactly_once)
 
 

@@ -189,6 +189,7 @@ def test_changed_options_and_changed_topics_bring_new_generations(cdc, db):
 @pytest.mark.slow
 def test_topic_that_gains_partitions_while_its_keys_change(cdc, db):
     create(db, "a")
+    db.execute_many("INSERT INTO a VALUES (%s, 0)", [(number,) for number in range(3, 40)])
     running = cdc.start()
     before = cdc.wait_until_whole("a")["number"]
     cdc.topics.admin.create_partitions({cdc.topic("a"): 4})
@@ -202,7 +203,7 @@ def test_topic_that_gains_partitions_while_its_keys_change(cdc, db):
     cdc.drain()
 
     assert running.running
-    assert {each.partition for each in cdc.changes("a")} != {0}
+    assert {each.partition for each in cdc.changes("a")} == {0, 1, 2, 3}
     cdc.assert_equal("a")
 
 

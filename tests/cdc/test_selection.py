@@ -62,7 +62,7 @@ def test_only_the_chosen_tables_are_published_and_a_newly_matched_one_is_picked_
     assert cdc.topics.names(f"cdc.{db.name}") == [cdc.topic("a"), cdc.topic("b"), f"cdc.{other.name}.a"]
     assert cdc.ops("a") == cdc.ops("b") == [("r", {"id": 1})]
     assert cdc.generation("a")["ended"] == "deselected"
-    assert "The pattern typo matches no table" in result.stderr
+    assert "--table typo matches no table" in result.stderr
 
 
 def test_excluded_column_is_in_no_image_and_no_schema(cdc, db):
