@@ -11,6 +11,7 @@ from relay.cli.database_options import database_options
 from relay.cli.options import json_option
 from relay.cli.output import print_json, printable
 from relay.cli.publishing_options import publishing_options
+from relay.cli.service import Service
 from relay.doctor.capture import CapturePatient
 from relay.doctor.checks import fault
 from relay.doctor.examination import Entry, examine
@@ -23,9 +24,10 @@ from relay.kafka.names import relay_name
 from relay.kafka.publisher import Publishing
 from relay.mysql.database import Database
 from relay.outbox.routing import Router
-from relay.sink.settings import Backoff, default_group
-from relay.sink.settings import Settings as SinkSettings
+from relay.sink.settings import Backoff
 
+# The options that `relay sink` gathers into other objects than its plan.
+_NOT_PLANNED = {"retry_delay", "max_retry_delay", "max_retries", *(each.name for each in fields(Service))}
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
@@ -116,10 +118,9 @@ def _for_cdc(
 @cluster_options()
 def _for_sink(database: Database, cluster: Cluster, as_json: bool, **options: Any) -> int:
     """Check for `relay sink`."""
-    group = options["group"] or default_group(database.name, options["table"])
-    options |= {"group": group, "group_is_default": not options["group"], "backoff": Backoff()}
-    settings = SinkSettings(**{each.name: options[each.name] for each in fields(SinkSettings)})
-    patient = SinkPatient(settings, is_mirror=not (options["table"] or options["handler"]))
+    own = {name: options[name] for name in options.keys() - _NOT_PLANNED}
+    settings, destination = sink.plan_from(database, **own | {"backoff": Backoff()})
+    patient = SinkPatient(settings, is_mirror=destination is None)
     return _report(list(examine([patient], database, cluster, Publishing(exactly_once=False))), as_json)
 
 

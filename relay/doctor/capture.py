@@ -11,15 +11,15 @@ from relay.cdc.opening import require_both_topics
 from relay.cdc.position import CapturePosition
 from relay.cdc.settings import Settings
 from relay.cdc.source import ChangeSource
-from relay.doctor.acls import WRITING, Need, relay_needs
+from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
 from relay.doctor.checks import Check, fault, ok, warnings_of
 from relay.doctor.patient import Patient, check_position
 from relay.kafka.names import position_topic
 from relay.kafka.position import read_position
 from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
+from relay.mysql.catalog import read_schema
 from relay.mysql.database import Database
-from relay.outbox.routing import Router
 from relay.records.generation import schema_topic
 
 
@@ -51,6 +51,10 @@ class CapturePatient(Patient):
                 "capture", lambda: inventory.check_patterns(session, selection, first=self._is_first_run)
             )
             inventory.check_outbox_tables(session, selection)
+            for name in tables if selection.excluded_columns else ():
+                # It stops if a column of the key is left out.
+                if schema := read_schema(session, *name):
+                    schema.without(selection.excluded_from(schema))
             if self.settings.start_at and self._is_first_run:
                 position_at(session, self.settings.start_at)
         if not any(each.fatal for each in findings):
@@ -67,8 +71,9 @@ class CapturePatient(Patient):
         for prefix in sorted({name.rpartition(".")[0] + "." for name in names}):
             needs.append(Need("topic", f"{prefix}*", WRITING, [n for n in names if n.startswith(prefix)]))
         if selection.outbox_tables:
-            routed = [Router().topic(b"example", b"")]
-            needs.append(Need("topic", Router().topic(b"*", b""), WRITING, routed, fatal=False))
+            router = self.settings.router()
+            pattern, example = acl_pattern(router.topic(b"*", b"")), router.topic(b"example", b"")
+            needs.append(Need("topic", pattern, WRITING, [example], fatal=False))
         return needs
 
     def compacted_topics(self) -> list[str]:

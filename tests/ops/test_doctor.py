@@ -110,6 +110,7 @@ def test_a_position_that_is_lost_or_could_expire_is_a_problem(shop, relay, topic
     [
         (["--table", "items,itmes"], 0, "itmes matches no table"),
         (["--exclude-column", "items.pasword"], 4, "matches no column"),
+        (["--exclude-column", "items.id"], 4, "part of the key"),
         (["--outbox-table", "items"], 4, "outbox"),
         (["--snapshot", "never", "--start-at", "binlog.999999:4"], 4, "binlog.999999"),
     ],
