@@ -119,7 +119,8 @@ def _for_cdc(
 def _for_sink(database: Database, cluster: Cluster, as_json: bool, **options: Any) -> int:
     """Check for `relay sink`."""
     own = {name: options[name] for name in options.keys() - _NOT_PLANNED}
-    settings, destination = sink.plan_from(database, **own | {"backoff": Backoff()})
+    own["backoff"] = Backoff()
+    settings, destination = sink.plan_from(database, **own)
     patient = SinkPatient(settings, is_mirror=destination is None)
     return _report(list(examine([patient], database, cluster, Publishing(exactly_once=False))), as_json)
 
