@@ -1,14 +1,16 @@
 """Looks up offsets: where partitions begin and end, and where a time falls."""
 
 import re
+import time
 from collections.abc import Collection, Mapping
+from concurrent.futures import Future
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from confluent_kafka import IsolationLevel, TopicPartition
-from confluent_kafka.admin import OffsetSpec, TopicDescription
+from confluent_kafka import OFFSET_INVALID, IsolationLevel, TopicPartition
+from confluent_kafka.admin import ListOffsetsResultInfo, OffsetSpec, TopicDescription
 
-from relay.errors import BadInput
+from relay.errors import BadInput, Retry
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translated
 from relay.kafka.names import is_legal_topic
@@ -20,6 +22,7 @@ Offsets = dict[int, int]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 LARGEST_OFFSET = 2**63 - 1
 LARGEST_PARTITION = 2**31 - 1
+_LEADER_WAIT = 0.05
 
 
 def whole_number(text: str, least: int, most: int) -> int:
@@ -106,19 +109,36 @@ def find_offsets(
     topics: Topics, partitions: Mapping[str, Collection[int]], spec: OffsetSpec, settled: bool = False
 ) -> dict[tuple[str, int], int]:
     """One request for any number of topics."""
-    questions = {
-        TopicPartition(topic, each): spec for topic, numbers in partitions.items() for each in numbers
-    }
     isolation = IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED
-    with translated(str(topics.cluster)):
-        answers = topics.admin.list_offsets(
-            questions, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT
-        )
-    found = {}
-    for each, answer in answers.items():
-        with translated(f"{topics.cluster}, topic {each.topic}"):
-            found[each.topic, each.partition] = answer.result().offset
+    unanswered = [(topic, each) for topic, numbers in partitions.items() for each in numbers]
+    found: dict[tuple[str, int], int] = {}
+    deadline = time.monotonic() + REQUEST_TIMEOUT
+    while unanswered:
+        with translated(str(topics.cluster)):
+            answers = topics.admin.list_offsets(
+                {TopicPartition(*each): spec for each in unanswered},
+                isolation_level=isolation,
+                request_timeout=REQUEST_TIMEOUT,
+            )
+        for each, answer in answers.items():
+            try:
+                found[each.topic, each.partition] = _offset(answer, f"{topics.cluster}, topic {each.topic}")
+            except Retry:
+                # A partition's new leader is named a moment before it serves.
+                if time.monotonic() > deadline:
+                    raise
+        if unanswered := [each for each in unanswered if each not in found]:
+            time.sleep(_LEADER_WAIT)
     return found
+
+
+def _offset(answer: "Future[ListOffsetsResultInfo]", place: str) -> int:
+    with translated(place):
+        offset = answer.result().offset
+    # When one of several brokers fails, the client reports no error for its partitions, only this.
+    if offset == OFFSET_INVALID:
+        raise Retry(f"{place}: a partition's leader does not answer. Check that all brokers are running.")
+    return offset
 
 
 def partitions_of(topics: Topics, topic: str, only: int | None = None) -> Partitions:

@@ -4,27 +4,19 @@ import time
 from collections.abc import Iterator
 from contextlib import closing
 
-from confluent_kafka import IsolationLevel, KafkaError, Message, TopicPartition
-from confluent_kafka.admin import OffsetSpec
+from confluent_kafka import KafkaError, Message, TopicPartition
 
 from relay.errors import Retry
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translate, translated
+from relay.kafka.offsets import Partitions
 from relay.kafka.topics import Topics
 
 
 def offset_range(topics: Topics, topic: str, *, settled: bool) -> range:
     """The offsets of partition 0. `settled` leaves out all from the first open transaction on."""
-    isolation = IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED
-
-    def find(spec: OffsetSpec) -> int:
-        [answer] = topics.admin.list_offsets(
-            {TopicPartition(topic, 0): spec}, isolation_level=isolation, request_timeout=REQUEST_TIMEOUT
-        ).values()
-        return int(answer.result().offset)
-
-    with translated(f"{topics.cluster}, topic {topic}"):
-        return range(find(OffsetSpec.earliest()), find(OffsetSpec.latest()))  # type: ignore[no-untyped-call]
+    partition = Partitions(topics, topic, [0])
+    return range(partition.first()[0], partition.end(settled=settled)[0])
 
 
 def read_committed(topics: Topics, topic: str, offsets: range) -> Iterator[Message]:

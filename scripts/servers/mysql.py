@@ -98,7 +98,8 @@ class MySQL(Server):
         """Become a read-only GTID replica of `source`."""
         self.query(
             "CHANGE REPLICATION SOURCE TO SOURCE_HOST=%s, SOURCE_PORT=%s, SOURCE_USER=%s, SOURCE_PASSWORD=%s,"
-            " SOURCE_AUTO_POSITION=1, SOURCE_CONNECT_RETRY=1, GET_SOURCE_PUBLIC_KEY=1",
+            " SOURCE_AUTO_POSITION=1, SOURCE_CONNECT_RETRY=1, SOURCE_RETRY_COUNT=86400,"
+            " GET_SOURCE_PUBLIC_KEY=1",
             (HOST, source.port, USER, PASSWORD),
         )
         self.query("START REPLICA")
