@@ -1,5 +1,5 @@
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import click
@@ -107,8 +107,9 @@ def discard(database: Database, yes: bool, **choice: Any) -> None:
 
 @contextmanager
 def _target(database: Database) -> Iterator[Target]:
-    target = Target(database)
-    with target.session:
+    with ExitStack() as exits:
+        target = Target(database)
+        exits.callback(target.disconnect)
         if read_identity(target.session) is None:
             raise BadInput(f"No sink has run in {database}. Give --db the sink's database.")
         yield target

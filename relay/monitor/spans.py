@@ -16,6 +16,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from opentelemetry.trace import Span, SpanKind, StatusCode
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
+from relay.kafka.headers import kept_headers
 from relay.kafka.source import Batch, Headers, Run
 
 _PARENT = "traceparent"
@@ -59,7 +60,7 @@ class Spans:
     def applying(self, messages: Iterable[Message]) -> Iterator[None]:
         for message in messages:
             topic, partition, offset = message.topic(), message.partition(), message.offset()
-            if span := self._start("process", str(topic), _headers(message), SpanKind.CONSUMER):
+            if span := self._start("process", str(topic), kept_headers(message), SpanKind.CONSUMER):
                 span.set_attribute("messaging.destination.partition.id", str(partition))
                 span.set_attribute("messaging.kafka.offset", offset or 0)
                 self._applying[topic, partition, offset] = span
@@ -123,13 +124,6 @@ def _current(span: Span) -> Iterator[None]:
         except Exception as error:
             span.set_status(StatusCode.ERROR, type(error).__name__)
             raise
-
-
-def _headers(message: Message) -> Headers | None:
-    try:
-        return message.headers()  # type: ignore[return-value]
-    except (UnicodeDecodeError, SystemError):
-        return None  # The sink deals with such a record; tracing must not.
 
 
 def _text(value: bytes | str | None) -> str:

@@ -3,29 +3,16 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 from confluent_kafka import Message
 
-from relay.errors import BadRecord, Stop
-from relay.kafka.record_json import HeaderList
+from relay.errors import Stop
 
 Partition = tuple[str, int]
 # Each partition's records, in order.
 Runs = Mapping[Partition, Sequence[Message]]
 # Runs in the open transaction. After a BadRecord it is rolled back, and its records are tried apart.
 Write = Callable[[], None]
-# What the client raises for a header whose name is not UTF-8.
-UNREADABLE_HEADERS = (UnicodeDecodeError, SystemError)
-
-
-def record_headers(record: Message) -> HeaderList:
-    try:
-        return cast(HeaderList, record.headers() or [])
-    except UNREADABLE_HEADERS:
-        # The client keeps a broken list, which would crash whoever asks next.
-        record.set_headers([("unreadable", b"")])
-        raise BadRecord("The record has a header whose name is not UTF-8.") from None
 
 
 @dataclass(frozen=True)

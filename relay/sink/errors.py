@@ -48,8 +48,12 @@ class Fenced(Retry):
     """Another member has claimed one of this member's partitions."""
 
 
+class Duplicate(BadRecord):
+    """It may only have lost a race for a new row, which it will find when it is tried again."""
+
+
 def blame(error: RelayError) -> RelayError:
     """A BadRecord if MySQL refused a value, so that other rows can succeed."""
     if isinstance(error, Refused) and error.code in _ROW_FAULTS:
-        return BadRecord(str(error))
+        return (Duplicate if error.code == ER.DUP_ENTRY else BadRecord)(str(error))
     return error

@@ -2,7 +2,7 @@
 
 import inspect
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn, Self
 
@@ -11,9 +11,10 @@ import sqlalchemy as sa
 
 from relay.errors import BadInput, BadRecord, RelayError, Retry, Stop
 from relay.imports import load_function
+from relay.kafka.headers import record_headers
 from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
-from relay.sink.applier import Applier, Runs, Write, record_headers
+from relay.sink.applier import Applier, Runs, Write
 from relay.sink.errors import blame
 from relay.sink.event import Event
 from relay.sink.isolation import Unexplained
@@ -134,11 +135,14 @@ class HandlerApplier(Applier):
     def _classify(self, error: BaseException) -> RelayError:
         if isinstance(error, RelayError):
             return error
-        cause = error.orig if isinstance(error, sa.exc.DBAPIError) else error
-        if isinstance(cause, pymysql.Error) and cause.args and isinstance(cause.args[0], int):
-            return blame(translate(cause, f"The handler {self._handler.name}"))
+        # Cleaning up can hide a passing error: after a deadlock, ROLLBACK TO fails as well.
+        for each in _with_contexts(error):
+            if isinstance(earlier := self._from_mysql(each), Retry):
+                return earlier
+        if refusal := self._from_mysql(error):
+            return blame(refusal)
         # SQLAlchemy's own text would quote the statement's values.
-        cause = (error.orig or error) if isinstance(error, sa.exc.StatementError) else cause
+        cause = (error.orig or error) if isinstance(error, sa.exc.StatementError) else error
         frames = traceback.extract_tb(error.__traceback__)
         frame = next((each for each in reversed(frames) if "site-packages" not in each.filename), frames[-1])
         text = (
@@ -153,3 +157,15 @@ class HandlerApplier(Applier):
             f"{text} Fix it, have it raise relay.sink.BadRecord or Retry, "
             "or add --on-handler-error dead-letter."
         )
+
+    def _from_mysql(self, error: BaseException) -> RelayError | None:
+        cause = error.orig if isinstance(error, sa.exc.DBAPIError) else error
+        if isinstance(cause, pymysql.Error) and cause.args and isinstance(cause.args[0], int):
+            return translate(cause, f"The handler {self._handler.name}")
+        return None
+
+
+def _with_contexts(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__context__

@@ -69,6 +69,16 @@ def require_plain(session: Session, table: str, key: Collection[str] | None) -> 
         )
 
 
+def require_no_unique_key(session: Session, tables: Collection[str]) -> None:
+    """Quick enough for every batch. After a write, no table can gain a key until the transaction ends."""
+    query = (
+        "SELECT TABLE_NAME FROM information_schema.STATISTICS "
+        "WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN %s AND NON_UNIQUE = 0 AND INDEX_NAME <> 'PRIMARY'"
+    )
+    if tables and (table := session.value(query, [list(tables)])):
+        require_plain(session, table, None)
+
+
 def _attachments(session: Session, table: str) -> list[str]:
     rows = session.rows(
         "SELECT 'the foreign key', CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS "

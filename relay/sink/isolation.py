@@ -7,6 +7,7 @@ from confluent_kafka import Message
 from relay.errors import BadRecord, Stop
 from relay.sink import letters
 from relay.sink.applier import Applier, Partition, Runs, Write
+from relay.sink.errors import Duplicate
 from relay.sink.letters import Letter
 from relay.sink.target import Target
 
@@ -70,7 +71,10 @@ class Isolation:
             return
         [(partition, run)] = runs.items()
         if len(run) == 1:
-            self._fail(partition, run[0], error)
+            if isinstance(error, Duplicate):
+                error = attempt(self._target, self._applier, runs)
+            if error is not None:
+                self._fail(partition, run[0], error)
         else:
             self._apply({partition: run[: len(run) // 2]})
             self._apply({partition: run[len(run) // 2 :]})

@@ -8,11 +8,12 @@ from confluent_kafka import KafkaError, Message, Producer
 from relay.errors import Retry, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translate, translated
+from relay.kafka.headers import kept_headers
 from relay.kafka.record_json import HeaderList
 from relay.kafka.topics import Topics, TopicShape
 from relay.mysql.session import Session
 from relay.sink import letters
-from relay.sink.applier import Partition, record_headers
+from relay.sink.applier import Partition
 from relay.sink.letters import Letter
 
 _PAGE = 500
@@ -50,7 +51,7 @@ class LetterTopic:
         for letter in page:
             if (record := letters.read_record(session, letter)) is None:
                 continue
-            headers = [*record_headers(record), *_origin(letter)]
+            headers = [*kept_headers(record), *_origin(letter)]
             with translated(self._place):
                 self._producer.produce(
                     self._topic, record.value(), letter.key, headers=list(headers), on_delivery=self._note

@@ -9,8 +9,8 @@ from typing import Any
 import orjson
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
+from relay.kafka.headers import kept_headers
 from relay.mysql.session import Session
-from relay.sink.applier import record_headers
 from relay.sink.names import DEAD_LETTERS
 from relay.sink.target import Target, joined
 
@@ -113,7 +113,7 @@ def _storable(cause: str) -> bytes:
 
 def _values(group: str, record: Message, cause: str | None) -> bytes:
     headers = [
-        (name, None if v is None else base64.b64encode(v).decode()) for name, v in record_headers(record)
+        (name, None if v is None else base64.b64encode(v).decode()) for name, v in kept_headers(record)
     ]
     return b"(%b,%b,%b,%b,%d,%d,%d,%b,%b,%d,UTC_TIMESTAMP(3))" % (
         _hex(record.value()),

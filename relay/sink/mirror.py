@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import suppress
-from typing import Protocol
+from typing import Protocol, cast
 
 from confluent_kafka import Message
 from pymysql.constants import ER
 
 from relay.errors import Stop
+from relay.kafka.headers import have_equal_headers, record_headers
 from relay.mysql.errors import Refused
 from relay.records.generation import HEADER, Stamp
-from relay.sink.applier import UNREADABLE_HEADERS, Applier, Log, Runs, Write, record_headers
+from relay.sink.applier import Applier, Log, Runs, Write
 from relay.sink.catalog import covers
 from relay.sink.errors import Outdated
+from relay.sink.inspection import require_no_unique_key
 from relay.sink.mirror_rows import Statement, renderer
 from relay.sink.mirror_tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
@@ -99,6 +100,7 @@ class MirrorApplier(Applier):
             # Asked last: a table that we have written to cannot be renamed until we commit.
             if not are_current(self._target.session, written):
                 raise Outdated("Another member has begun a later generation.")
+            require_no_unique_key(self._target.session, {cast(str, destination(each)) for each in written})
 
         return write
 
@@ -158,10 +160,8 @@ def _last_of_each_key(run: Sequence[Message]) -> Collection[Message]:
 
 
 def _by_header(records: Collection[Message]) -> Iterable[tuple[bytes | None, Iterable[Message]]]:
-    with suppress(*UNREADABLE_HEADERS):
-        headers = list(map(Message.headers, records))
-        if headers.count(headers[0]) == len(headers):
-            return [(_stamp_of(next(iter(records))), records)]
+    if have_equal_headers(records):
+        return [(_stamp_of(next(iter(records))), records)]
     return [(_stamp_of(record), [record]) for record in records]
 
 

@@ -15,7 +15,8 @@ from relay.sink.state import TABLE_OPTIONS
 
 _LONGEST_NAME = 64
 # The comment moves with the table in a RENAME, so it says what a table holds even after a crash.
-_MARK = "Mirror kept by relay sink, generation {}"
+# It is for one name only, because a user's CREATE TABLE LIKE copies it too.
+_MARK = "Mirror {} kept by relay sink, generation {}"
 _EXPRESSION_DEFAULTS = {*TEXT_TYPES, *BLOB_TYPES, *GEOMETRY_TYPES, "json", "vector"}
 
 
@@ -25,7 +26,11 @@ def work_name(purpose: str, generation: int, table: str) -> str:
     longest = _LONGEST_NAME if re.fullmatch(r"\w+", name, re.ASCII) else _LONGEST_NAME - 8
     if len(name) <= longest:
         return name
-    return f"{name[: longest - 9]}_{hashlib.sha256(table.encode()).hexdigest()[:8]}"
+    return f"{name[: longest - 9]}_{_digest(table)}"
+
+
+def _digest(table: str) -> str:
+    return hashlib.sha256(table.encode()).hexdigest()[:8]
 
 
 def is_work_table_of(name: str, table: str) -> bool:
@@ -33,9 +38,13 @@ def is_work_table_of(name: str, table: str) -> bool:
     return match is not None and name == work_name(match[1], int(match[2]), table)
 
 
-def marked_generation(comment: str | None) -> int | None:
+def mark(table: str, generation: int) -> str:
+    return _MARK.format(_digest(table), generation)
+
+
+def marked_generation(comment: str | None, table: str) -> int | None:
     """None for a table that the sink did not create."""
-    match = re.match(_MARK.format(r"(\d+)"), comment or "")
+    match = re.match(_MARK.format(_digest(table), r"(\d+)"), comment or "")
     return int(match[1]) if match else None
 
 
@@ -44,7 +53,7 @@ def is_padded(column: Column) -> bool:
     return column.type in ("varchar", *TEXT_TYPES) and column.charset != "utf8mb4"
 
 
-def create_table(name: str, schema: TableSchema, fills: Mapping[str, Any], generation: int) -> str:
+def create_table(name: str, schema: TableSchema, fills: Mapping[str, Any], comment: str) -> str:
     definitions = [_definition(schema, column, fills) for column in schema.columns]
     key = [quote(part.name) + (f"({part.prefix:d})" if part.prefix else "") for part in schema.key]
     # Two keys that the index cannot tell apart must not share a row while partitions are out of step.
@@ -57,7 +66,7 @@ def create_table(name: str, schema: TableSchema, fills: Mapping[str, Any], gener
         )
     return (
         f"CREATE TABLE {quote(name)} ({', '.join(definitions)}, PRIMARY KEY ({', '.join(key)})) "
-        f"{TABLE_OPTIONS} COMMENT '{_MARK.format(generation)}'"
+        f"{TABLE_OPTIONS} COMMENT '{comment}'"
     )
 
 
@@ -72,6 +81,13 @@ def add_columns(
         if column.name.lower() not in present
     ]
     return f"ALTER TABLE {quote(name)} {', '.join(additions)}" if additions else None
+
+
+def modify_columns(
+    name: str, schema: TableSchema, fills: Mapping[str, Any], columns: Collection[Column]
+) -> str:
+    changes = (f"MODIFY {_definition(schema, column, fills)}" for column in columns)
+    return f"ALTER TABLE {quote(name)} {', '.join(changes)}"
 
 
 def add_index(table: str, name: str, index: Index) -> str:

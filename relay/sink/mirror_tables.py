@@ -15,6 +15,7 @@ from relay.errors import Stop
 from relay.mysql.errors import Refused
 from relay.mysql.session import quote
 from relay.sink import inspection, mirror_ddl
+from relay.sink.faithful_types import require_faithful_types
 from relay.sink.names import PREFIX
 from relay.sink.offsets import Offsets
 from relay.sink.state import Mirror, Phase, Published, store_mirror, stored_mirrors
@@ -74,8 +75,6 @@ class MirrorTables:
             return stored
         place = self._target.session.place
         if not self._exists(destination(stored)):
-            # We may have applied it ourselves, before the other took the name.
-            self._offsets.rewind(generation)
             return None
         if stored.topic != generation.topic:
             raise Stop(
@@ -90,12 +89,17 @@ class MirrorTables:
     def _follow(self, table: str, stored: Mirror | None, published: Published) -> Mirror:
         if stored is not None and stored.published.progress > published.progress:
             published = stored.published
+        if stored is None:
+            # Offsets that were moved without this mirror say nothing of what it holds.
+            self._offsets.rewind(published.generation)
         if stored is None or stored.generation.number < published.generation.number:
             mirror = self._begin(table, stored, published)
         else:
             mirror = replace(stored, published=published)
             if not self._is_in_place(stored):
                 mirror = self._find(mirror)
+            else:
+                self._require_columns(stored)
         if name := destination(mirror):
             self._shape(name, mirror)
         return mirror
@@ -103,15 +107,16 @@ class MirrorTables:
     def _begin(self, table: str, before: Mirror | None, published: Published) -> Mirror:
         generation = published.generation
         comment = inspection.comment(self._target.session, table)
-        is_users = comment is not None and mirror_ddl.marked_generation(comment) is None
+        marked = mirror_ddl.marked_generation(comment, table)
         phase: Phase = "filling"
         if generation.ended:
             phase = "ended"
-        elif is_users:
+        elif comment is not None and marked is None:
             self._require_adoptable(table, before, published)
             phase = "adopted"
         elif generation.snapshot == "never":
-            if comment is not None:
+            # A member may have died after it created this generation's table.
+            if marked not in (None, generation.number):
                 raise Stop(
                     f"{generation} has changed in a way that needs a snapshot ({generation.cause}), and its "
                     f"relay has --snapshot never. Run {published.resnapshot}."
@@ -136,8 +141,7 @@ class MirrorTables:
     def _find(self, mirror: Mirror) -> Mirror:
         """The table is not where it was: a member died after its RENAME, or somebody has replaced it."""
         generation = mirror.generation
-        marked = mirror_ddl.marked_generation(inspection.comment(self._target.session, mirror.table))
-        if marked == generation.number:
+        if self._generation_in(mirror.table) == generation.number:
             self._drop_work_tables(mirror.table)
             return replace(mirror, phase="live")
         if generation.ended:
@@ -145,6 +149,19 @@ class MirrorTables:
         log.warning("The mirror of %s is gone. Building it again from %s.", generation, generation.topic)
         self._offsets.rewind(generation)
         return self._begin(mirror.table, None, mirror.published)
+
+    def _require_columns(self, stored: Mirror) -> None:
+        """A column that is added again would be empty in the rows that are there."""
+        if (name := destination(stored)) is None:
+            return
+        session = self._target.session
+        present = inspection.columns(session, name)
+        if lost := [each.name for each in stored.schema.columns if each.name.lower() not in present]:
+            way_on = "Rename" if stored.phase == "adopted" else "Drop"
+            raise Stop(
+                f"{session.place}: the table {name} has lost the column {lost[0]}. "
+                f"{way_on} the table to have the mirror built again."
+            )
 
     def _shape(self, name: str, mirror: Mirror) -> None:
         session, generation, schema = self._target.session, mirror.generation, mirror.schema
@@ -154,7 +171,8 @@ class MirrorTables:
                 f"{mirror.published.resnapshot}, or leave it out of --topic."
             )
         if not (present := inspection.columns(session, name)):
-            self._target.alter(mirror_ddl.create_table(name, schema, generation.fills, generation.number))
+            mark = mirror_ddl.mark(mirror.table, generation.number)
+            self._target.alter(mirror_ddl.create_table(name, schema, generation.fills, mark))
             return
         adopted = mirror.phase == "adopted"
         inspection.require_plain(session, name, [part.name for part in schema.key] if adopted else None)
@@ -165,13 +183,15 @@ class MirrorTables:
                     f"a table that it did not create. Run: {statement}"
                 )
             self._target.alter(statement)
+        if adopted:
+            require_faithful_types(session, self._target.database.name, mirror)
 
     def _swap(self, mirror: Mirror) -> Mirror:
         session, table, shadow = self._target.session, mirror.table, _shadow(mirror)
         old = mirror_ddl.work_name("old", mirror.generation.number, table)
         renames = f"{quote(shadow)} TO {quote(table)}"
         if (comment := inspection.comment(session, table)) is not None:
-            if mirror_ddl.marked_generation(comment) is None:
+            if mirror_ddl.marked_generation(comment, table) is None:
                 raise Stop(
                     f"{session.place}: the mirror of {mirror.generation} is ready, but the sink did not "
                     f"create the table {table}. Rename that table."
@@ -202,7 +222,7 @@ class MirrorTables:
     def _end(self, mirror: Mirror) -> Mirror:
         generation, table = mirror.generation, mirror.table
         self._drop_work_tables(table)
-        marked = mirror_ddl.marked_generation(inspection.comment(self._target.session, table))
+        marked = self._generation_in(table)
         if generation.ended == "dropped" and marked is not None:
             aside = mirror_ddl.work_name("dropped", marked, table)
             self._target.alter(f"RENAME TABLE {quote(table)} TO {quote(aside)}")
@@ -215,7 +235,10 @@ class MirrorTables:
         comment = inspection.comment(self._target.session, table)
         if mirror.phase == "adopted":
             return comment is not None
-        return mirror_ddl.marked_generation(comment) == mirror.generation.number
+        return mirror_ddl.marked_generation(comment, mirror.table) == mirror.generation.number
+
+    def _generation_in(self, table: str) -> int | None:
+        return mirror_ddl.marked_generation(inspection.comment(self._target.session, table), table)
 
     def _exists(self, table: str | None) -> bool:
         return table is not None and inspection.comment(self._target.session, table) is not None

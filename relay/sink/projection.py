@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from confluent_kafka import Message
 
 from relay.errors import BadInput, BadRecord, Stop
+from relay.kafka.headers import record_headers
 from relay.mysql.session import quote
 from relay.sink import inspection
-from relay.sink.applier import Applier, Partition, Runs, Write, record_headers
+from relay.sink.applier import Applier, Partition, Runs, Write
 from relay.sink.event import aggregate_type_of
 from relay.sink.names import is_sink_table
 from relay.sink.state import TABLE_OPTIONS
@@ -66,6 +67,7 @@ class Projection(Applier):
         def write() -> None:
             for statement in statements:
                 self._target.write(statement)
+            inspection.require_no_unique_key(self._target.session, [self._table])
 
         return write
 

@@ -113,8 +113,13 @@ def _applier(target: Target, offsets: Offsets, topic: str, handler: Handler | No
             yield applier
     elif kind == "table":
         yield Projection(target, name)
-    elif handler is None:
+    elif handler is None or handler.name != name:
         # Importing what a table names would let whoever can write there run code here.
-        raise BadInput(f"The letters of {topic} are for a handler. Add --handler {name}.")
+        raise BadInput(
+            f"The letters of {topic} in the group {offsets.group} are for its handler. "
+            f"Give --handler {name}, or choose others with --group."
+        )
     else:
         yield HandlerApplier(target, handler)
+        # The handler's sql_mode must not reach the next topic's letters.
+        target.disconnect()

@@ -62,7 +62,7 @@ def test_random_damage_is_named_exactly(both, case):
 def test_mirror_whose_key_the_sink_has_extended_is_compared_by_the_real_key(both, definition):
     both.source.execute(f"CREATE TABLE t (v INT, {definition})")
     with Database.from_url(both.source.url).connect() as session:
-        both.target.execute(create_table("t", read_schema(session, both.source.name, "t"), {}, 1))
+        both.target.execute(create_table("t", read_schema(session, both.source.name, "t"), {}, ""))
     both.insert_numbers(40, "n, CONCAT(IF(n % 2, 'a', 'B'), n, 'é')")
     assert both.verify().equal
 

@@ -1,0 +1,42 @@
+"""A record's headers, which the client cannot read if a name is not UTF-8."""
+
+from collections.abc import Collection
+from itertools import islice
+from operator import methodcaller
+from typing import cast
+
+from confluent_kafka import Message
+
+from relay.errors import BadRecord
+from relay.kafka.record_json import HeaderList
+
+_ERRORS = (UnicodeDecodeError, SystemError)
+# After an error the client keeps a broken list, and hands that to whoever asks next. This takes its place.
+_UNREADABLE: HeaderList = [("relay.unreadable-headers", b"")]
+# The client returns that list together with its error, which an optimised direct call overlooks.
+_ask = methodcaller("headers")
+
+
+def kept_headers(record: Message) -> HeaderList:
+    """Never fails: unreadable headers become one that says so."""
+    try:
+        return cast(HeaderList, _ask(record) or [])
+    except _ERRORS:
+        record.set_headers(list(_UNREADABLE))
+        return _UNREADABLE
+
+
+def record_headers(record: Message) -> HeaderList:
+    if (headers := kept_headers(record)) == _UNREADABLE:
+        raise BadRecord("The record has a header whose name is not UTF-8.")
+    return headers
+
+
+def have_equal_headers(records: Collection[Message]) -> bool:
+    found: list[object] = []
+    try:
+        found.extend(map(Message.headers, records))
+    except _ERRORS:
+        next(islice(records, len(found), None)).set_headers(list(_UNREADABLE))
+        return False
+    return found.count(found[0]) == len(found)

@@ -1,0 +1,88 @@
+"""What people do in the target database must neither spoil a mirror unnoticed nor cost them a table."""
+
+import pytest
+
+from tests.support.waiting import wait_until
+
+
+@pytest.fixture
+def mirrored(mirror, db):
+    db.execute_all("CREATE TABLE t (id INT PRIMARY KEY, v INT)", "INSERT INTO t VALUES (1, 1), (2, 2)")
+    mirror.capture()
+    return mirror
+
+
+def test_unique_key_added_beside_a_running_sink_stops_it_before_a_wrong_row_changes(mirrored, db, target):
+    running = mirrored.start()
+    mirrored.wait_until_equal(running)
+    wait_until(lambda: target.scalar("SELECT phase FROM _relay_mirrors") == "live")
+    target.execute("ALTER TABLE t ADD UNIQUE KEY one_v (v)")
+    db.execute("INSERT INTO t VALUES (3, 1)")
+    mirrored.capture()
+
+    assert "the unique key one_v" in running.wait().stderr
+    target.execute("ALTER TABLE t DROP KEY one_v")
+    mirrored.drain()
+    mirrored.assert_equal()
+
+
+def test_column_dropped_from_a_mirror_is_not_put_back_empty(mirrored, target):
+    mirrored.drain()
+    target.execute("ALTER TABLE t DROP v")
+
+    assert "has lost the column v" in mirrored.refusal()
+    target.execute("DROP TABLE t")
+    mirrored.drain()
+    mirrored.assert_equal()
+
+
+def test_users_copy_of_a_mirror_is_never_replaced(mirrored, db, target):
+    mirrored.drain()
+    target.execute_all("CREATE TABLE archive LIKE t", "INSERT INTO archive VALUES (9, 9)")
+    db.execute("CREATE TABLE archive LIKE t")
+
+    mirrored.sync()
+
+    assert target.query("SELECT * FROM archive") == [(9, 9)]
+
+
+def test_users_table_whose_types_would_change_values_is_refused(mirror, db, target):
+    db.execute_all(
+        "CREATE TABLE t (id INT PRIMARY KEY, price DECIMAL(9,4), at DATETIME(6), ratio DOUBLE, "
+        "state ENUM('new','paid'), kind ENUM('a','b'), note VARCHAR(9))",
+        "INSERT INTO t VALUES (1, 1.2345, '2024-01-01 23:59:59.9', 0.123456789, 'new', 'b', 'x')",
+    )
+    mirror.capture()
+    target.execute(
+        "CREATE TABLE t (id BIGINT PRIMARY KEY, price DECIMAL(9,2), at DATETIME, ratio FLOAT, "
+        "state ENUM('paid','new'), kind VARCHAR(9), note TEXT)"
+    )
+
+    message = mirror.refusal()
+
+    assert "would change the values of price, at, ratio, state, kind." in message
+    target.execute(message.partition("Run: ")[2])
+    mirror.drain()
+    assert target.query("SELECT * FROM t") == db.query("SELECT * FROM t")
+
+
+def test_offsets_from_before_the_mirror_was_known_do_not_hide_its_records(mirrored, target):
+    mirrored.drain("--table", "latest", "--group", mirrored.group)
+    target.execute("DROP TABLE latest")
+
+    mirrored.drain("--group", mirrored.group)
+
+    mirrored.assert_equal()
+
+
+def test_crash_after_creating_a_mirror_without_a_snapshot_is_finished(mirror, db, target):
+    db.execute("CREATE TABLE t (id INT PRIMARY KEY)")
+    mirror.capture("--snapshot", "never")
+    mirror.drain()
+    target.execute("DELETE FROM _relay_mirrors")
+    db.execute("INSERT INTO t VALUES (1)")
+    mirror.capture("--snapshot", "never")
+
+    mirror.drain()
+
+    mirror.assert_equal()
