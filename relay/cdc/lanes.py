@@ -56,11 +56,10 @@ class Lanes:
 
     def handler(self, table_map: bytes) -> TableHandler:
         name = self._selection.fold(table_name(table_map))
-        earlier = self._lanes.pop(name, None)
+        earlier = self._lanes.get(name)
         # The stream asks again after any DDL on the server, and whenever a table's id changes.
         basis = table_map[_TABLE_ID_BYTES:], self._ledger.live.get(name), self.cascades
         if earlier and earlier.basis == basis:
-            self._lanes[name] = earlier
             return earlier
         schema = parse_table_map(table_map)
         if earlier and earlier.keys:
