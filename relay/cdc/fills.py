@@ -44,10 +44,11 @@ def _fill(column: Column, kind: str, text: str) -> Any:
         raise _Doubt
     # A lenient session takes a literal default for TEXT, and then ignores it.
     is_text = column.type in ("char", "varchar") or (column.type in TEXT_TYPES and kind == "implicit")
-    if is_text and _is_stored_as_written(column, text):
+    # White space beyond the column's length is cut off.
+    if is_text and len(text) <= column.length and _is_stored_as_written(column, text):
         return text
     if column.type == "enum" and kind == "string" and _is_stored_as_written(column, text):
-        if text and column.labels.count(text.encode()) == 1:
+        if text and _is_only_such_label(column, text.encode()):
             return text
     elif column.type == "date" and re.fullmatch(_DATE, text):
         return text
@@ -65,3 +66,9 @@ def _exact_number(text: str, scale: int) -> str:
 def _is_stored_as_written(column: Column, text: str) -> bool:
     # Beyond ASCII, the connection's character set has a say, and the binlog's text does not show how.
     return text.isascii() and column.charset in _ASCII_BASED and not text.endswith(" ")
+
+
+def _is_only_such_label(column: Column, label: bytes) -> bool:
+    # MySQL takes the first that its collation finds equal, and a lenient session allows several.
+    alike = [each for each in column.labels if each.lower() == label.lower() or not each.isascii()]
+    return alike == [label]

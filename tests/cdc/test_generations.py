@@ -60,7 +60,9 @@ def test_ddl_that_may_change_rows_brings_a_new_snapshot(cdc, db):
         "ADD g INT AS (n + 1)",
         "ADD r INT DEFAULT 1.5",
         "ADD e ENUM('a', 'b') DEFAULT 'B'",
+        "ADD e ENUM('a', 'A') DEFAULT 'A'",
         "ADD c CHAR(3) DEFAULT 'x '",
+        "ADD c CHAR(2) DEFAULT 'ab\\n'",
         "ADD at DATETIME DEFAULT '2024-5-1'",
     ]
     tables = [f"t{number}" for number in range(len(changes))]
@@ -73,6 +75,7 @@ def test_ddl_that_may_change_rows_brings_a_new_snapshot(cdc, db):
     )
     cdc.drain()
     before = numbers(cdc)
+    db.execute("SET sql_mode = ''")
     for table, change in zip(tables, changes, strict=True):
         db.execute(f"ALTER TABLE {table} {change}")
     db.execute_all("ALTER TABLE parts EXCHANGE PARTITION p0 WITH TABLE traded", "REPAIR TABLE old")
