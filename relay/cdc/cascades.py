@@ -8,9 +8,11 @@ from pymysqlreplication.constants import BINLOG
 
 from relay.binlog.capture import Append, TableName
 from relay.binlog.rows import row_encoder
+from relay.cdc.preflight import is_denied
 from relay.cdc.selection import Selection
 from relay.errors import Stop
-from relay.mysql.session import Session
+from relay.mysql.session import Session, quote
+from relay.outbox.preflight import quote_account
 from relay.records.envelope import Origin, RecordOptions
 from relay.records.schema import TableSchema
 
@@ -43,7 +45,7 @@ def binlog_has_cascades(session: Session) -> bool:
     return found is not None and found[1] == "OFF"
 
 
-def read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKey]:
+def _read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKey]:
     keys: dict[tuple[str, ...], ForeignKey] = {}
     for row in session.rows(_FOREIGN_KEYS, [_ACTING_RULES] * 2):
         key = ForeignKey(selection.fold(row[:2]), selection.fold(row[3:5]), *row[5:7])
@@ -51,6 +53,29 @@ def read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKey
         key.columns.add(row[7].lower())
         key.referenced.add(row[8].lower())
     return list(keys.values())
+
+
+def read_cascades(
+    session: Session, selection: Selection, captures: Callable[[TableName], bool]
+) -> "Cascades":
+    cascades = Cascades(_read_foreign_keys(session, selection), captures)
+    _require_visible(session, selection, set(filter(cascades.descendants, cascades.tables)))
+    return cascades
+
+
+def _require_visible(session: Session, selection: Selection, parents: set[TableName]) -> None:
+    """MySQL hides the foreign keys of a table on which the user has no privilege, and so their cascades."""
+    listed = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema IN %s"
+    visible = session.rows(listed, [sorted({database for database, _ in parents})]) if parents else ()
+    unlisted = parents - {selection.fold(row) for row in visible}
+    # A foreign key may also name a table that does not exist.
+    if hidden := sorted(name for name in unlisted if is_denied(session, f"SHOW CREATE TABLE {quote(*name)}")):
+        user = quote_account(session.value("SELECT CURRENT_USER()"))
+        grants = " ".join(f"GRANT REFERENCES ON {quote(*name)} TO {user};" for name in hidden)
+        raise Stop(
+            f"{session.place} hides the foreign keys of {', '.join(map('.'.join, hidden))} from the relay, "
+            f"and cascades may reach a captured table through them. Run: {grants} Or give --cascades ignore."
+        )
 
 
 class Cascades:

@@ -3,7 +3,7 @@
 from relay.binlog.capture import Statement
 from relay.binlog.position import End, order, server_end
 from relay.binlog.stream import BinlogStream
-from relay.cdc.cascades import Cascades, binlog_has_cascades, read_foreign_keys
+from relay.cdc.cascades import binlog_has_cascades, read_cascades
 from relay.cdc.commits import await_commits
 from relay.cdc.ddl import Action, Effect
 from relay.cdc.lanes import Lanes
@@ -35,8 +35,7 @@ class ForeignKeys:
 
     def load(self) -> None:
         if self._is_needed:
-            keys = read_foreign_keys(self._session, self._selection)
-            self._lanes.cascades = Cascades(keys, self._lanes.captures)
+            self._lanes.cascades = read_cascades(self._session, self._selection, self._lanes.captures)
             self._loaded_at = server_end(self._session)
 
     def follow(self, statement: Statement, tokens: list[Token], effects: list[Effect]) -> None:

@@ -123,9 +123,9 @@ def _filters(session: Session, databases: set[str]) -> Iterator[Finding]:
 
 def _grants(session: Session, tables: list[TableName], *, needs_locks: bool) -> Iterator[Finding]:
     user = quote_account(session.value("SELECT CURRENT_USER()"))
-    if missing := [privilege for privilege, probe in _PROBES.items() if _is_denied(session, probe)]:
+    if missing := [privilege for privilege, probe in _PROBES.items() if is_denied(session, probe)]:
         yield Finding("The user may not read the binlog.", f"GRANT {', '.join(missing)} ON *.* TO {user};")
-    unreadable = [name for name in tables if _is_denied(session, f"SELECT * FROM {quote(*name)} LIMIT 0")]
+    unreadable = [name for name in tables if is_denied(session, f"SELECT * FROM {quote(*name)} LIMIT 0")]
     if unreadable:
         yield Finding(
             "The user may not read every table for its snapshot.",
@@ -133,7 +133,7 @@ def _grants(session: Session, tables: list[TableName], *, needs_locks: bool) -> 
         )
     if needs_locks and not sees_commits(session):
         problem = "Without GTIDs a snapshot has to see commits in flight, and the user cannot."
-        if _is_denied(session, "SELECT 1 FROM performance_schema.metadata_locks LIMIT 0"):
+        if is_denied(session, "SELECT 1 FROM performance_schema.metadata_locks LIMIT 0"):
             yield Finding(problem, f"GRANT SELECT ON performance_schema.metadata_locks TO {user};")
         else:
             yield Finding(
@@ -157,7 +157,7 @@ def _advice(variables: dict[str, str]) -> Iterator[Finding]:
         )
 
 
-def _is_denied(session: Session, probe: str) -> bool:
+def is_denied(session: Session, probe: str) -> bool:
     try:
         session.execute(probe)
     except Refused as error:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from relay.binlog.position import position_at
 from relay.cdc import inventory
 from relay.cdc import preflight as capture
+from relay.cdc.cascades import binlog_has_cascades, read_cascades
 from relay.cdc.ledger import read_registry
 from relay.cdc.opening import require_both_topics
 from relay.cdc.position import CapturePosition
@@ -51,6 +52,8 @@ class CapturePatient(Patient):
                 "capture", lambda: inventory.check_patterns(session, selection, first=self._is_first_run)
             )
             inventory.check_outbox_tables(session, selection)
+            if self.settings.follows_cascades and not binlog_has_cascades(session):
+                read_cascades(session, selection, selection.captures)
             for name in tables if selection.excluded_columns else ():
                 # It stops if a column of the key is left out.
                 if schema := read_schema(session, *name):

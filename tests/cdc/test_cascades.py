@@ -94,3 +94,15 @@ def test_cascades_add_up_on_other_versions(make_capture, make_db, own_mysql, ver
     renewed_by(cdc, "DELETE FROM parent WHERE id = 1", "UPDATE parent SET code = 8 WHERE id = 3")
 
     cdc.assert_equal("parent", "child", "grandchild", "coded")
+
+
+def test_parent_that_the_user_cannot_see_stops_since_cascades_may_pass_through_it(cdc, db, family):
+    grants = ["REPLICATION SLAVE, REPLICATION CLIENT ON *.*", "SELECT ON grandchild"]
+    cdc.url = db.user(*grants, "REFERENCES ON parent")
+    assert f"GRANT REFERENCES ON `{db.name}`.`child` TO" in cdc.refusal("--table", "grandchild")
+
+    cdc.url = db.user(*grants, "REFERENCES ON parent", "REFERENCES ON child")
+    cdc.drain("--table", "grandchild")
+    renewed_by(cdc, "DELETE FROM parent WHERE id = 1", options=("--table", "grandchild"))
+
+    cdc.assert_equal("grandchild")
