@@ -29,6 +29,10 @@ class Effect:
     action: Action
     table: TableName
     added: dict[str, Default] = field(default_factory=dict)
+    # The table whose rows this one gets by a rename.
+    source: TableName | None = None
+    # By its old name in lower case, each renamed column's new name, and None for a dropped one.
+    renamed: dict[str, str | None] = field(default_factory=dict)
 
 
 _TABLELESS_VERBS = {"ANALYZE", "FLUSH", "GRANT", "INSTALL", "OPTIMIZE", "REVOKE", "SET", "UNINSTALL"}
@@ -170,18 +174,21 @@ def _drop(cursor: _Cursor) -> Iterator[Effect]:
 
 def _rename(cursor: _Cursor) -> Iterator[Effect]:
     for clause in cursor.clauses():
-        yield Effect(Action.DROPPED, clause.table())
+        source = clause.table()
+        yield Effect(Action.DROPPED, source)
         clause.accept("TO")
-        yield Effect(Action.CHANGED, clause.table())
+        yield Effect(Action.CHANGED, clause.table(), source=source)
 
 
 def _alter(cursor: _Cursor) -> Iterator[Effect]:
     table = cursor.table()
     added: dict[str, Default] = {}
+    renamed: dict[str, str | None] = {}
     keeps_rows = True
     new_name = None
     alters_in_place = False
     for clause in cursor.clauses():
+        renamed |= _renamed(_Cursor(clause.rest(), clause.database))
         if clause.accept("ALTER"):  # A default, a visibility, or whether a check is enforced.
             alters_in_place = True
         elif clause.accept("ADD"):
@@ -198,11 +205,22 @@ def _alter(cursor: _Cursor) -> Iterator[Effect]:
                 yield Effect(Action.CHANGED, clause.table())
     if new_name:
         yield Effect(Action.DROPPED, table)
-        yield Effect(Action.CHANGED, new_name)
+        yield Effect(Action.CHANGED, new_name, source=table, renamed=renamed)
     elif keeps_rows and not (added and alters_in_place):
         yield Effect(Action.EXTENDED if added else Action.KEPT, table, added)
     else:
-        yield Effect(Action.CHANGED, table)
+        yield Effect(Action.CHANGED, table, renamed=renamed)
+
+
+def _renamed(clause: _Cursor) -> dict[str, str | None]:
+    if clause.accept("RENAME", "COLUMN") or clause.accept("CHANGE", "COLUMN") or clause.accept("CHANGE"):
+        old = clause.identifier()
+        clause.accept("TO")
+        return {old.lower(): clause.identifier()}
+    if clause.accept("DROP") and clause.keyword not in _INDEX_WORDS | _CONSTRAINT_WORDS | {"PARTITION"}:
+        clause.accept("COLUMN")
+        return {clause.identifier().lower(): None}
+    return {}
 
 
 def _is_harmless(clause: _Cursor) -> bool:

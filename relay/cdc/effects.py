@@ -1,5 +1,7 @@
 """What DDL in the stream does to generations."""
 
+from dataclasses import replace
+
 from relay.binlog.capture import Statement, TableName
 from relay.cdc.ddl import Action, Effect, effects_of
 from relay.cdc.ledger import ADDED, UNSEEN, Ledger
@@ -25,7 +27,8 @@ def table_effects(
         elif effect.action is not Action.MENTIONED or name in known:
             excluded = selection.excluded_among(name, list(effect.added))
             added = {column: default for column, default in effect.added.items() if column not in excluded}
-            effects.append(Effect(effect.action, name, added))
+            source = effect.source and selection.fold(effect.source)
+            effects.append(replace(effect, table=name, added=added, source=source))
     return effects
 
 

@@ -9,6 +9,7 @@ from itertools import repeat
 from typing import Any
 
 from relay.binlog.capture import TableName
+from relay.cdc.exclusions import require_no_stand_in
 from relay.cdc.fills import fills_between
 from relay.cdc.layout import extents, require_same_topics
 from relay.cdc.settings import Settings
@@ -39,6 +40,8 @@ REQUESTED = "requested"
 UNSEEN = "unseen"
 # The defaults of the columns that were added since they were last seen.
 ADDED = "added"
+# Until it has a schema, the id of the table's last one, if that left columns out.
+FORMER = "former"
 # Its last snapshot record, or its last record, is written. The offsets are known once that has committed.
 SCANNED = "scanned"
 ENDING = "ending"
@@ -127,7 +130,10 @@ class Ledger:
             logging.INFO if previous else logging.DEBUG, "%s.%s: new generation, because %s.", *name, cause
         )
         generation = Generation(topic, *name, number, self._settings.format, snapshot, cause, starts=())
-        return self.update(generation, {UNSEEN: True, REQUESTED: requested})
+        excluded = self._settings.selection.excluded_among(name, list(previous.excluded) if previous else [])
+        former = _last_schema_id(previous) if previous and excluded else None
+        notes = {UNSEEN: True, REQUESTED: requested, FORMER: former}
+        return self.update(generation, notes, excluded=tuple(sorted(excluded)))
 
     def end(self, generation: Generation, ending: Ending) -> None:
         self.update(generation, {ENDING: ending})
@@ -158,6 +164,9 @@ class Ledger:
         generation = self.live.get(name) or self.begin(name, "the table is new to this relay")
         known = self.schema(generation)
         if known != published:
+            if former := self._registry.schemas.get(_last_schema_id(generation)):
+                selection = self._settings.selection
+                require_no_stand_in(former, generation.excluded, schema, selection, self._relay_name)
             fills = fills_between(known, published, generation.notes.get(ADDED, {})) if known else {}
             if fills is None:
                 generation, fills = self.begin(name, "its columns changed"), {}
@@ -167,7 +176,9 @@ class Ledger:
             generation = self.update(
                 generation, schema_ids=(*generation.schema_ids, published.id), fills=generation.fills | fills
             )
-        return self.update(generation, {UNSEEN: None, ADDED: None}, excluded=tuple(sorted(excluded)))
+        return self.update(
+            generation, {UNSEEN: None, ADDED: None, FORMER: None}, excluded=tuple(sorted(excluded))
+        )
 
     def save(self) -> tuple[Run, Callable[[], None]]:
         """The messages for all changes, and what to call once they and all earlier records have committed."""
@@ -230,6 +241,10 @@ class Ledger:
             _set(self.live, name, generation, live)
             _set(self.due, name, None, live and (needs_rows(generation) or UNSEEN in generation.notes))
             _set(self.stale, name, None, live and generation.stale is not None)
+
+
+def _last_schema_id(generation: Generation) -> str:
+    return generation.schema_ids[-1] if generation.schema_ids else str(generation.notes.get(FORMER, ""))
 
 
 def _set(index: dict[Any, Any], key: object, value: object, belongs: bool) -> None:

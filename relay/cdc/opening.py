@@ -9,7 +9,16 @@ from relay.binlog.capture import PositionLost, TableHandler, TableName
 from relay.binlog.position import current_position, position_at
 from relay.binlog.stream import BinlogStream
 from relay.cdc.layout import change_of_topic
-from relay.cdc.ledger import REQUESTED, REVISION, Ledger, is_live, latest_revision, needs_rows, table_of
+from relay.cdc.ledger import (
+    FORMER,
+    REQUESTED,
+    REVISION,
+    Ledger,
+    is_live,
+    latest_revision,
+    needs_rows,
+    table_of,
+)
 from relay.cdc.position import CapturePosition
 from relay.cdc.settings import Settings
 from relay.errors import Stop
@@ -88,7 +97,10 @@ def review_generations(
         if not selection.captures(name) or selection.topic(name) != generation.topic:
             ledger.end(generation, "deselected")
         elif position.requested_all or generation.topic in requested:
-            ledger.begin(name, "an operator asked for a snapshot", requested=True)
+            begun = ledger.begin(name, "an operator asked for a snapshot", requested=True)
+            if generation.topic in requested and FORMER in begun.notes:
+                # Naming the table vouches for its present columns.
+                ledger.update(begun, {FORMER: None})
         elif cause := change_of_topic(generation, found.get(generation.topic)) or _change_of_options(
             generation, ledger, settings
         ):

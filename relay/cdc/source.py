@@ -100,7 +100,7 @@ class ChangeSource(Source):
             assert start.stream is not None
             with BinlogStream(self._database, start.stream, lanes, self._name) as stream:
                 term = Term(session, options, ledger, lanes, stream, start, self._activity)
-                batches = term.run(tables, drain=self._drain)
+                batches = _committing_before_a_stop(term.run(tables, drain=self._drain))
                 yield from batches if self._transactional else _schemas_first(batches, position)
 
     def is_done(self, position: Position) -> bool:
@@ -129,6 +129,15 @@ class ChangeSource(Source):
         if not self._options.snapshots:
             return []
         return keyless_findings(keyless_tables(session, self._options.selection, tables))
+
+
+def _committing_before_a_stop(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """The operator's remedy then applies where the relay stopped, and not at some earlier position."""
+    try:
+        yield from batches
+    except Stop:
+        yield Batch()
+        raise
 
 
 def _schemas_first(batches: Iterator[Batch], position: Position) -> Iterator[Batch]:

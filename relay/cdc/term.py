@@ -10,6 +10,7 @@ from relay.binlog.position import server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.ddl import Action, Effect
 from relay.cdc.effects import apply_effect, table_effects, tokens_of
+from relay.cdc.exclusions import follow_excluded
 from relay.cdc.foreign_keys import ForeignKeys
 from relay.cdc.gathering import Gathering
 from relay.cdc.lanes import Lanes
@@ -127,6 +128,7 @@ class Term:
         effects = table_effects(tokens, statement.database, self._settings.selection, known)
         verb = tokens[0].keyword if tokens else ""
         cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
+        excluded = follow_excluded(effects, self._ledger.live, self._settings.selection)
         runs = []
         for effect in effects:
             if self._lanes.captures(effect.table):
@@ -136,6 +138,8 @@ class Term:
                 apply_effect(self._ledger, effect, cause)
             if self._listed and effect.action is Action.DROPPED:
                 self._listed.discard(effect.table)
+        for name in excluded.keys() & self._ledger.live.keys():
+            self._ledger.update(self._ledger.live[name], excluded=tuple(sorted(excluded[name])))
         self._foreign_keys.follow(statement, tokens, effects)
         return runs
 
