@@ -1,5 +1,6 @@
 """XA transactions between their PREPARE, which has the rows, and their COMMIT, which may be days later."""
 
+import sys
 from collections.abc import Generator
 from contextlib import closing
 
@@ -8,6 +9,7 @@ from relay.binlog.link import Link
 from relay.binlog.packets import Packets
 from relay.binlog.position import StreamPosition, binlog_files, order
 from relay.binlog.reader import Reader
+from relay.binlog.skim import skim
 from relay.binlog.tables import Tables
 from relay.binlog.transaction import Outcome, Transaction
 from relay.mysql.database import Database
@@ -69,6 +71,8 @@ class Prepared:
         packets = Packets(Link(self._database, file, start, self._server))
         with closing(Reader(packets, self._tables, file, start)) as reader:
             while reader.file == file and (stop is None or reader.boundary < stop):
+                if reader.between_transactions and skim(reader, None, stop or sys.maxsize):
+                    continue
                 item = reader.next()
                 if item is None:
                     yield

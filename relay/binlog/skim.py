@@ -19,8 +19,8 @@ _EVENT = struct.Struct("<I5xB8xI").unpack_from
 _INSIDE = events.ROWS | {events.QUERY, events.TABLE_MAP, events.ROWS_QUERY}
 
 
-def skim(reader: Reader, gtids: GtidSet | None, start: int) -> bool:
-    """Passes plain transactions that are in the set or end by `start`, and tells whether there were any."""
+def skim(reader: Reader, gtids: GtidSet | None, limit: int) -> bool:
+    """Passes plain transactions that are in the set or end by `limit`, and tells whether there were any."""
     data, at, offset = reader.packets.data, reader.packets.at, reader.offset
     try:
         _, first_kind, first_server, first_number = _GTID(data, at)
@@ -33,7 +33,7 @@ def skim(reader: Reader, gtids: GtidSet | None, start: int) -> bool:
     unhandled = gtids.next_missing(Gtid(source, first_number)) if gtids is not None else first_number
 
     with suppress(struct.error):
-        while expected < unhandled or offset < start:
+        while expected < unhandled or offset < limit:
             header, kind, server, number = _GTID(data, at)
             end = at + 4 + (header & LENGTH_MASK)
             if (kind, server, number) != (first_kind, first_server, expected):
@@ -47,7 +47,7 @@ def skim(reader: Reader, gtids: GtidSet | None, start: int) -> bool:
                 packets += 1
             following = offset + end - at - packets * PREFIX_SIZE
             is_whole = kind == events.XID and end <= len(data) and after == following & events.OFFSET_MASK
-            if not is_whole or (number >= unhandled and following > start):
+            if not is_whole or (number >= unhandled and following > limit):
                 break
             at, offset, expected = end, following, expected + step
 

@@ -8,7 +8,9 @@ from tests.stream.support import TABLE, Recorder, created, fill, insert, prepare
 
 def test_xa_is_published_at_its_commit_and_never_after_a_rollback(either):
     db = either.db
+    db.execute_all("CREATE TABLE u LIKE t", insert(1, table="u"))
     before_first_start = prepare(db, "early", insert(1))
+    db.execute(insert(2, table="u"))
     db.execute("FLUSH BINARY LOGS")
     either.drain()
     kept, undone = prepare(db, "kept", insert(2), insert(3)), prepare(db, "undone", insert(4))
