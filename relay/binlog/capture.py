@@ -36,7 +36,10 @@ class Capture(Protocol):
         """Whether it could want any table of this database."""
 
     def handler(self, table_map: bytes) -> TableHandler:
-        """Called just before the first committed rows of a wanted table, with its table map's body."""
+        """Called just before the first committed rows of a wanted table, with its table map's body.
+
+        The table's earlier handler gets no more rows, unless it is returned again.
+        """
 
 
 @dataclass(frozen=True)

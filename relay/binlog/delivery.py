@@ -89,7 +89,7 @@ class Delivery:
                 if not (rows := self._rest(name, rows)):
                     return
                 body = body[:first_row] + rows
-            handler = table.handler = table.handler or self._tables.capture.handler(table_map)
+            handler = table.handler or self._tables.handler(table, table_map)
             self._budget.rows -= handler.append(
                 kind, body, 0, len(body), self._origin, handler.keys, handler.values
             )

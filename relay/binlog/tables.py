@@ -25,6 +25,8 @@ class Tables:
         # Keyed by the whole map, because ids are reused for other tables.
         self.known: dict[bytes, Table] = {}
         self._bytes = 0
+        # By name, the one entry that has a handler.
+        self._served: dict[TableName, Table] = {}
 
     def find(self, table_map: bytes) -> Table:
         if (table := self.known.get(table_map)) is None:
@@ -38,6 +40,19 @@ class Tables:
             table = self.known[table_map] = Table(name, self.capture.wants(*name))
         return table
 
+    def handler(self, table: Table, table_map: bytes) -> TableHandler:
+        """A new handler replaces the last one of its table, whose map may yet come again.
+
+        After FLUSH TABLES, transactions that knew the table's old id commit among those with the new one.
+        """
+        if table.handler is None:
+            if earlier := self._served.get(table.name):
+                earlier.handler = None
+            self._served[table.name] = table
+            table.handler = self.capture.handler(table_map)
+        return table.handler
+
     def forget(self) -> None:
         self.known.clear()
+        self._served.clear()
         self._bytes = 0
