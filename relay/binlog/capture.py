@@ -54,6 +54,8 @@ class Statement:
     charset: str
     raw: bytes
     origin: Origin
+    # A session that logs statements also logs those about a temporary table, which may hide a real one.
+    may_be_temporary: bool = False
 
     @property
     def ansi_quotes(self) -> bool:

@@ -63,6 +63,7 @@ INERT = frozenset(
 
 # Time, type, server id, size, the low 32 bits of the offset after it, flags.
 HEADER = struct.Struct("<IBIIIH")
+THREAD_SPECIFIC_FLAG = 0x4
 ARTIFICIAL_FLAG = 0x20
 IGNORABLE_FLAG = 0x80
 FIRST_OFFSET = 4

@@ -253,7 +253,7 @@ class BinlogStream:
         delivery = Delivery(self._tables, self._budget, transaction.origin(), done)
         for notice in delivery.run(content.changes, skip, own_offsets=content is transaction):
             if notice and not content.has_begun:
-                return notice
+                return replace(notice, may_be_temporary=content.may_be_temporary)
             yield notice
         if not skip:
             return None

@@ -47,6 +47,7 @@ class Transaction:
         # Even its tables are unknown.
         self.is_damaged = False
         self.has_begun = False
+        self.may_be_temporary = False
         self._tables = tables
         # By table id. None for a table that is not wanted.
         self._maps: dict[bytes, bytes | None] = {}
@@ -73,6 +74,7 @@ class Transaction:
         elif kind == events.XID:
             self.outcome = Outcome.COMMITTED
         elif kind in (events.QUERY, events.LOAD_QUERY):
+            self.may_be_temporary = bool(flags & events.THREAD_SPECIFIC_FLAG)
             self._add_query(events.parse_query(kind, body), body, offset)
         elif kind == events.XA_PREPARE:
             is_one_phase = body[0]

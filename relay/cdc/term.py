@@ -127,6 +127,8 @@ class Term:
         known = {*self._ledger.live, *self._lanes.cascades.tables, *(self._listed or ())}
         effects = table_effects(tokens, statement.database, self._settings.selection, known)
         verb = tokens[0].keyword if tokens else ""
+        if statement.may_be_temporary and verb in ("ALTER", "TRUNCATE"):
+            effects = [replace(effect, action=Action.CHANGED) for effect in effects]
         cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
         excluded = follow_excluded(effects, self._ledger.live, self._settings.selection)
         runs = []

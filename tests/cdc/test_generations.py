@@ -221,3 +221,15 @@ def test_server_that_ignores_letter_case_in_names(make_capture, make_db, own_mys
     cdc.drain("--table", "ORDERS")
 
     cdc.assert_equal("orders")
+
+
+def test_temporary_table_that_hides_a_real_one_does_not_empty_or_end_it(cdc, db):
+    create(db, "a", "b")
+    cdc.drain()
+    db.execute("SET binlog_format = STATEMENT")
+    db.execute_all("CREATE TEMPORARY TABLE a (id INT)", "TRUNCATE a", "DROP TABLE a")
+    db.execute_all("CREATE TEMPORARY TABLE b (id INT)", "ALTER TABLE b RENAME c", "DROP TABLE c")
+
+    cdc.drain()
+
+    cdc.assert_equal("a", "b")
