@@ -24,7 +24,7 @@ from relay.kafka.names import relay_name
 from relay.kafka.publisher import Publishing
 from relay.mysql.database import Database
 from relay.outbox.routing import Router
-from relay.sink.settings import Backoff
+from relay.sink.backoff import Backoff
 
 # The options that `relay sink` gathers into other objects than its plan.
 _NOT_PLANNED = {"retry_delay", "max_retry_delay", "max_retries", *(each.name for each in fields(Service))}

@@ -10,9 +10,10 @@ from relay.errors import BadInput, Stop
 from relay.kafka.cluster import Cluster
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
+from relay.sink.backoff import Backoff
 from relay.sink.handler import Handler
 from relay.sink.run import run_sink
-from relay.sink.settings import KIND, Backoff, Settings, default_group
+from relay.sink.settings import KIND, Settings, default_group
 
 
 def _backoff(backoff: str, retry_delay: float, max_retry_delay: float, max_retries: int | None) -> Backoff:

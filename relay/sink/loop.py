@@ -10,7 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
 
-from relay.errors import BadRecord, RelayError, Retry, Stop
+from relay.errors import BadRecord, RelayError, Retry
 from relay.kafka.cluster import Cluster
 from relay.kafka.topics import Topics, TopicShape
 from relay.monitor.activity import Activity
@@ -231,13 +231,8 @@ class Loop:
             self._back_off(error)
 
     def _back_off(self, error: Retry) -> None:
-        backoff = self._settings.backoff
         self._failures += 1
-        if backoff.max_retries is not None and self._failures > backoff.max_retries:
-            raise Stop(f"{error} Giving up after {backoff.max_retries} retries (--max-retries).")
-        self._activity.note_outage(error)
-        delay = backoff.delay(self._failures)
-        log.warning("%s Trying again in %g s.", error, delay)
+        delay = self._settings.backoff.report(error, self._failures, self._activity)
         self._thread.submit(self._writer.target.disconnect)
         # An admin client can stay broken after a broker's restart.
         self._topics = Topics(self._cluster, TopicShape())

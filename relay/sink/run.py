@@ -5,6 +5,7 @@ import logging
 import sys
 from contextlib import ExitStack
 
+from relay.errors import Retry
 from relay.kafka.cluster import Cluster
 from relay.kafka.preflight import check_cluster
 from relay.kafka.topics import Topics, TopicShape
@@ -45,11 +46,31 @@ def run_sink(
     """`destination` is a handler, a projection's table, or None for a mirror."""
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    with database.connect() as session:
+        require_mysql_8(session)
+    check_cluster(cluster, transactions=False)
+    # Both servers have answered, so from here on a failure is an outage and not a typo.
+    failures = 0
+    while not shutdown.requested:
+        try:
+            _assemble_and_run(database, cluster, settings, destination, activity, shutdown)
+            return
+        except Retry as error:
+            failures += 1
+            shutdown.sleep(settings.backoff.report(error, failures, activity))
+
+
+def _assemble_and_run(
+    database: Database,
+    cluster: Cluster,
+    settings: Settings,
+    destination: Handler | str | None,
+    activity: Activity,
+    shutdown: Shutdown,
+) -> None:
     with ExitStack() as exits:
         target = Target(database)
         exits.callback(target.disconnect)
-        require_mysql_8(target.session)
-        check_cluster(cluster, transactions=False)
         topics = Topics(cluster, TopicShape())
         names = discovery.topic_names(topics)
         if not any(discovery.wanted(name, settings) for name in names):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from relay.errors import BadInput
 from relay.kafka.names import client_name, is_legal_topic, relay_name
+from relay.sink.backoff import Backoff
 
 KIND = "sink"
 _LONGEST_GROUP = 220
@@ -11,19 +12,6 @@ _LONGEST_GROUP = 220
 
 def default_group(database: str, table: str | None) -> str:
     return client_name(relay_name(None, KIND, database if table is None else f"{database}__{table}"))
-
-
-@dataclass(frozen=True)
-class Backoff:
-    exponential: bool = True
-    first: float = 0.1
-    longest: float = 5.0
-    max_retries: int | None = None
-
-    def delay(self, failures: int) -> float:
-        if not self.exponential:
-            return self.first
-        return min(self.first * 2.0 ** min(failures - 1, 60), max(self.longest, self.first))
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,23 @@ def test_target_that_goes_away_is_waited_for(sink, target, mysql, make_proxy):
     assert (sink.journal(), sink.letters()) == (["1", "2", "3"], [])
 
 
+def test_outage_while_the_sink_gets_ready_is_waited_out(sink, target):
+    sink.send(("a", "1"))
+    sink.drain(*JOURNAL)
+    sink.send(("a", "2"))
+    locker = target.connect().cursor()
+    locker.execute("LOCK TABLES _relay_offsets WRITE")
+    running = sink.start(*JOURNAL, "--drain")
+    waiting = "SELECT id FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'Waiting%'"
+    [connection] = wait_until(lambda: target.column(waiting), "the sink to read its offsets")
+
+    target.execute(f"KILL {connection}")
+    locker.execute("UNLOCK TABLES")
+
+    assert running.wait().code == 0
+    assert sink.journal() == ["1", "2"]
+
+
 def test_connections_killed_at_any_moment_neither_lose_nor_double(sink, target):
     sink.send(*(("a", str(n)) for n in range(600)))
     running = sink.start(
