@@ -28,7 +28,7 @@ _TRANSACTION_SECONDS = 0.25
 _TRANSACTION_BATCHES = 8
 _TRANSACTION_BYTES = 32_000_000
 # A transaction that starts while the broker still ends the last one costs a 20 ms back-off.
-_PAUSE_AFTER_COMMIT = 0.002
+_PAUSE_AFTER_COMMIT = 0.001
 _FIRST_BACKOFF = 0.25
 _LONGEST_BACKOFF = 4.0
 _STANDBY_LOOK_INTERVAL = 0.5

@@ -83,7 +83,8 @@ class Arena:
             created.result()
 
     def connection_options(self, database: str) -> list[str]:
-        return ["--db", self.mysql.url(database), "--brokers", self.kafka.bootstrap]
+        # Debezium connects without TLS too.
+        return ["--db", self.mysql.url(database), "--db-tls", "disabled", "--brokers", self.kafka.bootstrap]
 
     @contextmanager
     def relay(self, *arguments: str) -> Iterator[Worker]:

@@ -1,4 +1,4 @@
-"""Every setting of the servers and of Debezium that is not a default. The relay runs on its defaults."""
+"""Every setting of the servers and of Debezium that is not a default. The relay only turns TLS off."""
 
 from scripts.servers.debezium import Config
 
