@@ -11,8 +11,8 @@ from relay.binlog.rows import row_encoder
 from relay.cdc.preflight import is_denied
 from relay.cdc.selection import Selection
 from relay.errors import Stop
+from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
-from relay.outbox.preflight import quote_account
 from relay.records.envelope import Origin, RecordOptions
 from relay.records.schema import TableSchema
 
@@ -70,7 +70,7 @@ def _require_visible(session: Session, selection: Selection, parents: set[TableN
     unlisted = parents - {selection.fold(row) for row in visible}
     # A foreign key may also name a table that does not exist.
     if hidden := sorted(name for name in unlisted if is_denied(session, f"SHOW CREATE TABLE {quote(*name)}")):
-        user = quote_account(session.value("SELECT CURRENT_USER()"))
+        user = current_account(session)
         grants = " ".join(f"GRANT REFERENCES ON {quote(*name)} TO {user};" for name in hidden)
         raise Stop(
             f"{session.place} hides the foreign keys of {', '.join(map('.'.join, hidden))} from the relay, "

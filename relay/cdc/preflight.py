@@ -11,9 +11,8 @@ from relay.binlog.position import binlog_status
 from relay.cdc.commits import sees_commits
 from relay.errors import Stop
 from relay.mysql.errors import Refused
-from relay.mysql.server import require_mysql_8
+from relay.mysql.server import current_account, require_mysql_8
 from relay.mysql.session import Row, Session, quote
-from relay.outbox.preflight import quote_account
 
 log = logging.getLogger(__name__)
 
@@ -119,10 +118,16 @@ def _filters(session: Session, databases: set[str]) -> Iterator[Finding]:
             f"Its {option} keeps {', '.join(sorted(left_out))} out of the binlog.",
             f"Remove {option} from its settings, and restart it.",
         )
+    elif only or ignored:
+        yield Finding(
+            f"Its {option} keeps DDL out of the binlog unless the default database is a logged one.",
+            f"Remove {option}, or always USE a captured database before DDL and TRUNCATE.",
+            fatal=False,
+        )
 
 
 def _grants(session: Session, tables: list[TableName], *, needs_locks: bool) -> Iterator[Finding]:
-    user = quote_account(session.value("SELECT CURRENT_USER()"))
+    user = current_account(session)
     if missing := [privilege for privilege, probe in _PROBES.items() if is_denied(session, probe)]:
         yield Finding("The user may not read the binlog.", f"GRANT {', '.join(missing)} ON *.* TO {user};")
     unreadable = [name for name in tables if is_denied(session, f"SELECT * FROM {quote(*name)} LIMIT 0")]

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 
 from relay.doctor.checks import Check, fault, ok
+from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
-from relay.outbox.preflight import quote_account
 
 _NAME = r"(\*|`(?:[^`]|``)*`)"
 _LINE = re.compile(rf"(GRANT|REVOKE) (.+?) ON {_NAME}\.{_NAME} (?:TO|FROM) ")
@@ -13,7 +13,7 @@ _LINE = re.compile(rf"(GRANT|REVOKE) (.+?) ON {_NAME}\.{_NAME} (?:TO|FROM) ")
 
 def check_grants(session: Session, database: str, needs: Mapping[str | None, str]) -> Iterator[Check]:
     """`needs` has the privileges for each table, or under None for the whole database."""
-    user = quote_account(session.value("SELECT CURRENT_USER()"))
+    user = current_account(session)
     # In this form it includes what the active roles give.
     lines = [match.groups() for (line,) in session.rows("SHOW GRANTS") if (match := _LINE.match(line))]
     statements = []

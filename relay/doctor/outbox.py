@@ -17,6 +17,7 @@ from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
+from relay.mysql.server import current_account
 from relay.mysql.session import Session
 from relay.outbox import owner
 from relay.outbox import preflight as outbox
@@ -92,6 +93,6 @@ def _check_locks(session: Session) -> Iterator[Check]:
     try:
         session.execute("SELECT 1 FROM performance_schema.metadata_locks LIMIT 0")
     except Refused:
-        user = outbox.quote_account(session.value("SELECT CURRENT_USER()"))
+        user = current_account(session)
         message = "If the outbox is never idle, the relay cannot close the gaps that rollbacks leave."
         yield fault("grants", message, f"{LOCKS_GRANT} TO {user};", fatal=False)

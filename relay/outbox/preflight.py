@@ -7,7 +7,7 @@ from pymysql.constants import ER
 from relay.errors import Retry, Stop
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
-from relay.mysql.server import require_mysql_8
+from relay.mysql.server import current_account, require_mysql_8
 from relay.mysql.session import Session, quote
 from relay.outbox.names import OUTBOX, OWNER, SCHEMA_VERSION, SET_ASIDE, VERSION
 
@@ -106,7 +106,7 @@ def _require_tables(session: Session, database: str) -> None:
             ) from None
         if error.code != ER.TABLEACCESS_DENIED_ERROR:
             raise
-        user = quote_account(session.value("SELECT CURRENT_USER()"))
+        user = current_account(session)
         grants = " ".join(
             f"GRANT {what} ON {quote(database, table)} TO {user};" for table, what in GRANTS.items()
         )
@@ -116,8 +116,3 @@ def _require_tables(session: Session, database: str) -> None:
     if version != SCHEMA_VERSION:
         fix = migrate if version < SCHEMA_VERSION else "Upgrade this relay."
         raise Stop(f"{session.place} has outbox tables of version {version}, not {SCHEMA_VERSION}. {fix}")
-
-
-def quote_account(account: str) -> str:
-    user, _, host = account.rpartition("@")
-    return f"{quote(user)}@{quote(host)}"

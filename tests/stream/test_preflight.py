@@ -2,6 +2,7 @@ import re
 from types import SimpleNamespace
 
 from relay.cdc.preflight import findings
+from relay.mysql.database import Database
 from tests.stream.support import WITHOUT_GTIDS, insert
 
 
@@ -30,6 +31,12 @@ def test_server_that_keeps_the_database_out_of_its_binlog_is_refused(make_captur
     server = own_mysql(options={"binlog_ignore_db": name})
     capture = make_capture(server)
     assert f"binlog-ignore-db keeps {name} out of the binlog" in capture.stops()
+
+    server.options |= {"binlog_ignore_db": "another"}
+    server.restart()
+    with Database.from_url(capture.url).connect() as session:
+        [finding] = findings(session, [(name, "t")])
+    assert not finding.fatal and "keeps DDL out of the binlog" in finding.problem
 
     server.options |= {"log_bin": None, "skip_log_bin": "ON", "binlog_ignore_db": None}
     server.restart()
