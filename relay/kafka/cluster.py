@@ -1,5 +1,6 @@
 """Where a Kafka cluster is, and the one place that makes clients for it."""
 
+import gc
 import logging
 import re
 import time
@@ -58,6 +59,11 @@ _CONSUMER: Properties = {
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 16_384,
 }
+
+
+def close_abandoned_clients() -> None:
+    """Call after an outage. Errors and callbacks hold clients in cycles, each with threads and sockets."""
+    gc.collect()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from relay.errors import RelayError, Retry, Stop
-from relay.kafka.cluster import Cluster
+from relay.kafka.cluster import Cluster, close_abandoned_clients
 from relay.kafka.leadership import Leadership
 from relay.kafka.names import client_name
 from relay.kafka.position import Stored, ensure_position_topic, read_position
@@ -79,6 +79,7 @@ class Publisher:
             except Retry as error:
                 self._activity.note_outage(error)
                 log.warning("%s Trying again in %g s.", error, self._backoff)
+            close_abandoned_clients()
             self._shutdown.sleep(self._backoff)
             self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF)
 

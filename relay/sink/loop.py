@@ -11,7 +11,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from relay.errors import BadRecord, RelayError, Retry
-from relay.kafka.cluster import Cluster
+from relay.kafka.cluster import Cluster, close_abandoned_clients
 from relay.kafka.topics import Topics, TopicShape
 from relay.monitor.activity import Activity
 from relay.shutdown import Shutdown
@@ -78,6 +78,7 @@ class Loop:
                         return
                 except Retry as error:
                     self._recover(error)
+                    close_abandoned_clients()
         finally:
             self._close()
 

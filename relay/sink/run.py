@@ -6,7 +6,7 @@ import sys
 from contextlib import ExitStack
 
 from relay.errors import Retry
-from relay.kafka.cluster import Cluster
+from relay.kafka.cluster import Cluster, close_abandoned_clients
 from relay.kafka.preflight import check_cluster
 from relay.kafka.topics import Topics, TopicShape
 from relay.monitor.activity import Activity
@@ -58,6 +58,7 @@ def run_sink(
         except Retry as error:
             failures += 1
             shutdown.sleep(settings.backoff.report(error, failures, activity))
+        close_abandoned_clients()
 
 
 def _assemble_and_run(
