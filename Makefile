@@ -7,14 +7,16 @@ WORKERS ?= 4
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 .DEFAULT_GOAL := help
-.PHONY: help outbox-up cdc-up up bench down test test-slow test-setup lint format
+.PHONY: help outbox-up cdc-up up down bench lint format reference
+.PHONY: test-setup test test-slow test-versions test-debezium test-browser chaos soak
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
 
 $(INSTALLED): pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@echo "Installing the project and its tools into .venv ..."
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@
 
 outbox-up: $(INSTALLED) ## Demo: orders flow from MySQL to Kafka, and on into a read model
@@ -39,13 +41,25 @@ test: test-setup ## Run the tests against real servers (ARGS goes to pytest)
 test-slow: test-setup ## Run the tests that are too long for `make test`
 	$(PYTEST) -m slow --timeout 900 $(ARGS)
 
-bench: test-setup ## Measure the relay beside Debezium and Kafka's tools (ARGS=--help for more)
-	$(BIN)/python -m scripts.bench $(ARGS)
+test-versions: test-setup ## Run the change capture tests on MySQL 8.0, which has no tagged GTIDs, and on 9
+	TEST_MYSQL_VERSION=8.0 $(PYTEST) tests/stream tests/cdc tests/records -k "not tagged" $(ARGS)
+	TEST_MYSQL_VERSION=9 $(PYTEST) tests/stream tests/cdc tests/records $(ARGS)
 
-.PHONY: test-browser
+test-debezium: test-setup ## Compare records and the takeover with real Debezium
+	$(PYTEST) -m slow -k debezium --timeout 900 $(ARGS)
+
 test-browser: test-setup ## Test the page in Chromium, which must be installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[browser]'
 	$(BIN)/pytest -m browser $(ARGS)
+
+chaos: test-setup ## Inflict 1,000 faults on both pipelines, and check the result (FAULTS, SEED)
+	$(BIN)/pytest tests/chaos/long_runs.py::test_chaos --capture=no $(ARGS)
+
+soak: test-setup ## Watch memory and open files through 30 minutes of load and outages (MINUTES)
+	$(BIN)/pytest tests/chaos/long_runs.py::test_soak --capture=no $(ARGS)
+
+bench: test-setup ## Measure the relay beside Debezium and Kafka's tools (ARGS=--help for more)
+	$(BIN)/python -m scripts.bench $(ARGS)
 
 lint: $(INSTALLED) ## Check style and types
 	$(BIN)/ruff check .
@@ -56,22 +70,5 @@ format: $(INSTALLED) ## Format the code
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
-.PHONY: chaos soak
-chaos: test-setup ## Inflict 1,000 faults on both pipelines, and check the result (FAULTS, SEED)
-	$(BIN)/pytest tests/chaos/long_runs.py::test_chaos --capture=no $(ARGS)
-
-soak: test-setup ## Watch memory and open files through 30 minutes of load and outages (MINUTES)
-	$(BIN)/pytest tests/chaos/long_runs.py::test_soak --capture=no $(ARGS)
-
-.PHONY: reference
 reference: $(INSTALLED) ## Write docs/reference.md from the commands
 	$(BIN)/python -m scripts.reference
-
-.PHONY: test-versions
-test-versions: test-setup ## Run the change capture tests on MySQL 8.0, which has no tagged GTIDs, and on 9
-	TEST_MYSQL_VERSION=8.0 $(PYTEST) tests/stream tests/cdc tests/records -k "not tagged" $(ARGS)
-	TEST_MYSQL_VERSION=9 $(PYTEST) tests/stream tests/cdc tests/records $(ARGS)
-
-.PHONY: test-debezium
-test-debezium: test-setup ## Compare records and the takeover with real Debezium
-	$(PYTEST) -m slow -k debezium --timeout 900 $(ARGS)
