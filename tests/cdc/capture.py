@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass
 
+from tests.support.commands import Service
 from tests.support.database import quoted
 from tests.support.topics import headers
 from tests.support.waiting import wait_until
@@ -22,7 +23,7 @@ class Change:
         return self.value["op"] if self.value else "tombstone"
 
 
-class Capture:
+class Capture(Service):
     def __init__(self, relay, db, kafka, topics, name):
         self.relay = relay
         self.db = db
@@ -35,18 +36,6 @@ class Capture:
 
     def arguments(self, *more):
         return ["cdc", "--db", self.url, "--brokers", self.brokers, "--name", self.name, *more]
-
-    def start(self, *more):
-        return self.relay.start(*self.arguments(*more))
-
-    def drain(self, *more):
-        return self.relay.ok(*self.arguments("--drain", *more))
-
-    def refusal(self, *more):
-        """The message of a run that must stop."""
-        result = self.relay.run(*self.arguments("--drain", *more))
-        assert result.code in (1, 2), result.output
-        return result.stderr.splitlines()[-1]
 
     def resnapshot(self, *more):
         return self.relay.run("resnapshot", "--brokers", self.brokers, "--name", self.name, *more)

@@ -10,7 +10,6 @@ from relay.outbox import poller
 from relay.outbox.gaps import GapProver
 from relay.outbox.position import OutboxPosition
 from tests.support.outbox import Outbox, texts
-from tests.support.waiting import wait_until
 
 
 def test_event_that_commits_late_is_published_and_delays_no_other(outbox):
@@ -49,11 +48,7 @@ def blocked_insert(outbox):
     locker.cursor().execute("SELECT id FROM outbox WHERE id > 1 FOR UPDATE")
     with ThreadPoolExecutor() as pool:
         inserted = pool.submit(outbox.insert, "blocked", connection=waiter)
-        waits = (
-            "SELECT COUNT(*) FROM performance_schema.data_locks"
-            " WHERE object_schema = %s AND lock_status = 'WAITING'"
-        )
-        wait_until(lambda: outbox.db.scalar(waits, [outbox.db.name]), "the INSERT to wait")
+        outbox.db.wait_for_lock_wait()
         outbox.insert("third", connection=locker)
         gap_holder.cursor().execute("SELECT id FROM outbox WHERE id = 2 FOR SHARE")
         locker.commit()

@@ -7,6 +7,7 @@ from pathlib import Path
 import pymysql
 from kafka import TopicPartition
 
+from tests.support.commands import Service
 from tests.support.database import quoted
 from tests.support.waiting import wait_until
 
@@ -34,7 +35,7 @@ def contents(db, table):
     return columns, sorted(db.query(f"SELECT {values} FROM {quoted(table)}"), key=repr)
 
 
-class Sink:
+class Sink(Service):
     def __init__(self, relay, target, kafka, topics, name, pattern):
         self.relay = relay
         self.target = target
@@ -47,18 +48,6 @@ class Sink:
 
     def arguments(self, *more):
         return ["sink", "--db", self.url, "--brokers", self.brokers, "--topic", self.pattern, *more]
-
-    def start(self, *more):
-        return self.relay.start(*self.arguments(*more))
-
-    def drain(self, *more):
-        return self.relay.ok(*self.arguments("--drain", *more))
-
-    def refusal(self, *more):
-        """The message of a run that must stop."""
-        result = self.relay.run(*self.arguments("--drain", *more))
-        assert result.code in (1, 2), result.output
-        return result.stderr.splitlines()[-1]
 
     def dead_letters(self, command, *more):
         return self.relay.run("dead-letters", command, "--db", self.target.url, *more)

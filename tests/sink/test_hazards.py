@@ -3,12 +3,6 @@
 import pytest
 
 from tests.sink.handlers import JOURNAL
-from tests.support.waiting import wait_until
-
-_WAITS = (
-    "SELECT COUNT(*) FROM performance_schema.data_locks "
-    "WHERE object_schema = DATABASE() AND lock_status = 'WAITING'"
-)
 
 
 @pytest.fixture
@@ -33,7 +27,7 @@ def test_deadlock_inside_a_handlers_savepoint_is_retried(sink, target, rival):
     rival.execute("SELECT * FROM totals WHERE id = 2 FOR UPDATE")
     sink.send(("a", "1"))
     running = sink.start("--handler", "racing_handlers:nested", "--drain")
-    wait_until(lambda: target.scalar(_WAITS), "the sink to wait for the row")
+    target.wait_for_lock_wait()
 
     rival.execute("SELECT * FROM totals WHERE id = 1 FOR UPDATE")
     rival.connection.rollback()
@@ -46,7 +40,7 @@ def test_event_that_loses_a_race_for_a_new_row_is_not_a_letter(sink, target, riv
     rival.execute("INSERT INTO totals VALUES (1, 5)")
     sink.send(("a", "1"))
     running = sink.start("--handler", "racing_handlers:get_or_create", "--drain")
-    wait_until(lambda: target.scalar(_WAITS), "the sink to wait for the row")
+    target.wait_for_lock_wait()
 
     rival.connection.commit()
 

@@ -72,11 +72,7 @@ def test_deadlock_and_lock_wait_timeout_are_retried(sink, target):
     lock = "SELECT * FROM latest WHERE aggregate_type = %s AND aggregate_id = %s FOR UPDATE"
     rival.execute(lock, [sink.name, "b"])
     sink.send(("a", "2"), ("b", "2"))
-    waits = (
-        "SELECT COUNT(*) FROM performance_schema.data_locks "
-        "WHERE object_schema = DATABASE() AND lock_status = 'WAITING'"
-    )
-    wait_until(lambda: target.scalar(waits), "the sink to wait for the row")
+    target.wait_for_lock_wait()
 
     rival.execute(lock, [sink.name, "a"])
     running.wait_for_log("Deadlock found")

@@ -9,6 +9,7 @@ from relay.binlog.stream import BinlogStream
 from relay.binlog.table_map import parse_table_map
 from relay.mysql.database import Database
 from relay.records.envelope import RecordOptions
+from tests.support.commands import Service
 from tests.support.waiting import wait_until
 
 WITHOUT_GTIDS = {"gtid_mode": "OFF", "enforce_gtid_consistency": "OFF"}
@@ -41,7 +42,7 @@ def created(*ids):
     return [("c", each) for each in ids]
 
 
-class Capture:
+class Capture(Service):
     """The real `relay cdc` on a database with the table `t`."""
 
     def __init__(self, db, kafka, topics, relay):
@@ -54,17 +55,11 @@ class Capture:
     def command(self, *words):
         return (*words, "--db", self.url, *self.brokers)
 
-    def start(self, *options):
-        return self.relay.start(*self.command("cdc", *options))
-
-    def drain(self, *options):
-        return self.relay.ok(*self.command("cdc", "--drain", *options))
+    def arguments(self, *options):
+        return self.command("cdc", *options)
 
     def stops(self, *options):
-        """The relay's last words."""
-        result = self.relay.run(*self.command("cdc", "--drain", *options))
-        assert result.code == 1, result.output
-        return result.stderr.splitlines()[-1]
+        return self.relay.run(*self.arguments("--drain", *options)).last_words(1)
 
     def skip_as_told(self, message):
         self.relay.ok(*shlex.split(re.search(r"`relay (skip [^`]*)`", message)[1]), *self.brokers)

@@ -26,6 +26,11 @@ class Result:
     def output(self):
         return self.stdout + self.stderr
 
+    def last_words(self, *codes):
+        """The line with which a command refused to go on."""
+        assert self.code in codes, self.output
+        return self.stderr.splitlines()[-1]
+
     def json(self):
         return json.loads(self.stdout)
 
@@ -127,3 +132,17 @@ class Relay:
     def close(self):
         for process in self.processes:
             process.kill()
+
+
+class Service:
+    """A long-running command. A subclass has `relay`, and gives the command line as `arguments(*more)`."""
+
+    def start(self, *more):
+        return self.relay.start(*self.arguments(*more))
+
+    def drain(self, *more):
+        return self.relay.ok(*self.arguments("--drain", *more))
+
+    def refusal(self, *more):
+        """The message of a drain that must stop."""
+        return self.relay.run(*self.arguments("--drain", *more)).last_words(1, 2)

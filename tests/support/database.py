@@ -3,6 +3,8 @@ import secrets
 import pymysql
 import sqlalchemy
 
+from tests.support.waiting import wait_until
+
 
 def quoted(identifier):
     return "`" + identifier.replace("`", "``") + "`"
@@ -50,6 +52,10 @@ class Database:
     def scalar(self, sql, args=None):
         [value] = self.column(sql, args)
         return value
+
+    def wait_for_lock_wait(self):
+        waits = "SELECT 1 FROM performance_schema.data_locks WHERE object_schema = %s AND lock_status = %s"
+        wait_until(lambda: self.query(waits, [self.name, "WAITING"]), "a statement to wait for a row")
 
     def user(self, *grants, password="user-secret", require=""):
         """Return the URL of a new account with only these grants, such as "SELECT ON outbox"."""

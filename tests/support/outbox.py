@@ -4,6 +4,7 @@ import json
 
 from relay.outbox.migrate import migrate
 from relay.outbox.preflight import GRANTS
+from tests.support.commands import Service
 from tests.support.topics import headers
 from tests.support.waiting import wait_until
 
@@ -12,7 +13,7 @@ INSERT = (
 )
 
 
-class Outbox:
+class Outbox(Service):
     """The relay runs with the least grants that the manual lists."""
 
     def __init__(self, db, brokers, topics, relay, **migrate_options):
@@ -32,17 +33,12 @@ class Outbox:
     def command(self, name, *options):
         return (name, "--db", self.url, "--brokers", self.brokers, *options)
 
-    def start(self, *options):
-        return self.relay.start(*self.command("outbox", *options))
-
-    def drain(self, *options):
-        return self.relay.ok(*self.command("outbox", "--drain", *options))
+    def arguments(self, *options):
+        return self.command("outbox", *options)
 
     def stops(self, *options):
-        """Returns the one line with which the relay refuses to go on."""
-        result = self.relay.run(*self.command("outbox", *options))
-        assert result.code == 1, result.output
-        return result.stderr.splitlines()[-1]
+        """Unlike `refusal`, it does not drain."""
+        return self.relay.run(*self.arguments(*options)).last_words(1)
 
     def insert(self, *keys, payload=b"{}", connection=None):
         rows = [(self.kind, str(key), payload) for key in keys]
