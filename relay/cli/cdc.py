@@ -11,7 +11,6 @@ from relay.cli.database_options import database_options
 from relay.cli.options import drain_option, option
 from relay.cli.publishing_options import name_option, publishing_options
 from relay.cli.service import Service, service_options
-from relay.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.names import relay_name
 from relay.kafka.publisher import Publisher, Publishing
@@ -31,6 +30,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> Settings:
         snapshots=options["snapshot"] == "initial",
         follows_cascades=options["cascades"] == "snapshot",
         truncate_records=options["truncate_records"],
+        allows_filters=options["allow_binlog_filters"],
         chunk_rows=options["chunk_rows"],
         start_at=options["start_at"],
         outbox_topic_template=options["outbox_topic_template"],
@@ -89,6 +89,11 @@ def settings_from(database: Database, options: dict[str, Any]) -> Settings:
 )
 @option("--truncate-records", is_flag=True, help='Publish a record with op "t" and no key for a TRUNCATE.')
 @option(
+    "--allow-binlog-filters",
+    is_flag=True,
+    help="Accept binlog-do-db or binlog-ignore-db. DDL that they keep out of the binlog leaves topics wrong.",
+)
+@option(
     "--chunk-rows",
     type=click.IntRange(1, 50_000),
     default=DEFAULT_CHUNK_ROWS,
@@ -118,7 +123,5 @@ def command(
     settings = settings_from(database, options)
     activity = Activity(KIND, relay_name(name, KIND, database.name))
     source = ChangeSource(database, settings, activity, drain=drain, transactional=publishing.exactly_once)
-    with service.running(activity, cluster) as shutdown:
+    with service.running(activity, cluster, drain=drain) as shutdown:
         Publisher(source, cluster, publishing, activity, shutdown, drain=drain).run()
-        if drain and shutdown.requested:
-            raise Stop("The drain was interrupted, so changes may still wait. Run it again.")

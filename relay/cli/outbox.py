@@ -5,7 +5,6 @@ from relay.cli.database_options import database_options
 from relay.cli.options import drain_option, duration, option
 from relay.cli.publishing_options import name_option, publishing_options
 from relay.cli.service import Service, service_options
-from relay.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.names import relay_name
 from relay.kafka.publisher import Publisher, Publishing
@@ -43,7 +42,5 @@ def command(
     """
     activity = Activity(KIND, relay_name(name, KIND, database.name))
     source = OutboxSource(database, Router(topic_template), retention, activity, drain=drain)
-    with service.running(activity, cluster) as shutdown:
+    with service.running(activity, cluster, drain=drain) as shutdown:
         Publisher(source, cluster, publishing, activity, shutdown, drain=drain).run()
-        if drain and shutdown.requested:
-            raise Stop("The drain was interrupted, so events may still wait. Run it again.")

@@ -8,6 +8,7 @@ import click
 
 from relay.addresses import Address, address
 from relay.cli.options import bundle, option
+from relay.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.monitor.activity import Activity
 from relay.monitor.logs import configure_logs
@@ -30,7 +31,7 @@ class Service:
         configure_logs(self.log_format, self.log_level)
 
     @contextmanager
-    def running(self, activity: Activity, cluster: Cluster) -> Iterator[Shutdown]:
+    def running(self, activity: Activity, cluster: Cluster, *, drain: bool = False) -> Iterator[Shutdown]:
         shutdown = Shutdown()
         shutdown.listen()
         with ExitStack() as around:
@@ -43,6 +44,8 @@ class Service:
                 around.enter_context(reporting(activity, cluster, shutdown))
             around.enter_context(show_progress(activity, bar=self.log_format == "plain"))
             yield shutdown
+            if drain and shutdown.requested:
+                raise Stop("The drain was interrupted, so records may still wait. Run it again.")
 
 
 # Passes the command `service`.

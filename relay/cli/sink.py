@@ -6,7 +6,7 @@ from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import bundle, drain_option, duration, option
 from relay.cli.service import Service, service_options
-from relay.errors import BadInput, Stop
+from relay.errors import BadInput
 from relay.kafka.cluster import Cluster
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
@@ -99,7 +99,5 @@ def command(database: Database, cluster: Cluster, service: Service, **options: A
     """
     settings, destination = plan_from(database, **options)
     activity = Activity(KIND, settings.name)
-    with service.running(activity, cluster) as shutdown:
+    with service.running(activity, cluster, drain=settings.drain) as shutdown:
         run_sink(database, cluster, settings, destination, activity, shutdown)
-        if settings.drain and shutdown.requested:
-            raise Stop("The drain was interrupted, so records may still wait. Run it again.")

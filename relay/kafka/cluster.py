@@ -1,6 +1,5 @@
 """Where a Kafka cluster is, and the one place that makes clients for it."""
 
-import gc
 import logging
 import re
 import time
@@ -61,11 +60,6 @@ _CONSUMER: Properties = {
 }
 
 
-def close_abandoned_clients() -> None:
-    """Call after an outage. Errors and callbacks hold clients in cycles, each with threads and sockets."""
-    gc.collect()
-
-
 @dataclass(frozen=True)
 class Cluster:
     brokers: str
@@ -103,20 +97,20 @@ class Cluster:
     def reach(self) -> ClusterMetadata:
         """Fails within seconds, and with the real cause, where a plain call would only time out."""
         errors: list[KafkaError] = []
-        admin = self.admin({"error_cb": errors.append})
-        deadline = time.monotonic() + _FIRST_ANSWER_TIMEOUT
-        while True:
-            try:
-                return admin.list_topics(timeout=1)
-            except KafkaException:
-                admin.poll(0)
-            for error in errors:
-                failure = login_failure(error, str(self)) or translate(error, str(self))
-                if isinstance(failure, Stop):
-                    raise failure
-            all_down = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors)
-            if all_down or time.monotonic() > deadline:
-                raise self._no_answer([error.str() for error in errors])
+        with self.admin({"error_cb": errors.append}) as admin:
+            deadline = time.monotonic() + _FIRST_ANSWER_TIMEOUT
+            while True:
+                try:
+                    return admin.list_topics(timeout=1)
+                except KafkaException:
+                    admin.poll(0)
+                for error in errors:
+                    failure = login_failure(error, str(self)) or translate(error, str(self))
+                    if isinstance(failure, Stop):
+                        raise failure
+                all_down = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors)
+                if all_down or time.monotonic() > deadline:
+                    raise self._no_answer([error.str() for error in errors])
 
     def _no_answer(self, causes: list[str]) -> Retry:
         # The client knows a broker's number only from an answer, and goes on to the address given there.

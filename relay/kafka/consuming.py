@@ -14,7 +14,7 @@ from relay.kafka.fetch_size import fitting_fetch
 from relay.kafka.group_reader import GroupReader
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
 from relay.kafka.range_reader import LARGEST_BATCH, RangeReader
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 from relay.shutdown import Shutdown
 
 log = logging.getLogger(__name__)
@@ -71,10 +71,8 @@ def consume(
 def _look(reader: RangeReader, partitions: Partitions, reading: Reading, *, patient: bool) -> bool:
     """The client is silent about a cluster or a topic that has gone. True if all is read."""
     try:
-        # A new client, since an outage can break one.
-        now = partitions_of(
-            Topics(partitions.topics.cluster, TopicShape()), partitions.topic, reading.partition
-        )
+        partitions.topics.renew()
+        now = partitions_of(partitions.topics, partitions.topic, reading.partition)
         if reading.group is None:
             reader.add(dict.fromkeys(set(now.numbers) - reader.offsets.keys(), 0))
         return reader.has_reached(now.end(settled=True))

@@ -10,7 +10,7 @@ from relay.kafka.cluster import REQUEST_TIMEOUT, Properties
 from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets, Partitions
 from relay.kafka.range_reader import RangeReader
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 
 _COMMIT_INTERVAL = 1.0
 
@@ -71,12 +71,8 @@ class GroupReader(RangeReader):
         self._committed = self._handled
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        topics = Topics(self._cluster, TopicShape())
-        end = (
-            Partitions(topics, self.topic, [each.partition for each in partitions]).end()
-            if partitions
-            else {}
-        )
+        with Topics(self._cluster) as topics:
+            end = Partitions(topics, self.topic, [each.partition for each in partitions]).end()
         for each in consumer.committed(partitions, timeout=REQUEST_TIMEOUT) if partitions else ():
             number = each.partition
             usual = each.offset if 0 <= each.offset <= end[number] else self._starts.get(number, 0)

@@ -35,9 +35,9 @@ def check_cluster(cluster: Cluster, *, transactions: bool) -> None:
 
 def broker_config(cluster: Cluster, metadata: ClusterMetadata) -> dict[str, str]:
     broker = ConfigResource(ResourceType.BROKER, str(next(iter(metadata.brokers))))
-    admin = cluster.admin()
     try:
-        config = admin.describe_configs([broker], request_timeout=REQUEST_TIMEOUT)[broker].result()
+        with cluster.admin() as admin:
+            config = admin.describe_configs([broker], request_timeout=REQUEST_TIMEOUT)[broker].result()
     except KafkaException:
         return {}  # A least-privilege user may not look.
     return {name: entry.value for name, entry in config.items()}

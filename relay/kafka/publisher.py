@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from relay.errors import RelayError, Retry, Stop
-from relay.kafka.cluster import Cluster, close_abandoned_clients
+from relay.kafka.cluster import Cluster
 from relay.kafka.leadership import Leadership
 from relay.kafka.names import client_name
 from relay.kafka.position import Stored, ensure_position_topic, read_position
@@ -72,20 +72,19 @@ class Publisher:
         check_cluster(self._cluster, transactions=self._publishing.exactly_once)
         while not self._shutdown.requested:
             try:
-                self._take_part()
+                with Topics(self._cluster, self._publishing.shape) as topics:
+                    self._take_part(topics)
                 return
             except Rejected as rejected:
                 raise Stop(f"{rejected} {self._source.explain(rejected)}") from None
             except Retry as error:
                 self._activity.note_outage(error)
                 log.warning("%s Trying again in %g s.", error, self._backoff)
-            close_abandoned_clients()
             self._shutdown.sleep(self._backoff)
             self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF)
 
-    def _take_part(self) -> None:
+    def _take_part(self, topics: Topics) -> None:
         # Joining anew after a failure gives a standby its chance, and keeps a fenced relay from fencing back.
-        topics = Topics(self._cluster, self._publishing.shape)
         self._look_at_position(topics)
         ensure_position_topic(topics, self._name)
         settings = shared_settings(self._source, exactly_once=self._publishing.exactly_once)
@@ -93,9 +92,10 @@ class Publisher:
             if not self._stand_by(topics, leadership):
                 return None
             while True:
+                # A standby's client may be days old.
+                topics.renew()
                 try:
-                    # A standby's client may be days old, and broken by a broker's restart.
-                    return self._lead(Topics(self._cluster, self._publishing.shape), leadership)
+                    return self._lead(topics, leadership)
                 except RequestTooLarge as error:
                     log.info("%s Sending less at a time.", error)
 

@@ -9,7 +9,7 @@ from relay.kafka.leadership import members
 from relay.kafka.names import client_name
 from relay.kafka.position import Stored, ensure_position_topic, read_position
 from relay.kafka.source import Position
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 from relay.kafka.writer import Writer
 from relay.shutdown import Shutdown
 
@@ -18,7 +18,7 @@ _ATTEMPTS = 3
 
 def stored_position(cluster: Cluster, name: str, kind: str) -> Stored | None:
     cluster.reach()
-    return read_position(Topics(cluster, TopicShape()), name, kind)
+    return read_position(Topics(cluster), name, kind)
 
 
 def rewrite_position(
@@ -28,7 +28,7 @@ def rewrite_position(
     seen = stored_position(cluster, name, kind)
     # Whatever `change` refuses, it refuses before anyone is fenced.
     change(seen.position if seen else None)
-    topics = Topics(cluster, TopicShape())
+    topics = Topics(cluster)
     # Where there is no position there is no leader to fence, and the broker may lack transactions.
     exactly_once = seen is not None and seen.exactly_once
     if not exactly_once and members(topics, name):

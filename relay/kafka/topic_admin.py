@@ -48,7 +48,7 @@ class TopicDetails:
 def connect(cluster: Cluster) -> Topics:
     """Fails quickly, and with the cause, where the cluster cannot be reached."""
     cluster.reach()
-    return Topics(cluster, TopicShape())
+    return Topics(cluster)
 
 
 def list_topics(cluster: Cluster, *, internal: bool = False) -> list[TopicSummary]:

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import TopicDescription
@@ -35,13 +35,29 @@ class TopicShape:
 
 
 class Topics:
-    """Make a new one after an outage: an admin client can stay broken after a broker's restart."""
+    """A process that runs on must close it: a failed request keeps its callers' variables in a cycle."""
 
-    def __init__(self, cluster: Cluster, shape: TopicShape) -> None:
+    def __init__(self, cluster: Cluster, shape: TopicShape | None = None) -> None:
         self.cluster = cluster
         self.admin = cluster.admin()
-        self.shape = shape
+        self.shape = shape or TopicShape()
         self._known: set[str] = set()
+
+    def renew(self) -> None:
+        """For after an outage: an admin client can stay broken after a broker's restart."""
+        fresh = self.cluster.admin()
+        self.close()
+        self.admin, self._known = fresh, set()
+
+    def close(self) -> None:
+        # The client has no other way to be closed.
+        self.admin.__exit__(None, None, None)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
 
     def describe(self, name: str) -> TopicDescription | None:
         """Asks the cluster now. None if there is no such topic."""
@@ -72,7 +88,7 @@ class Topics:
         try:
             return answer.result(REQUEST_TIMEOUT)
         except TimeoutError:
-            self.admin = self.cluster.admin()
+            self.renew()
             raise KafkaException(KafkaError(KafkaError._TIMED_OUT)) from None
 
     def unknown(self, names: Iterable[str]) -> list[str]:

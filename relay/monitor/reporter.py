@@ -14,7 +14,7 @@ from confluent_kafka import KafkaError, Message, Producer
 from relay.errors import RelayError, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translate, translated
-from relay.kafka.topics import COMPACTED_CONFIG, Topics, TopicShape
+from relay.kafka.topics import COMPACTED_CONFIG, Topics
 from relay.monitor.activity import Activity
 from relay.monitor.report import STATUS_TOPIC, Ending, Report
 from relay.shutdown import Shutdown
@@ -101,7 +101,8 @@ class _Reporter:
 
     def _connect(self) -> Producer:
         self._cluster.reach()
-        Topics(self._cluster, TopicShape()).ensure(STATUS_TOPIC, 1, _TOPIC_CONFIG)
+        with Topics(self._cluster) as topics:
+            topics.ensure(STATUS_TOPIC, 1, _TOPIC_CONFIG)
         self._refusals = refusals = []
 
         def delivered(error: KafkaError | None, _message: Message) -> None:

@@ -12,6 +12,7 @@ from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import describe_group, list_groups
 from relay.kafka.names import client_name, is_reserved_topic
 from relay.kafka.topic_admin import connect, describe_topic, list_topics
+from relay.kafka.topics import Topics
 from relay.monitor.board import Board
 from relay.monitor.status import Limits, Status, assess
 from relay.mysql.database import Database
@@ -32,6 +33,7 @@ class Views:
     def __init__(self, cluster: Cluster, sink_database: Database | None) -> None:
         self._cluster = cluster
         self._sink_database = sink_database
+        # Only for `sample`. Each request has its own thread, and so its own client.
         self._topics = connect(cluster)
         self._board = Board()
         self._statuses: list[Status] = []
@@ -42,7 +44,8 @@ class Views:
         """Kept here and not in the browser, so that the charts are full when the page opens."""
         try:
             if self._outage:
-                self._topics = connect(self._cluster)
+                self._cluster.reach()
+                self._topics.renew()
             reports = self._board.read(self._topics)
         except RelayError as error:
             self._outage = redact(str(error))
@@ -67,18 +70,21 @@ class Views:
         return sorted(list_topics(self._cluster), key=lambda topic: is_reserved_topic(topic.name))
 
     def topic(self, query: Query) -> object:
-        return describe_topic(self._topics, query.get("name", ""))
+        with Topics(self._cluster) as topics:
+            return describe_topic(topics, query.get("name", ""))
 
     def records(self, query: Query) -> object:
         text = query.get("partition", "")
         partition = int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
-        return shortened(latest_records(self._topics, query.get("name", ""), _MOST_RECORDS, partition))
+        with Topics(self._cluster) as topics:
+            return shortened(latest_records(topics, query.get("name", ""), _MOST_RECORDS, partition))
 
     def groups(self, _query: Query) -> object:
         # A relay's own group only elects its leader.
         elections = {client_name(each.name) for each in self._statuses if each.kind != "sink"}
-        names = [each.name for each in list_groups(self._topics) if each.name not in elections]
-        details = (describe_group(self._topics, name) for name in names[:_MOST_ROWS])
+        with Topics(self._cluster) as topics:
+            names = [each.name for each in list_groups(topics) if each.name not in elections]
+            details = [describe_group(topics, name) for name in names[:_MOST_ROWS]]
         return {"total": len(names), "groups": list(filter(None, details))}
 
     def dead_letters(self, _query: Query) -> object:

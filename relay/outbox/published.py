@@ -5,7 +5,7 @@ from relay.kafka.cluster import Cluster
 from relay.kafka.leadership import members
 from relay.kafka.position import Stored
 from relay.kafka.rewrite import stored_position
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 from relay.mysql.session import Session
 from relay.outbox.owner import require_no_reset
 from relay.outbox.position import OutboxPosition
@@ -25,7 +25,7 @@ def published_position(session: Session, cluster: Cluster, name: str) -> tuple[O
 
 def require_stopped(cluster: Cluster, name: str) -> None:
     cluster.reach()
-    if members(Topics(cluster, TopicShape()), name):
+    if members(Topics(cluster), name):
         raise Stop(
             f"A relay named {name} is running, or was killed in the last few seconds. "
             "Stop it, then run this again."

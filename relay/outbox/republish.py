@@ -6,7 +6,7 @@ from datetime import datetime
 from relay.errors import RelayError, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.names import client_name
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 from relay.kafka.writer import Writer
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
@@ -56,7 +56,7 @@ def republish(
         transactional_id = f"{client_name(activity.name)}.republish" if stored.exactly_once else None
         done = 0
         try:
-            with Writer(Topics(cluster, TopicShape()), transactional_id, shutdown) as writer:
+            with Writer(Topics(cluster), transactional_id, shutdown) as writer:
                 while spans := reader.fitting(selection.spans(position, done), condition)[0]:
                     if shutdown.requested:
                         raise Stop("Interrupted.")

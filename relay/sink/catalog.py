@@ -10,7 +10,7 @@ from relay.errors import Retry, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translated
 from relay.kafka.offsets import Partitions
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 from relay.records.generation import SCHEMA_TOPIC_PATTERN, Registry, Stamp, schema_topic
 from relay.sink.discovery import matches
 from relay.sink.state import Published
@@ -85,8 +85,8 @@ class Catalog:
         if not self._knows(topic, stamp):
             # What a stamp names was committed before its record, so it is below the present end.
             self.follow([name])
-            topics = Topics(self._cluster, TopicShape())
-            end = self._end(topics, name)
+            with Topics(self._cluster) as topics:
+                end = self._end(topics, name)
             if not self._read_until(
                 lambda: self._knows(topic, stamp) or self._read_to.get(name, -1) >= end, _PATIENCE
             ):

@@ -4,11 +4,10 @@ from collections.abc import Collection, Iterable, Mapping
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import OffsetSpec
 
 from relay.kafka.cluster import REQUEST_TIMEOUT
-from relay.kafka.errors import translate, translated
+from relay.kafka.errors import translated
 from relay.kafka.names import is_reserved_topic
 from relay.kafka.offsets import find_offsets
 from relay.kafka.topics import Topics
@@ -39,19 +38,8 @@ def topic_names(topics: Topics) -> list[str]:
 
 def describe(topics: Topics, names: Collection[str]) -> dict[str, Topic]:
     """Leaves out those that have been deleted."""
-    if not names:
-        return {}
-    found = {}
-    answers = topics.admin.describe_topics(TopicCollection(list(names)), request_timeout=REQUEST_TIMEOUT)
-    for name, answer in answers.items():
-        try:
-            description = answer.result()
-        except KafkaException as exception:
-            if exception.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                raise translate(exception.args[0], f"{topics.cluster}, topic {name}") from None
-        else:
-            found[name] = Topic(str(description.topic_id), len(description.partitions))
-    return found
+    found = topics.describe_all(names)
+    return {name: Topic(str(each.topic_id), len(each.partitions)) for name, each in found.items()}
 
 
 def read_logs(topics: Topics, known: Mapping[str, Topic]) -> dict[Partition, Log]:

@@ -10,7 +10,7 @@ from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translate, translated
 from relay.kafka.headers import kept_headers
 from relay.kafka.record_json import HeaderList
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 from relay.mysql.session import Session
 from relay.sink import letters
 from relay.sink.applier import Partition
@@ -30,7 +30,8 @@ class LetterTopic:
 
     @cached_property
     def _producer(self) -> Producer:
-        Topics(self._cluster, TopicShape()).ensure(self._topic, partitions=1)
+        with Topics(self._cluster) as topics:
+            topics.ensure(self._topic, partitions=1)
         self._errors.clear()
         return self._cluster.producer()
 
@@ -42,9 +43,13 @@ class LetterTopic:
             try:
                 self._send(session, page)
             except Retry:
-                vars(self).pop("_producer", None)
+                self.close()
                 raise
             letters.mark_copied(session, [letter.id for letter in page])
+
+    def close(self) -> None:
+        # The producer's own `close` would wait for every record.
+        vars(self).pop("_producer", None)
 
     def _send(self, session: Session, page: list[Letter]) -> None:
         unsent = 0

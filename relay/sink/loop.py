@@ -11,8 +11,7 @@ from contextlib import suppress
 from typing import TypeVar
 
 from relay.errors import BadRecord, RelayError, Retry
-from relay.kafka.cluster import Cluster, close_abandoned_clients
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
 from relay.shutdown import Shutdown
 from relay.sink import discovery
@@ -41,7 +40,7 @@ _HEAD_START = 0.002
 class Loop:
     def __init__(
         self,
-        cluster: Cluster,
+        topics: Topics,
         settings: Settings,
         writer: Writer,
         catalog: Catalog | None,
@@ -49,16 +48,15 @@ class Loop:
         activity: Activity,
         shutdown: Shutdown,
     ) -> None:
-        self._cluster = cluster
+        self._topics = topics
         self._settings = settings
         self._writer = writer
         self._catalog = catalog
         self._client_id = client_id
         self._activity = activity
         self._shutdown = shutdown
-        self._topics = Topics(cluster, TopicShape())
         self._thread = ThreadPoolExecutor(1, "relay-writer")
-        self._feed = Feed(cluster, settings)
+        self._feed = Feed(topics.cluster, settings)
         self._membership = self._join()
         self._known: dict[str, discovery.Topic] = {}
         self._applied: dict[Partition, int] = {}
@@ -78,7 +76,6 @@ class Loop:
                         return
                 except Retry as error:
                     self._recover(error)
-                    close_abandoned_clients()
         finally:
             self._close()
 
@@ -235,8 +232,7 @@ class Loop:
         self._failures += 1
         delay = self._settings.backoff.report(error, self._failures, self._activity)
         self._thread.submit(self._writer.target.disconnect)
-        # An admin client can stay broken after a broker's restart.
-        self._topics = Topics(self._cluster, TopicShape())
+        self._topics.renew()
         deadline = time.monotonic() + delay
         while not self._shutdown.requested and (left := deadline - time.monotonic()) > 0:
             with suppress(Retry):
@@ -244,7 +240,7 @@ class Loop:
             time.sleep(min(left, _NAP))
 
     def _join(self) -> Membership:
-        return Membership(self._cluster, self._settings, self._client_id, self._release)
+        return Membership(self._topics.cluster, self._settings, self._client_id, self._release)
 
     def _release(self, partitions: set[Partition]) -> None:
         # It queues behind the batch in flight, so the next owner finds that batch committed.

@@ -6,9 +6,9 @@ import sys
 from contextlib import ExitStack
 
 from relay.errors import Retry
-from relay.kafka.cluster import Cluster, close_abandoned_clients
+from relay.kafka.cluster import Cluster
 from relay.kafka.preflight import check_cluster
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8
@@ -58,7 +58,6 @@ def run_sink(
         except Retry as error:
             failures += 1
             shutdown.sleep(settings.backoff.report(error, failures, activity))
-        close_abandoned_clients()
 
 
 def _assemble_and_run(
@@ -72,7 +71,7 @@ def _assemble_and_run(
     with ExitStack() as exits:
         target = Target(database)
         exits.callback(target.disconnect)
-        topics = Topics(cluster, TopicShape())
+        topics = exits.enter_context(Topics(cluster))
         names = discovery.topic_names(topics)
         if not any(discovery.wanted(name, settings) for name in names):
             log.warning("No topic matches %s yet.", " or ".join(settings.patterns))
@@ -101,6 +100,7 @@ def _assemble_and_run(
         applier.start()
 
         letter_topic = LetterTopic(cluster, settings.group, settings.letter_topic)
+        exits.callback(letter_topic.close)
         writer = Writer(target, offsets, applier, letter_topic, settings, activity)
         followed = catalog if destination is None else None
-        Loop(cluster, settings, writer, followed, client_id, activity, shutdown).run()
+        Loop(topics, settings, writer, followed, client_id, activity, shutdown).run()

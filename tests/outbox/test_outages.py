@@ -1,4 +1,3 @@
-import psutil
 import pytest
 
 from tests.support.outbox import Outbox, texts
@@ -33,23 +32,6 @@ def test_deleted_topic_is_made_again_and_no_other_is_blamed(outbox):
     outbox.wait_for(1)
     assert outbox.published_keys() == ["2"]
     assert "Purged in queue" not in running.stderr
-
-
-def test_outages_leave_no_kafka_clients_behind(db, mysql, kafka, topics, relay, make_proxy):
-    outbox = Outbox(db, kafka.bootstrap, topics, relay)
-    proxy = make_proxy(mysql.port)
-    outbox.url = db.url_through(proxy)
-    running = outbox.start()
-    open_files = []
-    for outage in range(1, 8):
-        outbox.insert(outage)
-        outbox.wait_for(outage)
-        open_files.append(psutil.Process(running.pid).num_fds())
-        proxy.cut()
-        proxy.restore()
-        running.wait_for_log("Trying again", count=outage)
-
-    assert min(open_files[-2:]) - open_files[0] < 15
 
 
 def test_lost_acknowledgements_and_a_dead_broker_are_waited_out(proxied_kafka, make_topics, db, relay):

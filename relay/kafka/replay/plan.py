@@ -12,7 +12,7 @@ from relay.kafka.names import relay_name
 from relay.kafka.offsets import Offsets, Partitions, check_topic_name, choose_partitions, require_topic
 from relay.kafka.replay.job import Job
 from relay.kafka.replay.progress import Progress, distance
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Topics
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +41,13 @@ class Plan:
         )
         self.identity = hashlib.sha256(described).hexdigest()[:12]
         self.name = relay_name(name or f"{KIND}-{job.from_topic[:_TOPIC_IN_NAME]}-{self.identity}", KIND, "")
+        self._source = Topics(job.source)
         self.look_at_source()
 
     def look_at_source(self) -> Partitions:
-        """Sets `topic_id` and `source_partitions`. A new client each time, since an outage can break one."""
-        topics = Topics(self.job.source, TopicShape())
+        """Sets `topic_id` and `source_partitions`."""
+        topics = self._source
+        topics.renew()
         description = require_topic(topics, self.job.from_topic)
         self.topic_id = str(description.topic_id)
         self.source_partitions = len(description.partitions)
@@ -73,11 +75,10 @@ class Plan:
         selection = self.job.selection
         if (group := selection.group) is None:
             return
-        topics = Topics(self.job.source, TopicShape())
-        require_unused(topics, group, "Stop them first, or give the replay a group of its own.")
+        require_unused(self._source, group, "Stop them first, or give the replay a group of its own.")
         if not first_run or selection.start_time or selection.start_offset is not None:
             return
-        for note in offset_notes(topics, group, self.job.from_topic):
+        for note in offset_notes(self._source, group, self.job.from_topic):
             if note.startswith(_SIGNED) and note != self.signature:
                 raise Stop(
                     f"The group {group} has been moved by {note}, so this one would miss what that has read. "
