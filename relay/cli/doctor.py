@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from relay.backoff import Backoff
 from relay.cli import cdc, outbox, sink
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
@@ -24,7 +25,6 @@ from relay.kafka.names import relay_name
 from relay.kafka.publisher import Publishing
 from relay.mysql.database import Database
 from relay.outbox.routing import Router
-from relay.sink.backoff import Backoff
 
 # The options that `relay sink` gathers into other objects than its plan.
 _NOT_PLANNED = {"retry_delay", "max_retry_delay", "max_retries", *(each.name for each in fields(Service))}

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+from relay.backoff import Backoff
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import bundle, drain_option, duration, option
@@ -10,7 +11,6 @@ from relay.errors import BadInput
 from relay.kafka.cluster import Cluster
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
-from relay.sink.backoff import Backoff
 from relay.sink.handler import Handler
 from relay.sink.run import run_sink
 from relay.sink.settings import KIND, Settings, default_group

@@ -12,12 +12,15 @@ from confluent_kafka.admin import AdminClient, ClusterMetadata
 
 from relay.errors import BadInput, Retry, Stop
 from relay.kafka.errors import translate
-from relay.kafka.security import Tokens, checked_properties, login_failure
+from relay.kafka.security import checked_properties, login_failure
+from relay.kafka.tokens import Tokens
 
 Properties = Mapping[str, Any]
 _Client = TypeVar("_Client")
 
 REQUEST_TIMEOUT = 10.0
+# Below the 1 MB that a stock topic takes at once.
+REQUEST_SIZE = 900_000
 LARGEST_RECORD = 100 * 1024 * 1024
 # The client demands a group even of a reader that never joins one.
 READER_GROUP = "relay.reader"
@@ -46,7 +49,7 @@ _PRODUCER: Properties = {
     "enable.idempotence": True,
     "compression.type": "lz4",
     "linger.ms": 5,
-    "batch.size": 900_000,
+    "batch.size": REQUEST_SIZE,
     "message.max.bytes": LARGEST_RECORD,
     "retry.backoff.ms": 10,
 }
@@ -57,7 +60,11 @@ _CONSUMER: Properties = {
     "auto.offset.reset": "error",
     "fetch.queue.backoff.ms": 10,
     "queued.max.messages.kbytes": 16_384,
+    # The default is a little below the largest record, at which a reader would wait for ever.
+    "receive.message.max.bytes": 2 * LARGEST_RECORD,
 }
+# A consumer has no use for this, but the client refuses a fetch size below it.
+_CONSUMER_REQUIRED: Properties = {"message.max.bytes": 1000}
 
 
 @dataclass(frozen=True)
@@ -89,7 +96,7 @@ class Cluster:
         return self._client(Producer, _PRODUCER, required)
 
     def consumer(self, required: Properties | None = None) -> Consumer:
-        return self._client(Consumer, _CONSUMER, required)
+        return self._client(Consumer, _CONSUMER, {**_CONSUMER_REQUIRED, **(required or {})})
 
     def admin(self, required: Properties | None = None) -> AdminClient:
         return self._client(AdminClient, {}, required)
@@ -99,11 +106,14 @@ class Cluster:
         errors: list[KafkaError] = []
         with self.admin({"error_cb": errors.append}) as admin:
             deadline = time.monotonic() + _FIRST_ANSWER_TIMEOUT
+            timeout = 1.0
             while True:
                 try:
-                    return admin.list_topics(timeout=1)
+                    return admin.list_topics(timeout=timeout)
                 except KafkaException:
                     admin.poll(0)
+                # A large or distant cluster needs longer for its answer.
+                timeout = min(2 * timeout, _FIRST_ANSWER_TIMEOUT)
                 for error in errors:
                     failure = login_failure(error, str(self)) or translate(error, str(self))
                     if isinstance(failure, Stop):

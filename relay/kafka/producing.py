@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from itertools import repeat
 
 from relay.errors import BadInput, RelayError, Stop
-from relay.kafka.cluster import LARGEST_RECORD
-from relay.kafka.offsets import check_topic_name, partitions_of
+from relay.kafka.cluster import LARGEST_RECORD, REQUEST_SIZE
+from relay.kafka.names import check_topic_name
+from relay.kafka.offsets import partitions_of
 from relay.kafka.record_json import Record
 from relay.kafka.record_lines import LineParser
 from relay.kafka.source import Rejected, Run
@@ -25,7 +26,6 @@ _QUIET = 0.05
 # What may be on its way to the broker.
 _MOST_BYTES = 16 * 1024 * 1024
 _MOST_RECORDS = 100_000
-_REQUEST_SIZE = 900_000
 
 
 @dataclass
@@ -51,7 +51,7 @@ def produce(
     # A request above the topic's limit fails even where each record in it would fit.
     config = visible_config(topics, topic)
     limit = int(config.get("max.message.bytes", LARGEST_RECORD))
-    with Writer(topics, None, shutdown, max(min(limit // 2, _REQUEST_SIZE), 1)) as writer:
+    with Writer(topics, None, shutdown, max(min(limit // 2, REQUEST_SIZE), 1)) as writer:
         try:
             _send(writer, _runs(topic, parser, _lines(descriptor, shutdown), produced), partition, produced)
         except Rejected as rejected:

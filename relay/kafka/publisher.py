@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from relay.backoff import Backoff
 from relay.errors import RelayError, Retry, Stop
 from relay.kafka.cluster import Cluster
-from relay.kafka.leadership import Leadership
+from relay.kafka.leadership import Leadership, shared_settings
 from relay.kafka.names import client_name
 from relay.kafka.position import Stored, ensure_position_topic, read_position
 from relay.kafka.preflight import check_cluster
@@ -29,8 +30,7 @@ _TRANSACTION_BATCHES = 8
 _TRANSACTION_BYTES = 32_000_000
 # A transaction that starts while the broker still ends the last one costs a 20 ms back-off.
 _PAUSE_AFTER_COMMIT = 0.001
-_FIRST_BACKOFF = 0.25
-_LONGEST_BACKOFF = 4.0
+_BACKOFF = Backoff(first=0.25, longest=4.0)
 _STANDBY_LOOK_INTERVAL = 0.5
 
 
@@ -38,11 +38,6 @@ _STANDBY_LOOK_INTERVAL = 0.5
 class Publishing:
     exactly_once: bool = True
     shape: TopicShape = field(default_factory=TopicShape)
-
-
-def shared_settings(source: Source, *, exactly_once: bool) -> dict[str, object]:
-    """What all live relays of one name must agree on."""
-    return {**source.settings, "delivery": exactly_once}
 
 
 class Publisher:
@@ -64,7 +59,7 @@ class Publisher:
         self._drain = drain
         self._name = activity.name
         self._request_size: int | None = None
-        self._backoff = _FIRST_BACKOFF
+        self._failures = 0
 
     def run(self) -> None:
         """Returns when the source is done or a shutdown is requested."""
@@ -78,16 +73,15 @@ class Publisher:
             except Rejected as rejected:
                 raise Stop(f"{rejected} {self._source.explain(rejected)}") from None
             except Retry as error:
-                self._activity.note_outage(error)
-                log.warning("%s Trying again in %g s.", error, self._backoff)
-            self._shutdown.sleep(self._backoff)
-            self._backoff = min(2 * self._backoff, _LONGEST_BACKOFF)
+                self._failures += 1
+                delay = _BACKOFF.report(error, self._failures, self._activity)
+            self._shutdown.sleep(delay)
 
     def _take_part(self, topics: Topics) -> None:
         # Joining anew after a failure gives a standby its chance, and keeps a fenced relay from fencing back.
         self._look_at_position(topics)
         ensure_position_topic(topics, self._name)
-        settings = shared_settings(self._source, exactly_once=self._publishing.exactly_once)
+        settings = shared_settings(self._source.settings, exactly_once=self._publishing.exactly_once)
         with Leadership(topics, self._name, settings) as leadership:
             if not self._stand_by(topics, leadership):
                 return None
@@ -189,7 +183,7 @@ class Publisher:
             activity.position = position
             activity.records += pending.records
             activity.transactions += 1
-            self._backoff = _FIRST_BACKOFF
+            self._failures = 0
         for callback in pending.callbacks:
             callback()
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from relay.errors import RelayError, Retry
+from relay.kafka.cluster import REQUEST_SIZE
 from relay.kafka.errors import translate
 from relay.kafka.source import Rejected, Run
 from relay.kafka.topics import Topics
@@ -49,7 +50,7 @@ class Writer:
         self._transactional = transactional_id is not None
         self._in_transaction = False
         self._failures = failures = _Failures()
-        self.request_size = request_size or int(topics.cluster.properties.get("batch.size", 900_000))
+        self.request_size = request_size or int(topics.cluster.properties.get("batch.size", REQUEST_SIZE))
         required = {
             "on_delivery": failures.note,
             "delivery.report.only.error": True,

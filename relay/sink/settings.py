@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
+from relay.backoff import Backoff
 from relay.errors import BadInput
 from relay.kafka.names import client_name, is_legal_topic, relay_name
-from relay.sink.backoff import Backoff
 
 KIND = "sink"
 _LONGEST_GROUP = 220

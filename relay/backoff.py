@@ -1,4 +1,4 @@
-"""How long a sink waits after a failure that may pass."""
+"""How long to wait after a failure that may pass."""
 
 import logging
 from dataclasses import dataclass
