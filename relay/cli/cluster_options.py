@@ -12,7 +12,8 @@ from relay.files import read_secret
 from relay.imports import load_function
 from relay.kafka.cluster import Cluster
 from relay.kafka.properties import is_property_name, read_properties
-from relay.kafka.security import Tokens, uses
+from relay.kafka.security import uses
+from relay.kafka.tokens import Tokens
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 _MECHANISM_NAMES = ("sasl.mechanism", "sasl.mechanisms")

@@ -1,5 +1,6 @@
 """What every long-running command has around its work."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from relay.monitor.progress import show_progress
 from relay.monitor.reporter import reporting
 from relay.monitor.tracing import traced_service
 from relay.shutdown import Shutdown
+
+log = logging.getLogger(__name__)
 
 # A replay is somebody's errand, which `relay status` should not miss once it is over.
 _REPORTED = ("outbox", "cdc", "sink")
@@ -46,6 +49,8 @@ class Service:
             yield shutdown
             if drain and shutdown.requested:
                 raise Stop("The drain was interrupted, so records may still wait. Run it again.")
+        if drain:
+            log.info("%s: drained.", activity.name)
 
 
 # Passes the command `service`.

@@ -2,10 +2,9 @@
 
 import re
 import shlex
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
@@ -13,20 +12,13 @@ from confluent_kafka.admin import AclOperation, AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from relay.doctor.checks import Check, fault, ok
-from relay.errors import Retry
 from relay.kafka.cluster import READER_GROUP, REQUEST_TIMEOUT
-from relay.kafka.errors import translate
+from relay.kafka.errors import DENIED, patiently, translate
 from relay.kafka.names import client_name
 from relay.kafka.topics import Topics
 from relay.monitor.report import STATUS_TOPIC
 
 WRITING = ("Write", "Create")
-_DENIED = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.GROUP_AUTHORIZATION_FAILED,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-}
 
 
 @dataclass(frozen=True)
@@ -65,7 +57,7 @@ def check_acls(topics: Topics, needs: Sequence[Need]) -> Iterator[Check]:
     probes = {"topic": _topics_lack, "group": _group_lacks, "transactional-id": _transactions_lack}
     allowed = True
     for need in needs:
-        lacking = _patiently(probes[need.resource], topics, need)
+        lacking = patiently(partial(probes[need.resource], topics, need), 2 * REQUEST_TIMEOUT)
         if missing := [operation for operation in need.operations if operation in lacking]:
             allowed = False
             message = (
@@ -88,16 +80,6 @@ def acl_command(topics: Topics, need: Need, operations: Sequence[str]) -> str:
     if need.pattern.endswith("*") and need.pattern != "*":
         words += ["--resource-pattern-type", "prefixed"]
     return shlex.join(words + [word for operation in operations for word in ("--operation", operation)])
-
-
-def _patiently(probe: Callable[[Topics, Need], set[str]], topics: Topics, need: Need) -> set[str]:
-    # A new cluster sets up its coordinators only when it is first asked for them.
-    deadline = time.monotonic() + 2 * REQUEST_TIMEOUT
-    while time.monotonic() < deadline:
-        with suppress(Retry):
-            return probe(topics, need)
-        time.sleep(0.25)
-    return probe(topics, need)
 
 
 def _topics_lack(topics: Topics, need: Need) -> set[str]:
@@ -158,6 +140,6 @@ def _not_among(authorized: Sequence[Any] | None, need: Need) -> set[str]:
 
 
 def _denied(exception: KafkaException, topics: Topics, need: Need) -> set[str]:
-    if exception.args[0].code() not in _DENIED:
+    if exception.args[0].code() not in DENIED:
         raise translate(exception.args[0], f"{topics.cluster}, {need.resource} {need.pattern}") from None
     return set(need.operations)

@@ -5,9 +5,8 @@ from collections.abc import Iterator
 
 from relay.doctor.acls import Need
 from relay.doctor.checks import Check, fault, ok
-from relay.kafka.leadership import member_id, members
+from relay.kafka.leadership import member_id, members, shared_settings
 from relay.kafka.position import read_position
-from relay.kafka.publisher import shared_settings
 from relay.kafka.source import Source
 from relay.kafka.topics import Topics
 from relay.mysql.database import Database
@@ -45,7 +44,7 @@ def check_position(source: Source, name: str, topics: Topics, *, transactions: b
         return
     source.check(stored.position)
     yield ok("position", f"{name} can go on from its position.")
-    ours = member_id(shared_settings(source, exactly_once=transactions))
+    ours = member_id(shared_settings(source.settings, exactly_once=transactions))
     if any(member.client_id != ours for member in members(topics, name)):
         fix = "Stop it before you start this one, or choose another --name."
         yield fault("position", f"{name} is running with other settings.", fix, fatal=False)

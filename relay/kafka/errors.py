@@ -1,20 +1,26 @@
 """Turns the Kafka client's errors into ours."""
 
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
 from relay.errors import RelayError, Retry, Stop
 
-_ACL_FIX = "Add the ACL; `relay doctor` lists what is missing."
+_Result = TypeVar("_Result")
+
+DENIED = {
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.GROUP_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+}
 _LOGIN_FIX = "Check the SASL mechanism and the credentials."
 # Whatever is not listed here may pass.
 _FIXES = {
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED: _ACL_FIX,
-    KafkaError.GROUP_AUTHORIZATION_FAILED: _ACL_FIX,
-    KafkaError.TOPIC_AUTHORIZATION_FAILED: _ACL_FIX,
-    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED: _ACL_FIX,
+    **dict.fromkeys(DENIED, "Add the ACL; `relay doctor` lists what is missing."),
     KafkaError.SASL_AUTHENTICATION_FAILED: _LOGIN_FIX,
     KafkaError.UNSUPPORTED_SASL_MECHANISM: _LOGIN_FIX,
     KafkaError._AUTHENTICATION: _LOGIN_FIX,
@@ -25,7 +31,9 @@ _FIXES = {
     KafkaError.INVALID_SESSION_TIMEOUT: "Allow it with the broker's group.min.session.timeout.ms.",
     KafkaError.INVALID_TRANSACTION_TIMEOUT: "Allow it with the broker's transaction.max.timeout.ms.",
     KafkaError.POLICY_VIOLATION: "Follow the cluster's policy, or ask its operator.",
-    KafkaError.TOPIC_EXCEPTION: "Use at most 249 letters, digits, dots, dashes and underscores.",
+    KafkaError.TOPIC_DELETION_DISABLED: "Allow it with the broker's delete.topic.enable.",
+    KafkaError.TOPIC_EXCEPTION: "Use a name of at most 249 letters, digits, dots, dashes and underscores, "
+    "that differs from every other topic's in more than dots for underscores.",
     KafkaError.UNSUPPORTED_VERSION: "Upgrade the broker.",
     KafkaError._UNSUPPORTED_FEATURE: "Upgrade the broker.",
 }
@@ -45,3 +53,15 @@ def translated(place: str) -> Iterator[None]:
         yield
     except KafkaException as exception:
         raise translate(exception.args[0], place) from None
+
+
+def patiently(ask: Callable[[], _Result], seconds: float) -> _Result:
+    """For questions to a coordinator: a new cluster sets its first one up only when it is asked for one."""
+    deadline = time.monotonic() + seconds
+    while True:
+        try:
+            return ask()
+        except Retry:
+            if time.monotonic() > deadline:
+                raise
+        time.sleep(0.1)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, ConsumerGroupDescription
+from confluent_kafka.admin import AdminClient, ConsumerGroupDescription, MemberDescription
 
 from relay.errors import BadInput, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT
-from relay.kafka.errors import translate, translated
+from relay.kafka.errors import patiently, translate, translated
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
 from relay.kafka.topics import Topics
 
@@ -138,8 +138,13 @@ def offset_notes(topics: Topics, group: str, topic: str) -> set[str]:
     return {each.metadata or "" for each in _committed(topics, group) if each.topic == topic}
 
 
+def group_members(topics: Topics, group: str) -> list[MemberDescription]:
+    description = patiently(lambda: _description(topics, group), REQUEST_TIMEOUT)
+    return list(description.members) if description else []
+
+
 def require_unused(topics: Topics, group: str, fix: str = _STOP_THEM) -> None:
-    if (description := _description(topics, group)) and description.members:
+    if group_members(topics, group):
         raise _in_use(group, fix)
 
 

@@ -8,12 +8,13 @@ from typing import Self
 
 import orjson
 from confluent_kafka import Consumer, KafkaException, TopicPartition
-from confluent_kafka.admin import AdminClient, MemberDescription
+from confluent_kafka.admin import MemberDescription
 
 from relay.errors import Retry, Stop
-from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translate, translated
+from relay.kafka.group_admin import group_members
 from relay.kafka.names import client_name, position_topic
+from relay.kafka.position import read_position
 from relay.kafka.topics import Topics
 
 # The shortest that a stock broker allows.
@@ -26,22 +27,18 @@ def members(topics: Topics, name: str) -> list[MemberDescription]:
     return group_members(topics, client_name(name))
 
 
-def group_members(topics: Topics, group: str) -> list[MemberDescription]:
-    deadline = time.monotonic() + REQUEST_TIMEOUT
-    while True:
-        try:
-            with translated(f"{topics.cluster}, group {group}"):
-                return list(topics.ask_coordinator(AdminClient.describe_consumer_groups, group).members)
-        except Retry:
-            # A new cluster makes its first coordinator only when asked for one.
-            if time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+def shared_settings(settings: Mapping[str, object], *, exactly_once: bool) -> dict[str, object]:
+    """What all live relays of one name must agree on."""
+    return {**settings, "delivery": exactly_once}
 
 
 def member_id(settings: Mapping[str, object]) -> str:
     """Members can see each other's client ids, which makes that the place for a digest of the settings."""
-    return "relay-" + hashlib.sha256(orjson.dumps(settings, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+    return "relay-" + hashlib.sha256(_text(settings)).hexdigest()[:16]
+
+
+def _text(settings: object) -> bytes:
+    return orjson.dumps(settings, option=orjson.OPT_SORT_KEYS)
 
 
 class Leadership:
@@ -50,7 +47,7 @@ class Leadership:
     def __init__(self, topics: Topics, name: str, settings: Mapping[str, object]) -> None:
         self._topics = topics
         self._name = name
-        self._options = ", ".join(f"--{option}" for option in settings)
+        self._settings = settings
         self._client_id = member_id(settings)
         self._place = f"{topics.cluster}, group {client_name(name)}"
         self.has_joined = False
@@ -93,9 +90,10 @@ class Leadership:
         """Stops if the live leader has other settings. False while no leader can be seen."""
         leaders = self._holders()
         if leaders and leaders[0].client_id != self._client_id:
+            options = ", ".join(f"--{option}" for option in self._differences(leaders[0]))
             raise Stop(
                 f"A relay named {self._name} is running on {leaders[0].host.lstrip('/')} with other settings "
-                f"({self._options}). Stop it first, use the same settings, or choose another --name."
+                f"({options}). Stop it first, use the same settings, or choose another --name."
             )
         return bool(leaders)
 
@@ -106,6 +104,14 @@ class Leadership:
         # Leaving the group hands over at once, with no session to wait out.
         with suppress(KafkaException):
             self._consumer.close()
+
+    def _differences(self, leader: MemberDescription) -> list[str]:
+        """All of the settings, unless the position shows those of this leader."""
+        stored = read_position(self._topics, self._name, None)
+        theirs = shared_settings(stored.settings, exactly_once=stored.exactly_once) if stored else {}
+        if member_id(theirs) != leader.client_id:
+            return list(self._settings)
+        return [name for name, ours in self._settings.items() if _text(ours) != _text(theirs.get(name))]
 
     def _holders(self) -> list[MemberDescription]:
         return [

@@ -12,6 +12,14 @@ def is_legal_topic(text: str) -> bool:
     return text not in (".", "..") and bool(re.fullmatch(rf"[A-Za-z0-9._-]{{1,{LONGEST_TOPIC}}}", text))
 
 
+def check_topic_name(topic: str) -> None:
+    if not is_legal_topic(topic):
+        raise BadInput(
+            f"{topic!r} cannot be a topic's name. "
+            "Use at most 249 letters, digits, dots, dashes and underscores."
+        )
+
+
 def is_reserved_topic(topic: str) -> bool:
     """Whether it belongs to Kafka or to a relay, so that a stray record would damage it."""
     return topic.startswith(("relay.", "__"))

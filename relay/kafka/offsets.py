@@ -13,7 +13,7 @@ from confluent_kafka.admin import ListOffsetsResultInfo, OffsetSpec, TopicDescri
 from relay.errors import BadInput, Retry
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translated
-from relay.kafka.names import is_legal_topic
+from relay.kafka.names import check_topic_name
 from relay.kafka.topics import Topics
 
 # By partition.
@@ -34,14 +34,6 @@ def whole_number(text: str, least: int, most: int) -> int:
 def timestamp_of(moment: datetime) -> int:
     """The first millisecond that is not before it."""
     return -((EPOCH - moment) // timedelta(milliseconds=1))
-
-
-def check_topic_name(topic: str) -> None:
-    if not is_legal_topic(topic):
-        raise BadInput(
-            f"{topic!r} cannot be a topic's name. "
-            "Use at most 249 letters, digits, dots, dashes and underscores."
-        )
 
 
 def require_topic(topics: Topics, topic: str) -> TopicDescription:

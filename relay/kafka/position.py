@@ -9,7 +9,7 @@ from relay.errors import Retry, Stop
 from relay.kafka.names import position_topic
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.source import Position, Run
-from relay.kafka.topic_admin import visible_config
+from relay.kafka.topic_admin import require_compacted
 from relay.kafka.topics import COMPACTED_CONFIG, Topics
 
 FORMAT_VERSION = 1
@@ -40,11 +40,8 @@ def ensure_position_topic(topics: Topics, name: str) -> None:
             f"{topic} has {len(found.partitions)} partitions, and holds nothing yet. Delete it, then let the "
             "relay create it, or create it with --partitions 1 --config cleanup.policy=compact."
         )
-    elif (policy := visible_config(topics, topic).get("cleanup.policy", "compact")) != "compact":
-        raise Stop(
-            f"{topic} has cleanup.policy={policy}, so Kafka would delete an idle relay's position. "
-            f"Run `relay topics alter {topic} --config cleanup.policy=compact`."
-        )
+    else:
+        require_compacted(topics, topic)
 
 
 def read_position(topics: Topics, name: str, kind: str | None, *, fenced: bool = False) -> Stored | None:

@@ -8,7 +8,7 @@ from typing import Self
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from relay.errors import Stop
-from relay.kafka.cluster import LARGEST_RECORD, Cluster, Properties
+from relay.kafka.cluster import Cluster, Properties
 from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets
 
@@ -21,13 +21,11 @@ _TUNING: Properties = {
     # The client unpacks a whole answer at once, into many times its size.
     # The broker sends a larger record all the same.
     "fetch.max.bytes": FETCH_SIZE,
-    "receive.message.max.bytes": 2 * LARGEST_RECORD,
     "queued.min.messages": 4 * LARGEST_BATCH,
     "queued.max.messages.kbytes": 8192,
     "fetch.queue.backoff.ms": 2,
 }
-# A consumer has no use for message.max.bytes, but the client refuses a fetch size below it.
-_REQUIRED: Properties = {"enable.partition.eof": True, "message.max.bytes": 1000}
+_REQUIRED: Properties = {"enable.partition.eof": True}
 
 
 class RecordsDeleted(Stop):

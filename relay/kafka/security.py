@@ -1,18 +1,14 @@
-"""Vets the user's client properties, and logs in to Kafka."""
+"""Vets the user's client properties."""
 
-import logging
 import os
 import re
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from confluent_kafka import KafkaError
 
-from relay.errors import BadInput, Retry, Stop
+from relay.errors import BadInput, Stop
 from relay.redact import secret
-
-log = logging.getLogger(__name__)
 
 _ALL_ACKS = (("all", "-1"), "a record that one broker alone holds can be lost")
 # For each property: the values that do no harm, and what any other would break.
@@ -42,8 +38,6 @@ _VERIFICATION = "enable.ssl.certificate.verification"
 _FILES = ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location")
 _SECRET_NAME = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 _JAAS_LOGIN = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
-# A token is renewed once less than this share of its life is left.
-_TOKEN_RESERVE = 0.5
 
 
 def checked_properties(given: Mapping[str, Any], brokers: str) -> dict[str, Any]:
@@ -114,45 +108,3 @@ def login_failure(error: KafkaError, place: str) -> Stop | None:
         fix = "Give one that it trusts with --kafka-cert and --kafka-key."
         return Stop(f"{place} refuses our client certificate, or wants one. {fix}")
     return None
-
-
-class Tokens:
-    """OAUTHBEARER tokens from the user's function, shared by all clients of the process."""
-
-    def __init__(self, name: str, fetch: Callable[[], Any]) -> None:
-        self._name = name
-        self._fetch = fetch
-        self._token = ("", 0.0)
-        self._renew_at = 0.0
-
-    def current(self) -> tuple[str, float]:
-        """The token, and when it expires."""
-        if (now := time.time()) >= self._renew_at:
-            self._token = self._renew(now)
-            self._renew_at = now + (self._token[1] - now) * (1 - _TOKEN_RESERVE)
-        return self._token
-
-    def for_client(self, _config: str | None) -> tuple[str, float]:
-        # An exception here would surface in whichever thread next calls the client.
-        try:
-            return self.current()
-        except (Retry, BadInput) as error:
-            log.warning("%s", error)
-            # The client asks again shortly before the expiry that it is told.
-            return self._token[0], time.time() + 2
-
-    def _renew(self, now: float) -> tuple[str, float]:
-        try:
-            answer = self._fetch()
-        except Exception as error:
-            raise Retry(f"The token function {self._name} failed: {type(error).__name__}: {error}.") from None
-        match answer:
-            case (str(token), int(expiry) | float(expiry)) if token:
-                # AWS's signer for MSK counts in milliseconds.
-                seconds = expiry / 1000 if expiry > 100 * now else expiry
-                if seconds > now:
-                    return secret(token, expires=True), seconds
-        raise BadInput(
-            f"The token function {self._name} must return a token and its expiry, "
-            "a future time in seconds since 1970."
-        )

@@ -9,10 +9,11 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ConfigSource, ResourceType
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from relay.errors import BadInput
+from relay.errors import BadInput, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translated
-from relay.kafka.offsets import Offsets, Partitions, check_topic_name, require_topic
+from relay.kafka.names import check_topic_name
+from relay.kafka.offsets import Offsets, Partitions, require_topic
 from relay.kafka.topics import Topics, TopicShape
 
 _RETENTION = ("retention.ms", "retention.bytes")
@@ -93,6 +94,14 @@ def visible_config(topics: Topics, name: str) -> dict[str, str]:
     """Every setting in force; none where the user may read or write the topic but not see them."""
     entries = _config_entries(topics, name, optional=True)
     return {key: entry.value for key, entry in entries.items() if entry.value is not None}
+
+
+def require_compacted(topics: Topics, name: str) -> None:
+    if (policy := visible_config(topics, name).get(_POLICY, "compact")) != "compact":
+        raise Stop(
+            f"{name} has {_POLICY}={policy}, so Kafka would delete what the relay keeps there. "
+            f"Run `relay topics alter {name} --config {_POLICY}=compact`."
+        )
 
 
 def create_topic(topics: Topics, name: str, shape: TopicShape, config: Mapping[str, str]) -> bool:

@@ -11,21 +11,19 @@ from confluent_kafka.cimpl import NewTopic
 
 from relay.errors import Retry, Stop
 from relay.kafka.cluster import LARGEST_RECORD, REQUEST_TIMEOUT, Cluster
-from relay.kafka.errors import translate
+from relay.kafka.errors import DENIED, translate
 
 BROKER_DEFAULT = -1
 DATA_CONFIG = {"max.message.bytes": str(LARGEST_RECORD)}
 # Only closed segments are compacted, so small ones keep the topic short.
 COMPACTED_CONFIG = DATA_CONFIG | {"cleanup.policy": "compact", "segment.bytes": str(4 * 1024 * 1024)}
 
+# The relay works without these two, and hosted clusters often forbid our values.
+_PREFERRED = {"max.message.bytes", "segment.bytes"}
+
 # Few enough for one request's time, and for the controller's limit on records in one operation.
 _CREATED_AT_ONCE = 100
 _NEVER = 3600
-_DENIED = {
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.POLICY_VIOLATION,
-}
 
 
 @dataclass(frozen=True)
@@ -119,15 +117,18 @@ class Topics:
                 answer.result()
             except KafkaException as exception:
                 error: KafkaError = exception.args[0]
-                if error.code() in _DENIED:
+                forbidden = error.code() == KafkaError.POLICY_VIOLATION
+                if forbidden and config.keys() & _PREFERRED:
+                    self._create([name], partitions, {key: config[key] for key in config.keys() - _PREFERRED})
+                elif forbidden or error.code() in DENIED:
                     options = [f"--config {key}={value}" for key, value in config.items()]
                     if partitions != BROKER_DEFAULT:
                         options.append(f"--partitions {partitions}")
                     raise Stop(
                         f"{self.cluster} has no topic {name}, and does not let us create it: {error.str()} "
-                        f"Have an operator run `relay topics create {name} {' '.join(options)}`."
+                        f"Have an operator run `{' '.join(['relay topics create', name, *options])}`."
                     ) from None
-                if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                elif error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise translate(error, f"{self.cluster}, creating the topic {name}") from None
 
     def await_leaders(self, *names: str) -> dict[str, TopicDescription]:

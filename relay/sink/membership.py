@@ -12,7 +12,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 from relay.errors import Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translate, translated
-from relay.kafka.leadership import group_members
+from relay.kafka.group_admin import group_members
 from relay.kafka.topics import Topics
 from relay.sink.applier import Partition
 from relay.sink.discovery import wanted

@@ -4,7 +4,7 @@ import sys
 SCRIPT = """
 import pathlib, sys, time
 from relay.errors import Retry
-from relay.kafka import leadership, topics
+from relay.kafka import group_admin, topics
 from relay.kafka.cluster import Cluster
 
 def pause_for(step):
@@ -12,17 +12,17 @@ def pause_for(step):
     while not pathlib.Path(step).exists():
         time.sleep(0.01)
 
-leadership.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
+group_admin.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
 client = topics.Topics(Cluster(sys.argv[1]), topics.TopicShape())
-leadership.group_members(client, "group")
+group_admin.group_members(client, "group")
 pause_for("stall")
-leadership.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 2
+group_admin.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 2
 try:
-    leadership.group_members(client, "group")
+    group_admin.group_members(client, "group")
 except Retry:
     pause_for("restore")
-leadership.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
-print("members:", leadership.group_members(client, "group"))
+group_admin.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
+print("members:", group_admin.group_members(client, "group"))
 """
 
 

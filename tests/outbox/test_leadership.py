@@ -43,14 +43,15 @@ def test_paused_leader_repeats_nothing_when_it_wakes(outbox):
 
 
 def test_second_relay_with_other_settings_stops_and_fences_nobody(outbox):
-    leader = outbox.start()
-    leader.wait_for_log("leading")
-
-    assert "with other settings" in outbox.stops("--topic-template", outbox.kind)
-    assert "with other settings" in outbox.stops("--delivery", "at-least-once")
-
     outbox.insert(1)
+    leader = outbox.start()
     outbox.wait_for(1)
+
+    assert "with other settings (--topic-template)" in outbox.stops("--topic-template", outbox.kind)
+    assert "with other settings (--delivery)" in outbox.stops("--delivery", "at-least-once")
+
+    outbox.insert(2)
+    outbox.wait_for(2)
     assert "Trying again" not in leader.stderr
 
 

@@ -71,7 +71,7 @@ def test_key_lands_where_a_java_client_puts_it_and_keeps_its_order(
 def test_new_target_is_shaped_like_the_source_and_unkeyed_records_keep_their_order(
     relay, across, second_kafka, topics, far, name
 ):
-    topics.create(name, 3, {"retention.ms": "-1"})
+    topics.create(name, 3, {"retention.ms": "-1", "retention.bytes": "900000000"})
     topics.write(name, [{"value": b"%d" % number, "partition": number % 3} for number in range(300)])
 
     relay.ok(*across)
@@ -81,6 +81,7 @@ def test_new_target_is_shaped_like_the_source_and_unkeyed_records_keep_their_ord
     ]
     described = relay.ok("topics", "describe", name, "--json", "--brokers", second_kafka.bootstrap).json()
     assert described["config"]["retention.ms"] == "-1"
+    assert described["config"]["retention.bytes"] == "900000000"
 
 
 def test_partitions_can_be_kept_whatever_the_key(relay, across, topics, far, name):

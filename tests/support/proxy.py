@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 from scripts.servers.process import HOST
@@ -18,6 +19,7 @@ class Proxy:
         self._lock = threading.Lock()
         self._sockets = set()
         self._refusing = False
+        self._delay = 0
         self._requests, self._replies = threading.Event(), threading.Event()
         self.restore()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -33,6 +35,10 @@ class Proxy:
         self._replies.clear()
         if not replies_only:
             self._requests.clear()
+
+    def delay_replies(self, seconds):
+        """For new connections, as on a long link."""
+        self._delay = seconds
 
     def stall_new_connections(self):
         """Close every connection, and let each new one hang, until `restore`."""
@@ -65,7 +71,9 @@ class Proxy:
                     return
                 server.connect((HOST, self.target))
                 self._sockets |= {client, server}
-            replies = threading.Thread(target=_pump, args=(server, client, self._replies), daemon=True)
+            replies = threading.Thread(
+                target=_pump, args=(server, client, self._replies, self._delay), daemon=True
+            )
             replies.start()
             _pump(client, server, self._requests)
             replies.join()
@@ -73,10 +81,12 @@ class Proxy:
                 self._sockets -= {client, server}
 
 
-def _pump(source, destination, flowing):
+def _pump(source, destination, flowing, delay=0):
     with suppress(OSError):
         destination.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while data := source.recv(1 << 16):
+            if delay:
+                time.sleep(delay)
             flowing.wait()
             destination.sendall(data)
     flowing.wait()  # A black hole swallows the close too.

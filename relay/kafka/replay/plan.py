@@ -8,8 +8,8 @@ import orjson
 
 from relay.errors import Stop
 from relay.kafka.group_admin import committed_offsets, offset_notes, require_unused
-from relay.kafka.names import relay_name
-from relay.kafka.offsets import Offsets, Partitions, check_topic_name, choose_partitions, require_topic
+from relay.kafka.names import check_topic_name, relay_name
+from relay.kafka.offsets import Offsets, Partitions, choose_partitions, require_topic
 from relay.kafka.replay.job import Job
 from relay.kafka.replay.progress import Progress, distance
 from relay.kafka.topics import Topics

@@ -17,7 +17,7 @@ from relay.kafka.topics import BROKER_DEFAULT, DATA_CONFIG, Topics
 log = logging.getLogger(__name__)
 
 # Copies keep their timestamps, so under a shorter retention than the source's they would expire at once.
-_INHERITED = ("cleanup.policy", "retention.ms", "delete.retention.ms")
+_INHERITED = ("cleanup.policy", "retention.ms", "retention.bytes", "delete.retention.ms")
 _TIMESTAMP_TYPE = "message.timestamp.type"
 _BY_KEY = -1
 
