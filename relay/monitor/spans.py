@@ -24,13 +24,14 @@ _ODD_DIGITS = tuple("13579bdf")
 _PROPAGATOR = TraceContextTextMapPropagator()
 # Seconds. A collector that is down must not hold up the end of the process for long.
 _EXPORT_TIMEOUT = 2
+_TIMEOUTS = ("OTEL_EXPORTER_OTLP_TIMEOUT", "OTEL_EXPORTER_OTLP_TRACES_TIMEOUT")
 
 
 class Spans:
     def __init__(self, name: str) -> None:
         named = {} if os.environ.get("OTEL_SERVICE_NAME") else {"service.name": name}
         self._provider = TracerProvider(resource=Resource.create(named), shutdown_on_exit=False)
-        timeout = None if os.environ.get("OTEL_EXPORTER_OTLP_TIMEOUT") else _EXPORT_TIMEOUT
+        timeout = None if any(map(os.environ.get, _TIMEOUTS)) else _EXPORT_TIMEOUT
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=timeout)))
         # A handler's own spans go the same way, unless its module has chosen another.
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):

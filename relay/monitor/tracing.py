@@ -1,5 +1,6 @@
 """Where the loops touch tracing. Until `traced_service` turns it on, each of these does nothing."""
 
+import logging
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -13,6 +14,8 @@ from relay.kafka.source import Batch
 if TYPE_CHECKING:
     from relay.monitor.spans import Spans
 
+log = logging.getLogger(__name__)
+
 _ENDPOINTS = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")
 _NOTHING = nullcontext()
 _spans: "Spans | None" = None
@@ -22,8 +25,8 @@ _spans: "Spans | None" = None
 def traced_service(name: str) -> Iterator[None]:
     """Tracing is on where OpenTelemetry's own variables name a collector."""
     global _spans
-    variable = next((each for each in _ENDPOINTS if os.environ.get(each)), None)
-    if variable is None or os.environ.get("OTEL_SDK_DISABLED", "").lower() == "true":
+    variable = next(filter(_setting, _ENDPOINTS), None)
+    if variable is None or not _is_wanted():
         yield
         return
     try:
@@ -39,6 +42,23 @@ def traced_service(name: str) -> Iterator[None]:
     finally:
         _spans.close()
         _spans = None
+
+
+def _is_wanted() -> bool:
+    if _setting("OTEL_SDK_DISABLED") == "true" or _setting("OTEL_TRACES_EXPORTER") == "none":
+        return False
+    # Platforms set these for every process, so this is no reason to stop.
+    if (_setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or _setting("OTEL_EXPORTER_OTLP_PROTOCOL")) == "grpc":
+        log.warning(
+            "No spans are sent, because the relay does not speak gRPC. Give it the collector's HTTP port, "
+            "usually 4318, and set OTEL_EXPORTER_OTLP_TRACES_PROTOCOL=http/protobuf."
+        )
+        return False
+    return True
+
+
+def _setting(variable: str) -> str:
+    return os.environ.get(variable, "").strip().lower()
 
 
 def publishing(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -1,5 +1,7 @@
 import sys
 
+import pytest
+
 from scripts.servers.jaeger import Jaeger
 from scripts.servers.process import free_port
 from tests.support.topics import headers
@@ -82,6 +84,20 @@ def test_odd_contexts_and_a_dead_collector_hold_nothing_up(shop, relay, topics):
     assert continued != sampled
     assert continued.startswith(f"00-{TRACE}-")
     assert others == [unsampled, "nonsense"]
+
+
+@pytest.mark.parametrize(
+    "setting", [{"OTEL_TRACES_EXPORTER": "none"}, {"OTEL_EXPORTER_OTLP_PROTOCOL": "grpc"}]
+)
+def test_collector_that_is_not_meant_for_our_spans_gets_none(shop, relay, topics, setting):
+    parent = f"00-{TRACE}-00f067aa0ba902b7-01"
+    shop.db.execute(INSERT, [shop.db.name, f'{{"traceparent": "{parent}"}}'])
+    relay.env["OTEL_EXPORTER_OTLP_ENDPOINT"] = f"http://127.0.0.1:{free_port()}"
+
+    log = relay.ok("outbox", "--drain", env=setting).stderr
+
+    assert [headers(record)["traceparent"] for record in topics.read(shop.topic)] == [parent.encode()]
+    assert ("gRPC" in log) == ("grpc" in setting.values())
 
 
 def test_without_a_collector_the_context_passes_through_and_nothing_is_loaded(shop, relay, topics):
