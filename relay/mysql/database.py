@@ -13,13 +13,19 @@ from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
 from relay.mysql.tls import Tls
 from relay.mysql.url import parameters, parse_url, tls_settings
+from relay.shutdown import cut_when_overdue
 
 _ER_SECURE_TRANSPORT_REQUIRED = 3159
 _CONNECT_TIMEOUT = 5
 # Without it, a link that goes silent would hang a command for ever.
-_READ_TIMEOUT = 30
-# The server's own defaults must not change how our statements are read.
-_SESSION_SETUP = "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION'"
+READ_TIMEOUT = 30
+# The server's own defaults must not change how our statements are read, hide rows, refuse a join,
+# or do more at a COMMIT than end the transaction.
+_SESSION_SETUP = (
+    "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',"
+    " sql_select_limit = 18446744073709551615, sql_big_selects = ON, sql_safe_updates = OFF,"
+    " completion_type = 'NO_CHAIN'"
+)
 
 
 @dataclass(frozen=True)
@@ -55,7 +61,6 @@ class Database:
         return f"MySQL at {self.unix_socket or f'{self.host}:{self.port}'}/{self.name}"
 
     def driver_arguments(self) -> dict[str, Any]:
-        """The arguments of `pymysql.connect`, for libraries that make their own connection."""
         return {
             "host": self.host,
             "port": self.port,
@@ -68,17 +73,15 @@ class Database:
             "autocommit": True,
             "init_command": _SESSION_SETUP,
             "connect_timeout": _CONNECT_TIMEOUT,
-            "read_timeout": _READ_TIMEOUT,
-            "write_timeout": _READ_TIMEOUT,
+            # Something that is not MySQL accepts the connection and never greets.
+            "read_timeout": _CONNECT_TIMEOUT,
+            "write_timeout": READ_TIMEOUT,
             "program_name": "relay",
             **self.tls.driver_arguments(local=self.is_local),
         }
 
-    def connect(self, **overrides: Any) -> Session:
-        arguments = self.driver_arguments() | overrides
-        # Something that is not MySQL accepts the connection and never greets, so the greeting gets less time.
-        read_timeout = arguments["read_timeout"]
-        arguments["read_timeout"] = _CONNECT_TIMEOUT
+    def connect(self, *, read_timeout: float | None = READ_TIMEOUT) -> Session:
+        arguments = self.driver_arguments()
         if self.tls.mode_for(local=self.is_local) == "preferred":
             # The driver's own context for this mode loads every system CA, to verify nothing: 30 ms.
             connection = pymysql.connect(**arguments, defer_connect=True, ssl_disabled=True)
@@ -88,11 +91,13 @@ class Database:
         try:
             connection.connect()
         except pymysql.Error as error:
-            raise self.login_failure(error) from None
-        connection._read_timeout = read_timeout  # type: ignore[attr-defined]
-        return Session(connection, str(self))
+            raise self._login_failure(error) from None
+        cut_when_overdue(connection._sock)  # type: ignore[attr-defined]
+        session = Session(connection, str(self))
+        session.set_read_timeout(read_timeout)
+        return session
 
-    def login_failure(self, error: pymysql.Error) -> RelayError:
+    def _login_failure(self, error: pymysql.Error) -> RelayError:
         """Our error for one that the driver raised while it connected."""
         code = error.args[0] if error.args else 0
         cause = getattr(error, "original_exception", None) or error.__context__

@@ -8,16 +8,6 @@ from pymysql.constants import CR, ER
 
 from relay.errors import RelayError, Retry, Stop
 
-_ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION = 1792
-_ER_READ_ONLY_MODE = 1836
-_ER_CONNECTION_KILLED = 1927
-_ER_QUERY_TIMEOUT = 3024
-_ER_SERVER_OFFLINE_MODE = 3032
-_ER_TRANSACTION_ROLLBACK_DURING_COMMIT = 3101
-_ER_SERVER_ISNT_AVAILABLE = 3168
-_ER_SESSION_WAS_KILLED = 3169
-_ER_CLIENT_INTERACTION_TIMEOUT = 4031
-
 _PASSING = {
     ER.ABORTING_CONNECTION,
     ER.CANT_CREATE_THREAD,
@@ -32,6 +22,7 @@ _PASSING = {
     ER.NET_READ_ERROR,
     ER.NET_READ_INTERRUPTED,
     ER.NET_WRITE_INTERRUPTED,
+    ER.NEW_ABORTING_CONNECTION,
     ER.OPTION_PREVENTS_STATEMENT,
     ER.OUT_OF_RESOURCES,
     ER.OUTOFMEMORY,
@@ -41,15 +32,20 @@ _PASSING = {
     ER.TABLE_DEF_CHANGED,
     ER.TOO_MANY_USER_CONNECTIONS,
     ER.USER_LIMIT_REACHED,
-    _ER_CANT_EXECUTE_IN_READ_ONLY_TRANSACTION,
-    _ER_CLIENT_INTERACTION_TIMEOUT,
-    _ER_CONNECTION_KILLED,
-    _ER_QUERY_TIMEOUT,
-    _ER_READ_ONLY_MODE,
-    _ER_SERVER_ISNT_AVAILABLE,
-    _ER_SERVER_OFFLINE_MODE,
-    _ER_SESSION_WAS_KILLED,
-    _ER_TRANSACTION_ROLLBACK_DURING_COMMIT,
+    1637,  # too many concurrent transactions
+    1792,  # a read-only transaction
+    1836,  # read-only mode
+    3024,  # max_execution_time
+    3032,  # offline mode
+    3058,  # a deadlock between named locks
+    3100,  # a Group Replication member that is not online
+    3101,  # rolled back by Group Replication
+    3168,  # the server is not available
+    3169,  # the session was killed
+    4031,  # closed as idle
+    9001,  # ProxySQL has timed out on its servers,
+    9002,  # failed to reach them,
+    9004,  # or found one offline
 }
 _LINK_FAILURES = {0, CR.CR_CONN_HOST_ERROR, CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST}
 

@@ -1,15 +1,18 @@
 """Checks of the server that every command shares."""
 
+import re
+
 from relay.errors import Stop
 from relay.mysql.session import Session, quote
 
 
-def require_mysql_8(session: Session) -> None:
+def require_mysql_8(session: Session, oldest: tuple[int, ...] = (8, 0)) -> None:
     version: str = session.value("SELECT VERSION()")
     if "mariadb" in version.lower():
         raise Stop(f"{session.place} is MariaDB ({version}), which is not supported. Use MySQL 8.0 or later.")
-    if int(version.partition(".")[0]) < 8:
-        raise Stop(f"{session.place} has version {version}. Upgrade it to MySQL 8.0 or later.")
+    if tuple(map(int, re.findall(r"\d+", version))) < oldest:
+        wanted = ".".join(map(str, oldest))
+        raise Stop(f"{session.place} has version {version}. Upgrade it to MySQL {wanted} or later.")
 
 
 def current_account(session: Session) -> str:

@@ -44,6 +44,9 @@ class Session:
         row = self.row(statement, parameters)
         return row[0] if row else None
 
+    def set_read_timeout(self, seconds: float | None) -> None:
+        self.connection._read_timeout = seconds  # type: ignore[attr-defined]
+
     def send(self, statement: str | bytes) -> None:
         """Lets MySQL work while the caller does. The next call on this session must be `receive`."""
         with translated(self.place):

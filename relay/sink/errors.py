@@ -9,6 +9,7 @@ _ROW_FAULTS = {
     ER.BAD_NULL_ERROR,
     ER.CANT_CREATE_GEOMETRY_OBJECT,
     ER.DATA_TOO_LONG,
+    ER.DATETIME_FUNCTION_OVERFLOW,
     ER.DIVISION_BY_ZERO,
     ER.DUP_ENTRY,
     ER.ILLEGAL_VALUE_FOR_TYPE,
@@ -33,10 +34,13 @@ _ROW_FAULTS = {
     3144,  # JSON from a binary string
     3156,  # a JSON value that cannot be cast
     3157,  # JSON nested too deeply
+    3616,  # a longitude out of range
+    3617,  # a latitude out of range
     3643,  # another SRID than the column's
     3819,  # a CHECK constraint
     3854,  # text that cannot be converted
     3988,  # the same, for a parameter
+    *(3751, 3752, *range(3903, 3908)),  # a value that an index on an expression cannot hold
 }
 
 

@@ -6,7 +6,7 @@ import time
 from pymysql.constants import ER
 
 from relay.errors import Stop
-from relay.kafka.leadership import group_members
+from relay.kafka.group_admin import group_members
 from relay.kafka.topics import Topics
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
@@ -18,6 +18,8 @@ from relay.sink.offsets import Offsets
 from relay.sink.settings import Settings
 from relay.sink.state import Published
 
+# Invisible columns came with it.
+OLDEST_MYSQL = (8, 0, 23)
 _ANOTHER_DATABASE = "Give --db (RELAY_SINK_DB) another database."
 _RECENT_EVENTS = 1000
 

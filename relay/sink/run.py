@@ -47,7 +47,7 @@ def run_sink(
     sys.setswitchinterval(_SWITCH_INTERVAL)
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     with database.connect() as session:
-        require_mysql_8(session)
+        require_mysql_8(session, preflight.OLDEST_MYSQL)
     check_cluster(cluster, transactions=False)
     # Both servers have answered, so from here on a failure is an outage and not a typo.
     failures = 0

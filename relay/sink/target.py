@@ -9,7 +9,7 @@ from functools import cached_property
 from pymysql.constants import ER
 
 from relay.errors import Retry, Stop
-from relay.mysql.database import Database
+from relay.mysql.database import READ_TIMEOUT, Database
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
 from relay.records.sql import SESSION_SETTINGS
@@ -24,8 +24,7 @@ _SETTINGS = (
     # DDL that waits for a long reader holds up all later readers, so it gives way soon.
     f"lock_wait_timeout = {_LOCK_WAIT}, "
     # Past the default limit, a long list of keys becomes a full scan.
-    "range_optimizer_max_mem_size = 0, "
-    "explicit_defaults_for_timestamp = ON, sql_safe_updates = OFF, sql_select_limit = 18446744073709551615"
+    "range_optimizer_max_mem_size = 0, explicit_defaults_for_timestamp = ON"
 )
 
 
@@ -73,11 +72,12 @@ class Target:
     def write(self, statement: bytes) -> None:
         """Raises BadRecord if MySQL refuses a value in it."""
         session = self.session
-        if len(statement) >= self._packet_bytes:
+        # The command takes a byte, and a packet must be shorter than the limit.
+        if (needed := len(statement) + 1) >= self._packet_bytes:
             # The server would only hang up, which looks like an outage.
             raise Stop(
                 f"{self.database} has max_allowed_packet={self._packet_bytes}, and a record needs more. "
-                f"Run SET PERSIST max_allowed_packet = {1 << len(statement).bit_length()}, and start again."
+                f"Run SET PERSIST max_allowed_packet = {1 << needed.bit_length()}, and start again."
             )
         try:
             session.execute(statement)
@@ -86,12 +86,12 @@ class Target:
 
     def alter(self, statement: str) -> None:
         """Runs DDL, which may copy a large table."""
-        driver = vars(self.session.connection)
-        usual, driver["_read_timeout"] = driver["_read_timeout"], _DDL_TIMEOUT
+        session = self.session
+        session.set_read_timeout(_DDL_TIMEOUT)
         try:
-            self.session.execute(statement)
+            session.execute(statement)
         finally:
-            driver["_read_timeout"] = usual
+            session.set_read_timeout(READ_TIMEOUT)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
