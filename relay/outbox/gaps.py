@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from relay.mysql.errors import Refused
 from relay.mysql.session import Row, Session, quote
 from relay.outbox.position import Span, span_holding
-from relay.outbox.preflight import require_writable
+from relay.outbox.preflight import require_primary
 from relay.outbox.rows import SPANS_PER_QUERY, ids_in
 
 _QUIET_ATTEMPTS = 3
@@ -64,7 +64,7 @@ class GapProver:
                 settled = max(settled, self._held_up_to if holders else newest_id)
                 self._holders, self._held_up_to = holders, newest_id
         # On a server that has become a replica, ids are handed out elsewhere and silence proves nothing.
-        require_writable(self._session)
+        require_primary(self._session)
         self._settled = settled
 
     def _is_quiet(self) -> bool:

@@ -1,11 +1,11 @@
 """What the outbox relay needs of its database."""
 
-from contextlib import suppress
+import re
 
 from pymysql.constants import ER
 
 from relay.errors import Retry, Stop
-from relay.mysql.database import Database
+from relay.mysql.database import READ_TIMEOUT, Database
 from relay.mysql.errors import Refused
 from relay.mysql.server import current_account, require_mysql_8
 from relay.mysql.session import Session, quote
@@ -24,15 +24,14 @@ _PROBES = (
     "SELECT token FROM outbox_owner LIMIT 0",
 )
 IS_READ_ONLY = "@@global.read_only OR @@global.innodb_read_only"
-# The server's defaults must not hide rows from us, keep a snapshot after COMMIT, or refuse the pruner's join.
 _SETTINGS = (
-    "SET SESSION transaction_isolation = 'REPEATABLE-READ', completion_type = 'NO_CHAIN',"
-    " sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615,"
+    "SET SESSION transaction_isolation = 'REPEATABLE-READ',"
     # Otherwise a locked table would look like a dead server, and hold up a shutdown.
     " lock_wait_timeout = 5, innodb_lock_wait_timeout = 5"
 )
 # An operator's command may search all retained rows for a time, which has no index.
 COMMAND_READ_TIMEOUT = 3600
+_ER_REPLICA_MULTIPLE_CHANNELS = 3079
 _PRIMARY_FIX = "Point --db at the one server that the application writes to."
 
 
@@ -40,11 +39,11 @@ class NotPrimary(Retry):
     """At the start this is a mistake. Later it is a failover, which passes."""
 
 
-def connect_to_primary(database: Database, **overrides: object) -> Session:
-    session = database.connect(**overrides)
+def connect_to_primary(database: Database, *, read_timeout: float = READ_TIMEOUT) -> Session:
+    session = database.connect(read_timeout=read_timeout)
     try:
         session.execute(_SETTINGS)
-        require_writable(session)
+        require_primary(session)
         _require_sole_writer(session)
     except BaseException:
         session.close()
@@ -52,10 +51,10 @@ def connect_to_primary(database: Database, **overrides: object) -> Session:
     return session
 
 
-def open_outbox(database: Database, **overrides: object) -> Session:
+def open_outbox(database: Database, *, read_timeout: float = READ_TIMEOUT) -> Session:
     """Connects as a command does at its start, with every check."""
     try:
-        session = connect_to_primary(database, **overrides)
+        session = connect_to_primary(database, read_timeout=read_timeout)
     except NotPrimary as error:
         raise Stop(str(error)) from None
     try:
@@ -65,6 +64,12 @@ def open_outbox(database: Database, **overrides: object) -> Session:
         session.close()
         raise
     return session
+
+
+def require_primary(session: Session) -> None:
+    require_writable(session)
+    if _is_replica(session):
+        raise NotPrimary(f"{session.place} is a replica. {_PRIMARY_FIX}")
 
 
 def require_writable(session: Session) -> None:
@@ -85,10 +90,29 @@ def _require_sole_writer(session: Session) -> None:
             f"{session.place} is one of several servers that take writes, so polling could miss events. "
             "Publish the outbox from the binlog, with `relay cdc`."
         )
-    # A replica that is not read-only shows itself only to a user who may look.
-    with suppress(Refused):
-        if any("Yes" in channel[10:12] for channel in session.rows("SHOW REPLICA STATUS")):
-            raise NotPrimary(f"{session.place} is a replica. {_PRIMARY_FIX}")
+
+
+def _is_replica(session: Session) -> bool:
+    try:
+        return any("Yes" in channel[10:12] for channel in session.rows("SHOW REPLICA STATUS"))
+    except Refused:
+        return _follows_a_binlog(session)
+
+
+def _follows_a_binlog(session: Session) -> bool:
+    """Needs no grant. A wait for a position that has long passed is NULL, unless such a binlog is applied."""
+    own = re.split(r"[/\\]", session.value("SELECT @@log_bin_basename") or "binlog")[-1]
+    names = [f"{name}.000000" for name in {own, "binlog", "mysql-bin"}]
+    waits = ", ".join(["SOURCE_POS_WAIT(%s, 4, 1)"] * len(names))
+    try:
+        return session.value(f"SELECT COALESCE({waits})", names) is not None
+    except Refused as error:
+        if error.code != _ER_REPLICA_MULTIPLE_CHANNELS:
+            return False  # The function came with 8.0.26.
+        raise Stop(
+            f"{session.place} has replication channels, and may be a replica. To let the relay see that "
+            f"they are stopped, run: GRANT REPLICATION CLIENT ON *.* TO {current_account(session)};"
+        ) from None
 
 
 def _require_tables(session: Session, database: str) -> None:

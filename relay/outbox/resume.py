@@ -61,6 +61,7 @@ def resume(
 def _after_restore(session: Session, old: OutboxPosition) -> OutboxPosition:
     if session.value("SELECT event_id FROM outbox WHERE id = %s", [old.cursor]) == old.event_id:
         return old
+    _require_later_clock(session, old)
     # A row that is younger than the last read cannot be the one that was published under its id.
     first_new = session.value(
         "SELECT MIN(id) FROM outbox WHERE id <= %s AND created_at > %s", [old.cursor, old.read_at]
@@ -70,6 +71,19 @@ def _after_restore(session: Session, old: OutboxPosition) -> OutboxPosition:
     while gap := span_holding(old.gaps, new.cursor):
         new = _before(session, old.token, gap[0])
     return replace(new, gaps=clipped(old.gaps, new.cursor))
+
+
+def _require_later_clock(session: Session, old: OutboxPosition) -> None:
+    # Whatever row has the cursor's id now is new. If the clock dates it earlier, it may misdate others.
+    if session.value(
+        "SELECT IFNULL((SELECT created_at FROM outbox WHERE id = %s), UTC_TIMESTAMP(6)) <= %s",
+        [old.cursor, old.read_at],
+    ):
+        raise Stop(
+            f"By the clock of {session.place}, new rows are older than the last published one "
+            f"({old.read_at} UTC), so they cannot be told apart. Either that clock is behind, or two "
+            "servers took writes at once. Choose the first row to publish with --from-id."
+        )
 
 
 def _before(session: Session, token: str, first_id: int) -> OutboxPosition:

@@ -1,3 +1,8 @@
+import pytest
+
+from relay.mysql.database import Database
+from relay.outbox.gaps import GapProver
+from relay.outbox.preflight import NotPrimary, connect_to_primary
 from tests.support.outbox import Outbox, texts
 
 
@@ -43,3 +48,33 @@ def test_unusual_server_defaults_change_nothing(own_mysql, make_db, kafka, topic
     outbox.db.execute(
         "SET GLOBAL sql_safe_updates = OFF, sql_select_limit = DEFAULT, max_join_size = DEFAULT"
     )
+
+
+@pytest.mark.parametrize("version", ["8.4", *(pytest.param(v, marks=pytest.mark.slow) for v in ("8.0", "9"))])
+def test_writable_replica_is_refused_without_a_replication_grant(
+    own_mysql, make_db, kafka, topics, relay, version
+):
+    primary, replica = own_mysql(version=version), own_mysql(version=version)
+    replica.follow(primary)
+    replica.query("SET GLOBAL read_only = OFF")
+    outbox = Outbox(make_db(server=primary), kafka.bootstrap, topics, relay)
+    outbox.insert(1)
+    replica.catch_up(primary)
+    outbox.url = outbox.url.replace(f":{primary.port}/", f":{replica.port}/")
+
+    assert "is a replica" in outbox.stops()
+
+    replica.query("STOP REPLICA")
+    with connect_to_primary(Database.from_url(outbox.url)) as session:
+        replica.query("START REPLICA")
+        with pytest.raises(NotPrimary):
+            GapProver(session).open_gaps([(2, 2)], 3)
+
+    replica.query("STOP REPLICA")
+    replica.query(
+        "CHANGE REPLICATION SOURCE TO SOURCE_HOST = '127.0.0.1', SOURCE_PORT = %s FOR CHANNEL 'b'",
+        [primary.port],
+    )
+    replica.query(outbox.stops().partition("run: ")[2])
+    outbox.drain()
+    assert outbox.published_keys() == ["1"]

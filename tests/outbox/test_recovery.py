@@ -43,11 +43,25 @@ def test_resume_after_a_restore_publishes_only_the_new_rows(outbox):
     outbox.db.execute_all("DELETE FROM outbox WHERE id > 4", "ALTER TABLE outbox AUTO_INCREMENT = 5")
     outbox.insert("new-5", "new-6")
 
-    assert "truncated or restored" in outbox.stops()
+    assert "truncated or restored" in outbox.stops("--retention", "0")
+    assert (outbox.ids(), outbox.position()["cursor"]) == ([1, 2, 3, 4, 5, 6], 10)
     outbox.relay.ok(*outbox.command("resume"))
     outbox.drain()
 
     assert outbox.published_keys() == [*texts(range(10)), "new-5", "new-6"]
+
+
+def test_resume_does_not_trust_a_clock_that_dates_new_rows_before_published_ones(outbox):
+    outbox.insert("old", "old")
+    outbox.drain()
+    outbox.db.execute_all("TRUNCATE outbox", "SET timestamp = UNIX_TIMESTAMP() - 600")
+    outbox.insert("new-1", "new-2")
+
+    assert "--from-id" in outbox.relay.run(*outbox.command("resume")).last_words(1)
+    outbox.relay.ok(*outbox.command("resume", "--from-id", "1"))
+    outbox.drain()
+
+    assert outbox.published_keys() == ["old", "old", "new-1", "new-2"]
 
 
 def test_resume_moves_an_outbox_to_a_new_name(outbox):
