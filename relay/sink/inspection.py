@@ -69,13 +69,20 @@ def require_plain(session: Session, table: str, key: Collection[str] | None) -> 
         )
 
 
-def require_no_unique_key(session: Session, tables: Collection[str]) -> None:
-    """Quick enough for every batch. After a write, no table can gain a key until the transaction ends."""
+def require_still_plain(session: Session, tables: Collection[str]) -> None:
+    """Quick enough for every batch. After a write, a table gains nothing until the transaction ends.
+
+    Foreign keys that point here are left out: they change no row of ours, and MySQL scans for them.
+    """
     query = (
         "SELECT TABLE_NAME FROM information_schema.STATISTICS "
-        "WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN %s AND NON_UNIQUE = 0 AND INDEX_NAME <> 'PRIMARY'"
+        "WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN %s AND NON_UNIQUE = 0 AND INDEX_NAME <> 'PRIMARY' "
+        "UNION ALL SELECT TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS "
+        "WHERE CONSTRAINT_SCHEMA = DATABASE() AND TABLE_NAME IN %s "
+        "UNION ALL SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS "
+        "WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE IN %s"
     )
-    if tables and (table := session.value(query, [list(tables)])):
+    if tables and (table := session.value(query, [list(tables)] * 3)):
         require_plain(session, table, None)
 
 

@@ -14,6 +14,9 @@ from relay.sink.target import Target
 # A record, and why it failed. None if it only waits.
 Failure = tuple[Message, str | None]
 
+# With those that only wait, a group may hold this many times --max-dead-letters.
+_WAITING_FACTOR = 100
+
 
 class Unexplained(BadRecord):
     """It may be one record's fault or everybody's. The record is found and named, and then the sink stops."""
@@ -55,6 +58,8 @@ class Isolation:
         if self._applier.supersedes:
             letters.remove_letters(session, _superseded(earlier, runs))
             self._keep_last_of_each_key(runs)
+        if any(cause is None for _, cause in self._failures):
+            self._require_room_to_wait()
         # Ids must follow each partition's order, because letters are retried by id.
         self._failures.sort(key=lambda failure: (failure[1] is None, failure[0].offset()))
         letters.add_letters(self._target, self._group, self._failures)
@@ -109,6 +114,16 @@ class Isolation:
         self._failures.append((record, str(error)))
         if not self._applier.supersedes and record.key() is not None:
             self._blocked.setdefault(partition[0], set()).add(record.key())
+
+    def _require_room_to_wait(self) -> None:
+        """Only stored letters count, so that clearing them always lets the sink go on."""
+        stored = letters.count_letters(self._target.session, self._group, waiting_too=True)
+        if stored > _WAITING_FACTOR * self._max_letters:
+            raise Stop(
+                f"The group {self._group} holds {stored:,} dead letters and events that wait behind them, "
+                f"over {_WAITING_FACTOR} times --max-dead-letters. Remove the cause and run "
+                "`relay dead-letters retry`, or raise that option."
+            )
 
     def _keep_last_of_each_key(self, runs: Runs) -> None:
         if self._failures:

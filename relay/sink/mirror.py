@@ -14,7 +14,7 @@ from relay.records.generation import HEADER, Stamp
 from relay.sink.applier import Applier, Log, Runs, Write
 from relay.sink.catalog import covers
 from relay.sink.errors import Outdated
-from relay.sink.inspection import require_no_unique_key
+from relay.sink.inspection import require_still_plain
 from relay.sink.mirror_rows import Statement, renderer
 from relay.sink.mirror_tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
@@ -100,7 +100,7 @@ class MirrorApplier(Applier):
             # Asked last: a table that we have written to cannot be renamed until we commit.
             if not are_current(self._target.session, written):
                 raise Outdated("Another member has begun a later generation.")
-            require_no_unique_key(self._target.session, {cast(str, destination(each)) for each in written})
+            require_still_plain(self._target.session, {cast(str, destination(each)) for each in written})
 
         return write
 

@@ -28,7 +28,7 @@ _COLUMNS = {
 }
 _DEFINITION = ", ".join(f"{name} {kind}" for name, kind in _COLUMNS.items())
 # After a topic gains partitions, an aggregate's older events may arrive last, from its old partition.
-_IS_LATER = "new.kafka_partition = {0}.kafka_partition OR new.kafka_timestamp_ms >= {0}.kafka_timestamp_ms"
+_IS_LATER = "{0}.kafka_partition = {1}.kafka_partition OR {0}.kafka_timestamp_ms >= {1}.kafka_timestamp_ms"
 
 
 class Projection(Applier):
@@ -40,7 +40,7 @@ class Projection(Applier):
         self._table = table
         name = quote(table)
         alias = "newer" if table.lower() == "new" else "new"
-        is_later = _IS_LATER.replace("new.", f"{alias}.").format(name)
+        is_later = _IS_LATER.format(alias, name)
         updates = (f"{c} = IF({is_later}, {alias}.{c}, {name}.{c})" for c in _COLUMNS if c not in _KEY)
         self._insert = f"INSERT INTO {name} ({', '.join(_COLUMNS)}) VALUES ".encode()
         self._update = f" AS {alias} ON DUPLICATE KEY UPDATE {', '.join(updates)}".encode()
@@ -67,7 +67,7 @@ class Projection(Applier):
         def write() -> None:
             for statement in statements:
                 self._target.write(statement)
-            inspection.require_no_unique_key(self._target.session, [self._table])
+            inspection.require_still_plain(self._target.session, [self._table])
 
         return write
 

@@ -51,6 +51,7 @@ _TABLES = {
         copied BOOL NOT NULL DEFAULT FALSE,
         failed_at DATETIME(3) NOT NULL,
         KEY heads (group_id, waiting, topic),
+        KEY line (topic, record_key(255)),
         KEY uncopied (group_id, copied)""",
     # Last, so that its row shows that all the others exist.
     names.VERSION: "id TINYINT NOT NULL PRIMARY KEY, version INT NOT NULL, identity CHAR(32) NOT NULL",

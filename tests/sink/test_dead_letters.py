@@ -114,6 +114,21 @@ def test_too_many_letters_stop_the_sink_with_nothing_lost(sink):
     assert (len(sink.letters()), sink.offsets()) == (2, [2])
 
 
+def test_too_many_waiting_events_stop_the_sink_until_their_letter_is_retried(sink):
+    options = (*JOURNAL, "--max-dead-letters", "1", "--batch-size", "60")
+    payloads = [str(n) for n in range(200)]
+    sink.fail("0", "bad")
+    sink.send(*(("a", each) for each in payloads))
+
+    assert "events that wait behind them" in sink.refusal(*options)
+    assert 100 < len(sink.letters()) <= 160
+    sink.heal()
+    sink.dead_letters("retry", "--all", *JOURNAL)
+    sink.drain(*options)
+
+    assert sink.journal() == payloads
+
+
 @pytest.mark.slow
 def test_letter_that_was_not_copied_before_a_crash_is_copied_later(sink, target, topics, name):
     sink.fail("1", "bad")

@@ -12,18 +12,51 @@ def mirrored(mirror, db):
     return mirror
 
 
-def test_unique_key_added_beside_a_running_sink_stops_it_before_a_wrong_row_changes(mirrored, db, target):
+@pytest.mark.parametrize(
+    ("kind", "addition", "removal"),
+    [
+        ("unique key", "ALTER TABLE t ADD UNIQUE KEY added (v)", "ALTER TABLE t DROP KEY added"),
+        (
+            "trigger",
+            "CREATE TRIGGER added BEFORE INSERT ON t FOR EACH ROW SET NEW.v = 9",
+            "DROP TRIGGER added",
+        ),
+        pytest.param(
+            "foreign key",
+            "ALTER TABLE t ADD CONSTRAINT added FOREIGN KEY (v) REFERENCES t (id) ON DELETE CASCADE",
+            "ALTER TABLE t DROP FOREIGN KEY added",
+            marks=pytest.mark.slow,
+        ),
+    ],
+    ids=["unique", "trigger", "foreign"],
+)
+def test_addition_beside_a_running_sink_stops_it_before_a_wrong_row_changes(
+    mirrored, db, target, kind, addition, removal
+):
     running = mirrored.start()
     mirrored.wait_until_equal(running)
     wait_until(lambda: target.scalar("SELECT phase FROM _relay_mirrors") == "live")
-    target.execute("ALTER TABLE t ADD UNIQUE KEY one_v (v)")
+    target.execute(addition)
     db.execute("INSERT INTO t VALUES (3, 1)")
     mirrored.capture()
 
-    assert "the unique key one_v" in running.wait().stderr
-    target.execute("ALTER TABLE t DROP KEY one_v")
+    assert f"the {kind} added" in running.wait().stderr
+    assert target.query("SELECT * FROM t ORDER BY id") == [(1, 1), (2, 2)]
+    target.execute(removal)
     mirrored.drain()
     mirrored.assert_equal()
+
+
+@pytest.mark.slow
+def test_value_that_a_readers_index_cannot_hold_is_one_letter(mirrored, db, target):
+    mirrored.drain()
+    target.execute("ALTER TABLE t ADD KEY ((CAST(v AS CHAR(2))))")
+    db.execute("INSERT INTO t VALUES (3, 1000), (4, 4)")
+
+    mirrored.sync()
+
+    assert [letter["key"] for letter in mirrored.letters()] == ['{"id":3}']
+    assert target.column("SELECT id FROM t ORDER BY id") == [1, 2, 4]
 
 
 def test_column_dropped_from_a_mirror_is_not_put_back_empty(mirrored, target):
