@@ -7,19 +7,22 @@
 The claim commits or rolls back with the work. Targets are those of `outbox.enqueue`; await an async one.
 """
 
+import re
 import secrets
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
-from relay.outbox.refusals import InvalidEvent, NoTransaction
+from relay.outbox.refusals import InvalidEvent, InvalidTarget, NoTransaction
 from relay.outbox.targets import adapt
 from relay.outbox.targets.base import SqlTarget
 from relay.sink.names import INBOX
 
 EventId = str | bytes | UUID
 
+_VERSION = 1
+_MARK = "relay inbox, version "
 _LONGEST_ID = 255
 _IDS_PER_STATEMENT = 200
 _COLUMNS = (
@@ -28,7 +31,7 @@ _COLUMNS = (
 )
 CREATE_TABLE = (
     f"CREATE TABLE IF NOT EXISTS {INBOX} ({_COLUMNS}, KEY (consumer, seen_at)) "
-    "ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin COMMENT 'relay inbox, version 1'"
+    f"ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin COMMENT '{_MARK}{_VERSION}'"
 )
 
 
@@ -52,6 +55,7 @@ def prune(target: object, consumer: str, older_than: timedelta) -> Any:
     """Forgets old ids. Keep them for as long as their events can come again."""
 
     def delete(sql: SqlTarget) -> None:
+        _require_known_version(sql)
         mark = sql.placeholder
         sql.execute(f"DELETE FROM {INBOX} WHERE consumer = {mark} AND seen_at < {mark}", (consumer, cutoff))
 
@@ -71,6 +75,7 @@ def _claim(
                 "No transaction is open, so the claim would outlive work that fails. "
                 f"Claim the event and handle it {sql.how_to_begin}."
             )
+        _require_known_version(sql)
         # One order for all, so that two batches with common ids wait rather than deadlock.
         ids = sorted(given)
         new: set[str] = set()
@@ -79,6 +84,15 @@ def _claim(
         return result([original for text, original in given.items() if text in new])
 
     return adapt(target).run(insert)
+
+
+def _require_known_version(sql: SqlTarget) -> None:
+    if sql.is_sqlite or INBOX in sql.memo():
+        return
+    [(_, definition)] = sql.query(f"SHOW CREATE TABLE {INBOX}")
+    if (found := re.search(rf"{_MARK}(\d+)", str(definition))) and int(found[1]) > _VERSION:
+        raise InvalidTarget(f"{INBOX} has version {found[1]}, from a later release. Upgrade outbox-relay.")
+    sql.memo()[INBOX] = True
 
 
 def _insert(sql: SqlTarget, consumer: str, ids: list[str]) -> list[str]:

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy.ext.asyncio import create_async_engine
 
 from relay import inbox
-from relay.outbox import InvalidEvent, NoTransaction
+from relay.outbox import InvalidEvent, InvalidTarget, NoTransaction
 
 
 @pytest.fixture(params=["pymysql", "sqlite"])
@@ -89,3 +89,14 @@ def test_claim_needs_a_transaction_and_an_id(db):
         inbox.claim(db.connect(), "billing", "a")
     with pytest.raises(InvalidEvent):
         inbox.claim(db.connect(), "billing", None)
+
+
+def test_inbox_of_a_later_release_is_refused(db):
+    inbox.create_table(db.connect())
+    db.execute("ALTER TABLE _relay_inbox COMMENT 'relay inbox, version 2'")
+    connection = db.connect(autocommit=False)
+
+    with pytest.raises(InvalidTarget, match="version 2, from a later release"):
+        inbox.claim(connection, "billing", "a")
+    with pytest.raises(InvalidTarget):
+        inbox.prune(connection, "billing", timedelta(0))

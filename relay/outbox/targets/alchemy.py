@@ -9,7 +9,6 @@ from sqlalchemy.orm import Session, scoped_session
 
 from relay.outbox import names, table
 from relay.outbox.event import Row
-from relay.outbox.limits import Limits
 from relay.outbox.refusals import InvalidTarget
 from relay.outbox.targets import flush_hooks
 from relay.outbox.targets.base import SqlTarget, Target, no_transaction
@@ -46,9 +45,9 @@ class ConnectionTarget(SqlTarget):
             self.connection.connection.driver_connection
         )
 
-    def known_limits(self) -> dict[str | None, Limits]:
-        known: dict[str | None, Limits] = self.connection.info.setdefault("relay.outbox.limits", {})
-        return known
+    def memo(self) -> dict[object, Any]:
+        memo: dict[object, Any] = self.connection.info.setdefault("relay.outbox", {})
+        return memo
 
 
 class SessionTarget(Target):

@@ -54,8 +54,8 @@ class SqlTarget(Target):
     def in_transaction(self) -> bool: ...
 
     @abstractmethod
-    def known_limits(self) -> dict[str | None, Limits]:
-        """The limits of each schema, in a place that lasts as long as the connection."""
+    def memo(self) -> dict[object, Any]:
+        """What has been learned of the database, in a place that lasts as long as the connection."""
 
     def run(self, work: Callable[["SqlTarget"], object]) -> object:
         return work(self)
@@ -137,14 +137,15 @@ class SqlTarget(Target):
     def _limits(self) -> Limits:
         if self.is_sqlite:
             return Limits(names.DEFAULT_MAX_EVENT_BYTES, 4 * names.DEFAULT_MAX_EVENT_BYTES)
-        known = self.known_limits()
-        if self.schema not in known:
+        memo, key = self.memo(), ("limits", self.schema)
+        if key not in memo:
             sql = limits_query(f"COALESCE({self.placeholder}, DATABASE())")
-            known[self.schema] = Limits.from_row(self.query(sql, (self.schema,))[0])
-        return known[self.schema]
+            memo[key] = Limits.from_row(self.query(sql, (self.schema,))[0])
+        limits: Limits = memo[key]
+        return limits
 
     def _refuse_if_too_large(self, rows: Sequence[Row]) -> None:
-        self.known_limits().clear()  # `relay migrate` may have changed the limit.
+        self.memo().clear()  # `relay migrate` may have changed the limit.
         for row in rows:
             if complaint := _too_large(row, self._limits()):
                 raise InvalidEvent(

@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
 
-from relay.outbox.limits import Limits
 from relay.outbox.refusals import InvalidTarget
 from relay.outbox.targets.base import SqlTarget
 
@@ -28,13 +27,13 @@ class _CursorTarget(SqlTarget):
     def in_transaction(self) -> bool:
         return self.driver_in_transaction(self.connection)
 
-    def known_limits(self) -> dict[str | None, Limits]:
+    def memo(self) -> dict[object, Any]:
         if self.is_sqlite:
             return {}
-        if not hasattr(self.connection, "_outbox_limits"):
-            self.connection._outbox_limits = {}
-        known: dict[str | None, Limits] = self.connection._outbox_limits
-        return known
+        if not hasattr(self.connection, "_outbox_memo"):
+            self.connection._outbox_memo = {}
+        memo: dict[object, Any] = self.connection._outbox_memo
+        return memo
 
 
 class PyMySQLTarget(_CursorTarget):
