@@ -108,3 +108,16 @@ def test_small_packet_limit_never_hides_a_difference(own_mysql, make_db, relay):
 
     assert '{"id":1} in b' in relay.run(*command, "large").stdout
     assert "max_allowed_packet" in relay.run(*command, "wide").stderr
+
+
+def test_json_is_compared_as_text_since_that_is_what_a_record_carries(both):
+    both.execute("CREATE TABLE t (id INT PRIMARY KEY, doc JSON)")
+    both.source.execute("INSERT INTO t VALUES (1, JSON_ARRAY(DATE '2024-05-01', NOW(6), x'00ff', 1.5))")
+    both.target.execute("INSERT INTO t VALUES (1, %s)", [both.source.scalar("SELECT doc FROM t")])
+
+    types = "SELECT JSON_TYPE(doc->'$[0]'), JSON_TYPE(doc->'$[3]') FROM t"
+    assert (both.source.query(types), both.target.query(types)) == (
+        [("DATE", "DECIMAL")],
+        [("STRING", "DOUBLE")],
+    )
+    assert both.verify().equal
