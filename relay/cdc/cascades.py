@@ -25,7 +25,10 @@ _FOREIGN_KEYS = (
 )
 _ACTING_RULES = ("CASCADE", "SET NULL")
 _FLAGS_OFFSET = 6
-_NO_FOREIGN_KEY_CHECKS = 2
+_NO_FOREIGN_KEY_CHECKS = 0x2
+# From MySQL 9.6. The server's version does not tell: its binlog also holds changes from before an upgrade,
+# or from an older primary.
+_CASCADES_ARE_LOGGED = 0x10
 
 
 @dataclass
@@ -37,12 +40,6 @@ class ForeignKey:
     # In lower case, since a constraint may spell a column otherwise than its table does.
     columns: set[str] = field(default_factory=set)
     referenced: set[str] = field(default_factory=set)
-
-
-def binlog_has_cascades(session: Session) -> bool:
-    """From MySQL 9.6 it has them, unless the server is told to leave foreign keys to InnoDB."""
-    found = session.row("SHOW VARIABLES LIKE 'innodb_native_foreign_keys'")
-    return found is not None and found[1] == "OFF"
 
 
 def _read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKey]:
@@ -142,13 +139,14 @@ class ParentWatch:
     ) -> int:
         before = len(keys)
         rows = self._publish(kind, data, start, end, origin, keys, values) if self._publish else 0
-        if kind == BINLOG.WRITE_ROWS_EVENT_V2 or data[start + _FLAGS_OFFSET] & _NO_FOREIGN_KEY_CHECKS:
+        flags = data[start + _FLAGS_OFFSET]
+        if kind == BINLOG.WRITE_ROWS_EVENT_V2 or flags & (_NO_FOREIGN_KEY_CHECKS | _CASCADES_ARE_LOGGED):
             return rows
         if kind == BINLOG.DELETE_ROWS_EVENT_V2:
             self._report(self._after_delete, f"a delete from {self._schema} may have cascaded")
             return rows
         # A change of key makes three records, so the count can rule it out without a second decoding.
-        keeps_keys = self._publish and self._watches_only_key and len(keys) - before == rows
+        keeps_keys = rows and self._watches_only_key and len(keys) - before == rows
         if self._after_update and not keeps_keys:
             self._report(
                 self._updated(kind, data, start, end), f"an update of {self._schema} may have cascaded"

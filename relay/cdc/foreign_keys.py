@@ -3,7 +3,7 @@
 from relay.binlog.capture import Statement
 from relay.binlog.position import End, order, server_end
 from relay.binlog.stream import BinlogStream
-from relay.cdc.cascades import binlog_has_cascades, read_cascades
+from relay.cdc.cascades import read_cascades
 from relay.cdc.commits import await_commits
 from relay.cdc.ddl import Action, Effect
 from relay.cdc.lanes import Lanes
@@ -29,7 +29,7 @@ class ForeignKeys:
         self._ledger = ledger
         self._lanes = lanes
         self._stream = stream
-        self._is_needed = settings.follows_cascades and not binlog_has_cascades(session)
+        self._is_needed = settings.follows_cascades
         self._loaded_at: End | None = None
         self.load()
 

@@ -12,8 +12,8 @@ from relay.binlog.capture import TableName
 from relay.cdc.exclusions import require_no_stand_in
 from relay.cdc.fills import fills_between
 from relay.cdc.layout import extents, require_same_topics
+from relay.cdc.registries import require_sole_writer
 from relay.cdc.settings import Settings
-from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.source import Headers, Run
 from relay.kafka.topics import Topics
 from relay.records.generation import (
@@ -25,7 +25,6 @@ from relay.records.generation import (
     Snapshot,
     Stamp,
     schema_message,
-    schema_topic,
     server_message,
 )
 from relay.records.schema import TableSchema
@@ -46,15 +45,8 @@ FORMER = "former"
 SCANNED = "scanned"
 ENDING = "ending"
 
-
-def read_registry(topics: Topics, relay_name: str, *, settled: bool = False) -> Registry:
-    """`settled` leaves out an open transaction, which it otherwise waits for."""
-    registry = Registry(schema_topic(relay_name))
-    if topics.describe(registry.topic):
-        offsets = offset_range(topics, registry.topic, settled=settled)
-        for message in read_committed(topics, registry.topic, offsets):
-            registry.apply(message.key(), message.value())
-    return registry
+# By then, a relay that took the same topic at the same moment has committed that.
+_RIVAL_SECONDS = 5.0
 
 
 def latest_revision(registry: Registry) -> int:
@@ -91,6 +83,8 @@ class Ledger:
         self._committed: dict[str, int] = {}
         # The data topics that this term has produced to.
         self.written: set[str] = set()
+        # When it last took a topic, until it has looked for other writers since.
+        self._took_at: float | None = time.monotonic()
         for generation in registry.generations.values():
             self._index(generation)
         self._committed = dict(self._unsealed)
@@ -220,11 +214,20 @@ class Ledger:
     def check_topics(self) -> None:
         placed = [each for each in self.live.values() if each.starts]
         require_same_topics(placed, self._topics.describe_all([each.topic for each in placed]))
+        if self._took_at is not None and time.monotonic() - self._took_at > _RIVAL_SECONDS:
+            require_sole_writer(self._topics, self._relay_name, [each.topic for each in placed])
+            self._took_at = None
 
     def _place(self, generations: list[Generation]) -> None:
+        known = self._registry.generations
+        if taken := [
+            each.topic for each in generations if each.topic not in known or known[each.topic].ended
+        ]:
+            require_sole_writer(self._topics, self._relay_name, self._topics.describe_all(taken))
+            self._took_at = time.monotonic()
         found = self._topics.ensure_all([each.topic for each in generations])
         # The producer may still know a topic as it was in the generation before.
-        earlier = [self._registry.generations[name] for name in found if name in self.written]
+        earlier = [known[name] for name in found if name in self.written]
         require_same_topics(earlier, found)
         extent_of = extents(self._topics, found)
         for generation in generations:

@@ -1,7 +1,7 @@
 """What change capture needs of its server. The checks only read, and report all that they find."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pymysql.constants import ER
@@ -9,6 +9,7 @@ from pymysql.constants import ER
 from relay.binlog.capture import TableName
 from relay.binlog.position import binlog_status
 from relay.cdc.commits import sees_commits
+from relay.cdc.settings import Settings
 from relay.errors import Stop
 from relay.mysql.errors import Refused
 from relay.mysql.server import current_account, require_mysql_8
@@ -45,41 +46,47 @@ class Finding:
         return f"{self.problem} {'Run: ' if self.fix.endswith(';') else ''}{self.fix}"
 
 
-def findings(session: Session, tables: Iterable[TableName] = (), *, snapshot: bool = True) -> list[Finding]:
+def findings(session: Session, tables: Sequence[TableName], settings: Settings) -> list[Finding]:
     """`tables` are those to capture."""
     try:
         require_mysql_8(session)
     except Stop as error:
         problem, _, fix = str(error).rpartition(". ")
         return [Finding(f"{problem}.", fix)]
-    tables = list(tables)
-    variables: dict[str, str] = dict(
-        session.rows("SHOW GLOBAL VARIABLES WHERE variable_name IN %s", [_VARIABLES])
-    )
+    variables = _variables(session)
+    snapshots = settings.snapshots
     return [
         *_settings(variables),
         *_replication(session, variables),
-        *_filters(session, {database for database, _ in tables}),
+        *_filters(session, tables, settings),
         *_grants(
-            session, tables if snapshot else [], needs_locks=snapshot and variables["gtid_mode"] != "ON"
+            session, tables if snapshots else [], needs_locks=snapshots and variables["gtid_mode"] != "ON"
         ),
         *_advice(variables),
     ]
 
 
 def require(
-    session: Session,
-    tables: Iterable[TableName] = (),
-    *,
-    snapshot: bool = True,
-    extra: Sequence[Finding] = (),
+    session: Session, tables: Sequence[TableName], settings: Settings, extra: Sequence[Finding] = ()
 ) -> None:
-    found = [*findings(session, tables, snapshot=snapshot), *extra]
+    _report(session, [*findings(session, tables, settings), *extra])
+
+
+def require_whole_binlog(session: Session, tables: Sequence[TableName], settings: Settings) -> None:
+    """A restart or a failover can bring settings that leave changes out, and the stream would not show it."""
+    _report(session, [*_replication(session, _variables(session)), *_filters(session, tables, settings)])
+
+
+def _report(session: Session, found: list[Finding]) -> None:
     if fatal := [str(finding) for finding in found if finding.fatal]:
         listed = fatal if len(fatal) == 1 else [f"({number}) {text}" for number, text in enumerate(fatal, 1)]
         raise Stop(f"{session.place} is not ready for change capture. {' '.join(listed)}")
     for finding in found:
         log.warning("%s: %s", session.place, finding)
+
+
+def _variables(session: Session) -> dict[str, str]:
+    return dict(session.rows("SHOW GLOBAL VARIABLES WHERE variable_name IN %s", [_VARIABLES]))
 
 
 def _settings(variables: dict[str, str]) -> Iterator[Finding]:
@@ -104,11 +111,12 @@ def _replication(session: Session, variables: dict[str, str]) -> Iterator[Findin
         )
 
 
-def _filters(session: Session, databases: set[str]) -> Iterator[Finding]:
+def _filters(session: Session, tables: Sequence[TableName], settings: Settings) -> Iterator[Finding]:
     try:
         status = binlog_status(session)
     except Stop:
         return  # The missing grant or binlog has its own finding.
+    databases = {database for database, _ in tables}
     only, ignored = (set(filter(None, names.split(","))) for names in status[2:4])
     option, left_out = (
         ("binlog-do-db", databases - only) if only else ("binlog-ignore-db", databases & ignored)
@@ -118,15 +126,16 @@ def _filters(session: Session, databases: set[str]) -> Iterator[Finding]:
             f"Its {option} keeps {', '.join(sorted(left_out))} out of the binlog.",
             f"Remove {option} from its settings, and restart it.",
         )
-    elif only or ignored:
+    elif (only or ignored) and not settings.allows_filters:
         yield Finding(
-            f"Its {option} keeps DDL out of the binlog unless the default database is a logged one.",
-            f"Remove {option}, or always USE a captured database before DDL and TRUNCATE.",
-            fatal=False,
+            f"Its {option} can keep a TRUNCATE or an ALTER of a captured table out of the binlog, "
+            "since it judges DDL by the session's default database.",
+            f"Remove {option} from its settings, and restart it. Or give --allow-binlog-filters, "
+            "if every session runs USE with a logged database before such DDL.",
         )
 
 
-def _grants(session: Session, tables: list[TableName], *, needs_locks: bool) -> Iterator[Finding]:
+def _grants(session: Session, tables: Sequence[TableName], *, needs_locks: bool) -> Iterator[Finding]:
     user = current_account(session)
     if missing := [privilege for privilege, probe in _PROBES.items() if is_denied(session, probe)]:
         yield Finding("The user may not read the binlog.", f"GRANT {', '.join(missing)} ON *.* TO {user};")

@@ -20,6 +20,7 @@ class Settings:
     snapshots: bool = True
     follows_cascades: bool = True
     truncate_records: bool = False
+    allows_filters: bool = False
     chunk_rows: int = DEFAULT_CHUNK_ROWS
     start_at: StartAt | None = None
     outbox_topic_template: str = DEFAULT_TEMPLATE

@@ -18,10 +18,11 @@ from relay.cdc.inventory import (
     list_tables,
 )
 from relay.cdc.lanes import Lanes
-from relay.cdc.ledger import Ledger, read_registry
+from relay.cdc.ledger import Ledger
 from relay.cdc.opening import adopt, choose_start, require_both_topics, review_generations
 from relay.cdc.position import CapturePosition
-from relay.cdc.preflight import Finding, require
+from relay.cdc.preflight import Finding, require, require_whole_binlog
+from relay.cdc.registries import read_registry
 from relay.cdc.settings import KIND, Settings
 from relay.cdc.term import Term
 from relay.errors import Stop
@@ -53,11 +54,10 @@ class ChangeSource(Source):
             self._options = replace(self._options, selection=selection)
             tables = list_tables(session, selection)
             try:
-                require(session, tables, snapshot=self._options.snapshots)
+                require(session, tables, self._options)
             except Stop:
                 # Alone, a table without a key may be no fault: one created under capture needs no snapshot.
-                keyless = self._keyless(session, tables)
-                require(session, tables, snapshot=self._options.snapshots, extra=keyless)
+                require(session, tables, self._options, extra=self._keyless(session, tables))
             check_outbox_tables(session, selection)
             self._goal = server_end(session)
 
@@ -82,6 +82,7 @@ class ChangeSource(Source):
         with self._database.connect() as session:
             start = choose_start(self._database, session, self._name, options, stored)
             tables = list_tables(session, options.selection)
+            require_whole_binlog(session, tables, options)
             is_first = not registry.servers and not stored.revision
             check_patterns(session, options.selection, first=is_first)
             if is_first and (keyless := self._keyless(session, tables)):

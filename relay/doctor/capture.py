@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 from relay.binlog.position import position_at
 from relay.cdc import inventory
 from relay.cdc import preflight as capture
-from relay.cdc.cascades import binlog_has_cascades, read_cascades
-from relay.cdc.ledger import read_registry
+from relay.cdc.cascades import read_cascades
 from relay.cdc.opening import require_both_topics
 from relay.cdc.position import CapturePosition
+from relay.cdc.registries import read_registry
 from relay.cdc.settings import Settings
 from relay.cdc.source import ChangeSource
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
@@ -40,7 +40,7 @@ class CapturePatient(Patient):
         with database.connect() as session:
             selection = replace(self.settings.selection, ignore_case=inventory.ignores_case(session))
             tables = inventory.list_tables(session, selection)
-            findings = capture.findings(session, tables, snapshot=self.settings.snapshots)
+            findings = capture.findings(session, tables, self.settings)
             if self.settings.snapshots:
                 keyless = inventory.keyless_findings(inventory.keyless_tables(session, selection, tables))
                 # A table that was created under capture has needed no snapshot so far.
@@ -52,7 +52,7 @@ class CapturePatient(Patient):
                 "capture", lambda: inventory.check_patterns(session, selection, first=self._is_first_run)
             )
             inventory.check_outbox_tables(session, selection)
-            if self.settings.follows_cascades and not binlog_has_cascades(session):
+            if self.settings.follows_cascades:
                 read_cascades(session, selection, selection.captures)
             for name in tables if selection.excluded_columns else ():
                 # It stops if a column of the key is left out.

@@ -56,6 +56,22 @@ def test_cascade_from_a_table_that_is_not_captured_is_followed_unless_ignored(cd
     )
 
 
+@pytest.mark.parametrize("change", ["DELETE FROM events", "UPDATE events SET id = 2"])
+def test_cascade_from_a_routed_outbox_is_followed(cdc, db, change):
+    db.execute_all(
+        "CREATE TABLE events (id INT PRIMARY KEY, aggregatetype TEXT, aggregateid TEXT, payload TEXT)",
+        "CREATE TABLE receipts (id INT PRIMARY KEY, e INT, FOREIGN KEY (e) REFERENCES events (id)"
+        " ON DELETE CASCADE ON UPDATE CASCADE)",
+        "INSERT INTO events (id) VALUES (1)",
+        "INSERT INTO receipts VALUES (1, 1)",
+    )
+    options = ("--outbox-table", "events")
+    cdc.drain(*options)
+
+    assert renewed_by(cdc, change, options=options) == {"receipts"}
+    cdc.assert_equal("receipts")
+
+
 @pytest.mark.parametrize(
     "ddl", ["ALTER TABLE child DROP FOREIGN KEY child_ibfk_1", "RENAME TABLE parent TO former"]
 )
@@ -91,9 +107,30 @@ def test_cascades_add_up_on_other_versions(make_capture, make_db, own_mysql, ver
     create_family(db)
     cdc.drain()
 
-    renewed_by(cdc, "DELETE FROM parent WHERE id = 1", "UPDATE parent SET code = 8 WHERE id = 3")
+    renewed = renewed_by(cdc, "DELETE FROM parent WHERE id = 1", "UPDATE parent SET code = 8 WHERE id = 3")
 
+    assert renewed == (set() if version == "9" else {"child", "grandchild", "coded"})
     cdc.assert_equal("parent", "child", "grandchild", "coded")
+
+
+@pytest.mark.slow
+def test_cascade_is_followed_on_a_newer_replica_of_a_primary_that_does_not_log_it(
+    make_capture, make_db, own_mysql
+):
+    primary, replica = own_mysql(version="8.4"), own_mysql(version="9")
+    replica.follow(primary)
+    db = make_db(server=primary)
+    cdc = make_capture(db)
+    cdc.url = replica.url(db.name)
+    create_family(db)
+    replica.catch_up(primary)
+    cdc.drain()
+
+    db.execute("DELETE FROM parent WHERE id = 1")
+    replica.catch_up(primary)
+    cdc.drain()
+
+    cdc.assert_equal("parent", "child", "grandchild")
 
 
 def test_parent_that_the_user_cannot_see_stops_since_cascades_may_pass_through_it(cdc, db, family):

@@ -64,3 +64,26 @@ def test_snapshot_by_name_confirms_that_a_new_column_is_another(cdc, db):
     cdc.drain(*EXCLUSION)
 
     cdc.assert_equal("users")
+
+
+def test_values_in_the_text_of_statements_reach_no_topic_and_no_log(cdc, db):
+    options = (*EXCLUSION, "--log-level", "debug")
+    db.execute_all(
+        "SET binlog_rows_query_log_events = ON",
+        "INSERT INTO users VALUES (2, 'hunter2')",
+        "ALTER TABLE users MODIFY secret ENUM('hunter2') DEFAULT 'hunter2' COMMENT 'hunter2'",
+        "ALTER TABLE users DROP secret",
+        "ALTER TABLE users ADD secret CHAR(9) DEFAULT 'hunter2', ADD CHECK (secret >= 'hunter2')",
+        "CREATE INDEX i ON users ((LOWER(secret)))",
+        "UPDATE users SET id = 3 WHERE id = 2",
+        "SET binlog_format = STATEMENT",
+        "INSERT INTO users VALUES (4, 'hunter2')",
+    )
+
+    result = cdc.relay.run(*cdc.arguments("--drain", *options))
+
+    assert "as a statement" in result.last_words(1)
+    assert cdc.ops("users")[-1] == ("c", {"id": 3})
+    assert "hunter2" not in result.output
+    assert b"hunter2" not in published(cdc)
+    assert not [each for each in cdc.topics.read("relay.status") if b"hunter2" in (each.value or b"")]

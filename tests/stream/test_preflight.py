@@ -2,7 +2,8 @@ import re
 from types import SimpleNamespace
 
 from relay.cdc.preflight import findings
-from relay.mysql.database import Database
+from relay.cdc.selection import Selection
+from relay.cdc.settings import Settings
 from tests.stream.support import WITHOUT_GTIDS, insert
 
 
@@ -34,11 +35,16 @@ def test_server_that_keeps_the_database_out_of_its_binlog_is_refused(make_captur
 
     server.options |= {"binlog_ignore_db": "another"}
     server.restart()
-    with Database.from_url(capture.url).connect() as session:
-        [finding] = findings(session, [(name, "t")])
-    assert not finding.fatal and "keeps DDL out of the binlog" in finding.problem
+    assert "can keep a TRUNCATE or an ALTER of a captured table out" in capture.stops()
+    server.query(insert(1, table=f"{name}.t"))
+    running = capture.start("--allow-binlog-filters")
+    capture.wait_for(1)
 
-    server.options |= {"log_bin": None, "skip_log_bin": "ON", "binlog_ignore_db": None}
+    server.options |= {"binlog_ignore_db": None, "binlog_do_db": "another"}
+    server.restart()
+    assert f"binlog-do-db keeps {name} out of the binlog" in running.wait().last_words(1)
+
+    server.options |= {"log_bin": None, "skip_log_bin": "ON", "binlog_do_db": None}
     server.restart()
     assert "It keeps no binlog" in capture.stops()
 
@@ -46,6 +52,6 @@ def test_server_that_keeps_the_database_out_of_its_binlog_is_refused(make_captur
 def test_mariadb_gets_one_finding():
     session = SimpleNamespace(place="The server", value=lambda _statement: "11.4.2-MariaDB-log")
 
-    [finding] = findings(session)
+    [finding] = findings(session, [], Settings(Selection("shop")))
 
     assert finding.fatal and "MariaDB" in finding.problem and finding.fix == "Use MySQL 8.0 or later."

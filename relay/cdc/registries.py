@@ -1,0 +1,47 @@
+"""Reads schema topics: a relay's own, and those of others that might write the same data topics."""
+
+from collections.abc import Collection
+from fnmatch import filter as matching
+
+from relay.errors import Retry, Stop
+from relay.kafka.cluster import REQUEST_TIMEOUT
+from relay.kafka.errors import translated
+from relay.kafka.reader import offset_range, read_committed
+from relay.kafka.topics import Topics
+from relay.records.generation import SCHEMA_TOPIC_PATTERN, Registry, schema_topic
+
+
+def read_registry(topics: Topics, relay_name: str, *, settled: bool = False) -> Registry:
+    """`settled` leaves out an open transaction, which it otherwise waits for."""
+    return _read(topics, schema_topic(relay_name), settled)
+
+
+def _read(topics: Topics, topic: str, settled: bool) -> Registry:
+    registry = Registry(topic)
+    if topics.describe(topic):
+        for message in read_committed(topics, topic, offset_range(topics, topic, settled=settled)):
+            registry.apply(message.key(), message.value())
+    return registry
+
+
+def require_sole_writer(topics: Topics, relay_name: str, data_topics: Collection[str]) -> None:
+    """A second writer would double each change, or replace one shard's rows with another's."""
+    if not data_topics:
+        return
+    with translated(str(topics.cluster)):
+        names = topics.admin.list_topics(timeout=REQUEST_TIMEOUT).topics
+    for other in sorted(set(matching(names, SCHEMA_TOPIC_PATTERN)) - {schema_topic(relay_name)}):
+        try:
+            theirs = _read(topics, other, settled=True).generations
+        except Stop:
+            continue  # A stranger's topic that is damaged or forbidden stops nobody.
+        except Retry:
+            if topics.describe(other):
+                raise
+            continue
+        if shared := [name for name in data_topics if name in theirs and not theirs[name].ended]:
+            raise Stop(
+                f"{min(shared)} is written by another `relay cdc`, as {other} shows. Give this one another "
+                "--topic-prefix, or leave the table out of one of them. If the other is gone for good, "
+                f"run `relay topics delete {other}`."
+            )
