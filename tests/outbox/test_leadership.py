@@ -79,8 +79,12 @@ def test_second_database_under_one_name_stops(outbox, make_db):
 
 def test_second_name_for_one_outbox_stops(outbox):
     outbox.drain()
+    outbox.insert(1, 2)
 
-    assert f"Use --name outbox-{outbox.kind}" in outbox.stops("--name", f"{outbox.kind}-other")
+    refusal = outbox.stops("--name", f"{outbox.kind}-other", "--retention", "0")
+
+    assert f"Use --name outbox-{outbox.kind}" in refusal
+    assert (outbox.published_keys(), outbox.ids()) == ([], [1, 2])
 
 
 def test_position_topic_with_more_partitions_is_refused_while_it_is_empty(outbox):

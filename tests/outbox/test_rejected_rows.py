@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from tests.support.outbox import texts
+from tests.support.outbox import INSERT, texts
 
 
 @pytest.mark.parametrize("delivery", ["exactly-once", "at-least-once"])
@@ -24,6 +24,24 @@ def test_row_that_the_broker_rejects_is_named_and_can_be_set_aside(outbox, deliv
     assert outbox.db.query("SELECT outbox_id, payload, reason FROM outbox_set_aside") == [
         (2, large, "too large")
     ]
+
+
+def test_batch_that_the_broker_took_in_part_is_published_once(outbox):
+    narrow = outbox.topics.create(f"{outbox.topic}.narrow", config={"max.message.bytes": "100000"})
+    large = random.Random(6).randbytes(200_000)
+    outbox.insert("before")
+    outbox.db.execute(INSERT, [f"{outbox.kind}.narrow", "large", large])
+    outbox.insert("after")
+    outbox.stops()
+    assert outbox.topics.read(outbox.topic, isolation="read_uncommitted")
+    assert outbox.published_keys() == []
+
+    wider = ("--config", "max.message.bytes=1000000", "--brokers", outbox.brokers)
+    outbox.relay.ok("topics", "alter", narrow, *wider)
+    outbox.drain()
+
+    assert outbox.published_keys() == ["before", "after"]
+    assert [record.value for record in outbox.topics.read(narrow)] == [large]
 
 
 def test_small_rows_pass_a_topic_whose_limit_is_below_our_requests(outbox):

@@ -135,8 +135,10 @@ def test_deleted_records_stop_the_mirror_until_a_new_snapshot(mirror, db):
     db.execute("DELETE FROM t WHERE id = 1")
     mirror.capture()
     mirror.delete_records(mirror.topic("t"), -1)
+    offsets = mirror.offsets()
 
     assert f"--name {mirror.name} --table {db.name}.t" in mirror.refusal()
+    assert mirror.offsets() == offsets
     mirror.resnapshot()
     mirror.drain()
     mirror.assert_equal()

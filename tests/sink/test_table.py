@@ -53,6 +53,7 @@ def test_deleted_records_stop_the_sink_until_it_is_told_to_start_over(sink):
     sink.delete_records(sink.topic, 2)
 
     assert f"--start-over {sink.topic}" in sink.refusal("--table", "latest")
+    assert (latest(sink), sink.offsets()) == ({"a": b"1"}, [1])
     sink.drain("--table", "latest", "--start-over", sink.topic)
     assert latest(sink) == {"a": b"1", "c": b"3"}
 
