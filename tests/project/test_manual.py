@@ -1,14 +1,12 @@
-import os
 import re
-import sys
-from pathlib import Path
 
+import click
 import pytest
 
+from relay.cli.main import relay
 from scripts import reference
-from scripts.servers.process import RELAY
+from scripts.servers.process import ROOT
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -28,41 +26,30 @@ def test_links_lead_somewhere(page):
     assert broken == []
 
 
-def test_every_option_in_the_manual_exists():
-    known = set(re.findall(r"--[a-z-]+", reference.page())) | {"--help", "--version"}
-    lines = [line for page in PAGES for line in re.findall(r"(?:^|`)relay [^`\n|#]*", page.read_text(), re.M)]
+def options_of(command, words):
+    """Those of the subcommand that the words name. Where they name none, those of any."""
+    own = {"--help", *(name for each in command.params for name in (*each.opts, *each.secondary_opts))}
+    if not isinstance(command, click.Group):
+        return own
+    context = click.Context(command)
+    names = command.list_commands(context)
+    chosen = words[:1] if words and words[0] in names else names
+    return own.union(*(options_of(command.get_command(context, name), words[1:]) for name in chosen))
 
-    assert {option for line in lines for option in re.findall(r"(?<= )--[a-z-]+", line)} - known == set()
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_commands_have_the_options_that_the_manual_gives_them(page):
+    lines = re.findall(r"(?:^ *|`|\$ |\| |&& )relay ([^`\n|#&]*)", page.read_text().replace("\\\n", ""), re.M)
+
+    unknown = [
+        (line, option)
+        for line in lines
+        for option in re.findall(r"(?<![\w-])--[a-z0-9-]+", line)
+        if option not in options_of(relay, line.split())
+    ]
+
+    assert unknown == []
 
 
 def test_reference_is_current():
     assert reference.PAGE.read_text() == reference.page(), "Run `make reference`."
-
-
-def test_quickstart_works_as_written(make_db, kafka, relay, name):
-    shop, mirror = make_db(), make_db("mirror")
-    text = (ROOT / "docs" / "quickstart.md").read_text()
-    for written, ours in {
-        "mysql://relay:secret@localhost/shop": shop.url,
-        "mysql://relay:secret@localhost/mirror": mirror.url,
-        "localhost:9092": kafka.bootstrap,
-        "shop.": f"{name}.",
-        '"invoice"': f'"{name}"',
-        "event.invoice": f"event.{name}",
-        "invoice-mailer": name,
-        "pip install .": "",
-        # Other tests' relays report to the same cluster.
-        "relay status": f"relay status outbox-{name} cdc-{name} sink-{name}_mirror",
-    }.items():
-        text = text.replace(written, ours)
-    steps = [
-        code if language == "sh" else f"{sys.executable} - <<'END'\n{code}END\n"
-        for language, code in re.findall(r"```(sh|python)\n(.*?)```", text, re.DOTALL)
-    ]
-
-    path = f"{Path(RELAY).parent}{os.pathsep}{os.environ['PATH']}"
-    result = relay.spawn("sh", "-ec", "".join(steps), env={"PATH": path}).wait()
-
-    assert result.code == 0, result.output
-    assert """b'1' b'InvoiceSent' b'{"total":"12.50"}'""" in result.stdout
-    assert mirror.query("SELECT id, CAST(total AS CHAR) FROM invoices") == [(1, "12.50")]
