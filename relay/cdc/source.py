@@ -27,6 +27,7 @@ from relay.cdc.settings import KIND, Settings
 from relay.cdc.term import Term
 from relay.errors import Stop
 from relay.kafka.source import Batch, Position, Rejected, Source
+from relay.kafka.topic_admin import require_compacted
 from relay.kafka.topics import COMPACTED_CONFIG, Topics
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
@@ -92,6 +93,7 @@ class ChangeSource(Source):
                 position = replace(start, database=self._database.name).encode()
                 yield Batch(position=position)
             topics.ensure(registry.topic, partitions=1, config=COMPACTED_CONFIG)
+            require_compacted(topics, registry.topic)
             ledger = Ledger(registry, topics, self._name, options)
             review_generations(registry, ledger, topics, options, stored)
             if is_first or stored.requested_all:

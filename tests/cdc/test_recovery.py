@@ -25,6 +25,13 @@ def test_lost_topic_stops_the_relay_until_a_new_snapshot_is_asked_for(cdc, db, s
     cdc.assert_equal("a", "b")
 
 
+def test_schema_topic_that_kafka_would_empty_is_refused(cdc, db):
+    db.execute("CREATE TABLE a (id INT PRIMARY KEY)")
+    cdc.topics.create(cdc.schema_topic)
+
+    assert f"relay topics alter {cdc.schema_topic} --config cleanup.policy=compact" in cdc.refusal()
+
+
 def test_one_name_serves_one_database_and_one_set_of_options(cdc, started, make_db, make_capture):
     assert "Choose another --name" in make_capture(make_db("other")).refusal()
     leader = cdc.start()
