@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
@@ -17,6 +17,8 @@ DENIED = {
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
     KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
 }
+# An error that the client raises inside one of our callbacks leaves `poll` without its KafkaException.
+BARE_ERROR: Any = KafkaError
 _LOGIN_FIX = "Check the SASL mechanism and the credentials."
 # Whatever is not listed here may pass.
 _FIXES = {
@@ -53,6 +55,8 @@ def translated(place: str) -> Iterator[None]:
         yield
     except KafkaException as exception:
         raise translate(exception.args[0], place) from None
+    except BARE_ERROR as error:
+        raise translate(error, place) from None
 
 
 def patiently(ask: Callable[[], _Result], seconds: float) -> _Result:

@@ -13,6 +13,12 @@ from relay.kafka.range_reader import RangeReader
 from relay.kafka.topics import Topics
 
 _COMMIT_INTERVAL = 1.0
+# The callbacks below give up and take over all partitions at once.
+_REQUIRED = {
+    "group.protocol": "classic",
+    "partition.assignment.strategy": "range,roundrobin",
+    "session.timeout.ms": 10_000,
+}
 
 
 class GroupReader(RangeReader):
@@ -28,7 +34,7 @@ class GroupReader(RangeReader):
         *,
         forced: bool,
     ) -> None:
-        settings = {**settings, "group.id": group, "session.timeout.ms": 10_000}
+        settings = {**settings, **_REQUIRED, "group.id": group}
         super().__init__(partitions.topics.cluster, partitions.topic, ends, settings)
         self._cluster = partitions.topics.cluster
         self._starts = starts

@@ -11,7 +11,7 @@ from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, To
 
 from relay.errors import Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
-from relay.kafka.errors import translate, translated
+from relay.kafka.errors import BARE_ERROR, translate, translated
 from relay.kafka.group_admin import group_members
 from relay.kafka.topics import Topics
 from relay.sink.applier import Partition
@@ -87,6 +87,8 @@ class Membership:
             error = None if message is None else message.error()
         except KafkaException as exception:
             error = exception.args[0]
+        except BARE_ERROR as bare:
+            error = bare
         if error is None or error.code() in _NOT_THE_GROUPS:
             return
         if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower():

@@ -2,12 +2,16 @@
 
 import random
 import time
+from contextlib import closing
 from datetime import UTC, datetime
 
 import pytest
+from confluent_kafka import Consumer
 
+from relay.errors import Retry
 from relay.kafka.browse import latest_records
 from relay.kafka.cluster import Cluster
+from relay.kafka.errors import translated
 from relay.kafka.fetch_size import fitting_fetch
 from relay.kafka.range_reader import FETCH_SIZE
 from relay.kafka.topic_admin import connect
@@ -131,6 +135,23 @@ def test_group_goes_on_after_the_last_record_that_was_printed(relay, topics, nam
     assert relay.ok(*member, "--drain").stdout == "2\n3\n4\n5\n"
     assert relay.ok(*member, "--drain").stdout == ""
     assert relay.ok(*member, "--drain", "--offset", "5").stdout == "5\n"
+
+
+@pytest.mark.parametrize(
+    "setting", ["partition.assignment.strategy=cooperative-sticky", "group.protocol=consumer"]
+)
+def test_group_is_joined_whatever_protocol_the_properties_name(relay, topics, name, setting):
+    topics.write(topics.create(name), [b"v"])
+
+    assert relay.ok("consume", name, "--group", name, "--drain", "-X", setting).stdout == "v\n"
+
+
+def test_client_error_inside_a_rebalance_is_translated_too(kafka, topics, name):
+    with closing(Cluster(kafka.bootstrap).consumer({"group.id": name})) as consumer:
+        consumer.subscribe([topics.create(name)], on_assign=Consumer.incremental_assign)
+
+        with pytest.raises(Retry, match="protocol"), translated("Kafka"):
+            consumer.poll(60)
 
 
 @pytest.mark.slow
