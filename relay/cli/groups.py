@@ -33,7 +33,7 @@ def list_groups(cluster: Cluster, as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        print_table(["group", "state", "protocol"], (list(vars(each).values()) for each in found))
+        print_table(["group", "state", "protocol"], found)
 
 
 @command.command()
@@ -49,12 +49,10 @@ def describe(group: str, cluster: Cluster, as_json: bool) -> None:
         return
     click.echo(f"Group {group} is {details.state}, with a lag of {details.lag:,}.\n")
     headings = ["topic", "partition", "offset", "end-offset", "lag", "member"]
-    print_table(headings, (list(vars(each).values()) for each in details.partitions))
+    print_table(headings, details.partitions)
     if details.members:
         click.echo()
-        print_table(
-            ["member", "client", "instance", "host"], (list(vars(each).values()) for each in details.members)
-        )
+        print_table(["member", "client", "instance", "host"], details.members)
 
 
 @command.command()
@@ -88,9 +86,7 @@ def reset(
     topics = connect(cluster)
     moves = group_admin.plan_reset(topics, group, names, number, destination)
     if not as_json:
-        print_table(
-            ["topic", "partition", "offset", "new-offset"], (list(vars(each).values()) for each in moves)
-        )
+        print_table(["topic", "partition", "offset", "new-offset"], moves)
     if not dry_run:
         confirm(f"Move the offsets of {group}, so that it skips or repeats records?", yes=yes)
         group_admin.apply_moves(topics, group, moves)

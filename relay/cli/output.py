@@ -2,6 +2,8 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import is_dataclass
+from typing import Any
 
 import click
 import orjson
@@ -14,9 +16,10 @@ def print_json(data: object) -> None:
     click.echo(orjson.dumps(data, option=orjson.OPT_INDENT_2 | orjson.OPT_NON_STR_KEYS))
 
 
-def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """One line for each row, never wrapped or cut, so that grep and awk work on it."""
-    lines = [[heading.upper() for heading in headings], *([_cell(value) for value in row] for row in rows)]
+def print_table(headings: Sequence[str], rows: Iterable[Any]) -> None:
+    """One line for each sequence or dataclass, never wrapped or cut, so that grep and awk work on it."""
+    cells = (map(_cell, vars(row).values() if is_dataclass(row) else row) for row in rows)
+    lines = [[heading.upper() for heading in headings], *map(list, cells)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     click.echo("\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 

@@ -191,9 +191,7 @@ def _summary(job: Job, outcome: Outcome) -> str:
 
 
 def _print_preview(job: Job, shown: Preview) -> None:
-    print_table(
-        ["partition", "start", "end"], [(each.partition, each.start, each.end) for each in shown.partitions]
-    )
+    print_table(["partition", "start", "end"], shown.partitions)
     if shown.finished:
         click.echo(_finished_earlier(shown.copied_earlier))
         return

@@ -1,8 +1,8 @@
 import time
 from collections.abc import Iterator
+from typing import Any
 
 import click
-import orjson
 
 from relay.cli.cluster_options import cluster_options
 from relay.cli.options import duration, json_option, option
@@ -14,6 +14,7 @@ from relay.monitor.board import Board, forget
 from relay.monitor.status import Limits, Status, assess, span
 
 _HEADINGS = ("name", "kind", "state", "leader", "standbys", "rate", "backlog", "oldest", "gaps", "dead")
+_PROGRESS = {"cursor", "file", "offset", "gtids"}
 
 
 @click.command("status")
@@ -82,11 +83,18 @@ def _row(status: Status) -> list[object]:
     ]
 
 
+def _position_parts(kind: str, position: dict[str, Any]) -> Iterator[str]:
+    """Only what shows progress. --json has it all."""
+    for name, value in (position.get("stream") or position).items():
+        if value is not None and (kind == "sink" or name in _PROGRESS):
+            yield f"{name}={value}"
+
+
 def _details(status: Status, now: float) -> Iterator[tuple[str, str]]:
     if status.problem:
         yield "problem", status.problem
-    if status.position:
-        yield "position", orjson.dumps(status.position).decode()
+    if position := " ".join(_position_parts(status.kind, status.position or {})):
+        yield "position", position
     for table, (done, expected) in status.snapshots.items():
         yield "snapshot", f"{table}: {done:,} of about {max(done, expected):,} rows"
     if more := status.snapshots_due - len(status.snapshots):

@@ -48,7 +48,7 @@ def list_topics(cluster: Cluster, internal: bool, as_json: bool) -> None:
     if as_json:
         print_json(found)
     else:
-        print_table(["topic", "partitions", "replicas"], (list(vars(each).values()) for each in found))
+        print_table(["topic", "partitions", "replicas"], found)
 
 
 @command.command()
@@ -64,7 +64,7 @@ def describe(name: str, cluster: Cluster, defaults: bool, as_json: bool) -> None
         return
     click.echo(f"Topic {name}, id {details.id}\n")
     headings = ["partition", "leader", "replicas", "in-sync", "first-offset", "end-offset"]
-    print_table(headings, (list(vars(each).values()) for each in details.partitions))
+    print_table(headings, details.partitions)
     if details.config:
         click.echo()
         print_table(["setting", "value"], details.config.items())

@@ -1,14 +1,15 @@
 """A record's headers, which the client cannot read if a name is not UTF-8."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import islice
 from operator import methodcaller
 from typing import cast
 
 from confluent_kafka import Message
 
-from relay.errors import BadRecord
-from relay.kafka.record_json import HeaderList
+from relay.errors import BadRecord, Stop
+
+HeaderList = list[tuple[str, bytes | None]]
 
 _ERRORS = (UnicodeDecodeError, SystemError)
 # After an error the client keeps a broken list, and hands that to whoever asks next. This takes its place.
@@ -30,6 +31,16 @@ def record_headers(record: Message) -> HeaderList:
     if (headers := kept_headers(record)) == _UNREADABLE:
         raise BadRecord("The record has a header whose name is not UTF-8.")
     return headers
+
+
+def headers_of(messages: Sequence[Message]) -> list[HeaderList | None]:
+    try:
+        return list(map(Message.headers, messages))  # type: ignore[arg-type]
+    except _ERRORS:
+        raise Stop(
+            f"A record of {messages[0].topic()}, at or after offset {messages[0].offset()} of partition "
+            f"{messages[0].partition()}, has a header whose name is not UTF-8. Choose a range without it."
+        ) from None
 
 
 def have_equal_headers(records: Collection[Message]) -> bool:

@@ -8,9 +8,8 @@ from typing import Any
 import orjson
 from confluent_kafka import Message
 
-from relay.errors import Stop
+from relay.kafka.headers import HeaderList, headers_of
 
-HeaderList = list[tuple[str, bytes | None]]
 # Text where the bytes are UTF-8, else {"base64": ...}.
 Spelled = str | dict[str, str] | None
 
@@ -24,16 +23,6 @@ class Record:
     headers: HeaderList
     # 0 stands for now.
     timestamp: int = 0
-
-
-def headers_of(messages: Sequence[Message]) -> list[HeaderList | None]:
-    try:
-        return list(map(Message.headers, messages))  # type: ignore[arg-type]
-    except (UnicodeDecodeError, SystemError):
-        raise Stop(
-            f"A record of {messages[0].topic()}, at or after offset {messages[0].offset()} of partition "
-            f"{messages[0].partition()}, has a header whose name is not UTF-8. Choose a range without it."
-        ) from None
 
 
 def as_json(messages: Sequence[Message]) -> list[dict[str, Any]]:

@@ -9,8 +9,9 @@ import orjson
 from confluent_kafka import Message
 
 from relay.errors import BadInput
+from relay.kafka.headers import HeaderList, headers_of
 from relay.kafka.offsets import EPOCH
-from relay.kafka.record_json import HeaderList, Record, as_json, from_base64, from_json, headers_of
+from relay.kafka.record_json import Record, as_json, from_base64, from_json
 
 # The word null is itself base64, for three bytes.
 BASE64_NULL = b"~"

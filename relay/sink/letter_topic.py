@@ -8,8 +8,7 @@ from confluent_kafka import KafkaError, Message, Producer
 from relay.errors import Retry, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translate, translated
-from relay.kafka.headers import kept_headers
-from relay.kafka.record_json import HeaderList
+from relay.kafka.headers import HeaderList, kept_headers
 from relay.kafka.topics import Topics
 from relay.mysql.session import Session
 from relay.sink import letters

@@ -23,11 +23,9 @@ def test_a_leader_and_its_standby_are_shown_ready_and_measured(shop, relay):
     assert [each.rpartition(":")[2] for each in entry["working"] + entry["standbys"]] == [
         str(site.process.pid) for site in (leader, standby)
     ]
-    assert relay.ok("status", shop.name).stdout.splitlines()[1].split()[:3] == [
-        shop.name,
-        "outbox",
-        "running",
-    ]
+    lines = [line.split() for line in relay.ok("status", shop.name).stdout.splitlines()]
+    assert lines[1][:3] == [shop.name, "outbox", "running"]
+    assert ["position", "cursor=3"] in lines
     for site, role in ((leader, "leader"), (standby, "standby")):
         answers = [site.get(path) for path in ("/healthz", "/readyz")]
         assert [(each.status, each.text) for each in answers] == [(200, f"{role}\n")] * 2

@@ -6,9 +6,9 @@ from operator import itemgetter
 from confluent_kafka import Message
 
 from relay.errors import Stop
+from relay.kafka.headers import headers_of
 from relay.kafka.offsets import require_topic
 from relay.kafka.range_reader import partition_of
-from relay.kafka.record_json import headers_of
 from relay.kafka.replay.plan import Plan
 from relay.kafka.source import Run
 from relay.kafka.topic_admin import visible_config
