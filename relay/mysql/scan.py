@@ -10,22 +10,19 @@ from pymysql.constants import ER
 
 from relay.errors import Stop
 from relay.mysql.catalog import may_hide_characters
+from relay.mysql.paging import Pager
 from relay.mysql.session import Session, quote
 from relay.records.charsets import charset
 from relay.records.chunk import ChunkEncoder
 from relay.records.envelope import Envelope, RecordOptions
 from relay.records.schema import Column, TableSchema
-from relay.records.sql import exact_sql, key_after, key_up_to, order_by
-from relay.records.values import from_wire
+from relay.records.sql import exact_sql, key_after, key_up_to
 
 # Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
 _CELL_OVERHEAD = 16
 # MySQL reads all the rows that it is asked for, also once they no longer fit, so these start small.
 _UNBOUNDED = ("mediumtext", "longtext", "mediumblob", "longblob", "json")
 _FIRST_UNBOUNDED_ROWS = 200
-# MySQL may otherwise read a long range from the table's first row. Unlike FORCE INDEX, a hint
-# does not fail where the key has another name.
-_BY_KEY = "INDEX(scanned PRIMARY)"
 
 
 @dataclass(frozen=True)
@@ -67,7 +64,7 @@ class TableScan:
         self.envelope = Envelope(schema, options)
         self._schema = schema.without(options.excluded)
         self._encoder = ChunkEncoder(self._schema, options.format)
-        self._table = quote(schema.database, schema.table) + " scanned"
+        self._pager: Pager | None = None
         # Rows differ in size, so the count that fits is learned from the last chunk.
         self._fitting_rows: int | None = None
         if any(column.type in _UNBOUNDED for column in self._schema.columns):
@@ -86,19 +83,23 @@ class TableScan:
         count = max(1, min(max_rows, max_bytes // (_CELL_OVERHEAD * width), self._fitting_rows or max_rows))
         # No UTF-8 text holds the first byte, and other data would have to guess the rest.
         separator, null = b"\xfe" + secrets.token_bytes(2).hex().encode(), b"\xff" + secrets.token_bytes(12)
-        last_key = self._nth_key(session, start, count)
+        if after is None or self._pager is None:
+            self._pager = Pager(session, self._schema)
+        pager = self._pager
+        last_key = pager.end(session, start, count)
         if after is not None and last_key == after:
             raise Stop(
                 f"MySQL finds a key of {self._schema} greater than itself, so the table can't be read in "
                 "chunks. Check it with CHECK TABLE, or exclude it."
             )
         where = start if last_key is None else f"{start} AND {key_up_to(key, last_key)}"
+        source = f"FROM {pager.table} WHERE {where}"
         if count > 1:
-            session.send(self._packing(where, max_bytes, separator, null))
+            session.send(self._packing(pager.hint, source, max_bytes, separator, null))
 
         def finish() -> Chunk:
             if count == 1:
-                cells = self._plain(session, where, null)
+                cells = self._plain(session, source, null)
                 size = sum(map(len, cells))
             else:
                 ((found, packed),) = session.receive()
@@ -107,35 +108,25 @@ class TableScan:
                 if size >= max_bytes or self._was_cut(session) or len(cells) != int(found) * width:
                     return self.read(session, after, count // 4, max_bytes)
             for column in filter(may_hide_characters, self._schema.columns):
-                self._check_labels(session, column, where)
+                self._check_labels(session, column, source)
             rows = len(cells) // width
             self._fitting_rows = max(1, rows * max_bytes * 3 // (4 * size)) if size else None
             return Chunk(partial(self._encoder.encode, cells, null), last_key, rows, size)
 
         return finish
 
-    def _nth_key(self, session: Session, start: str, count: int) -> list[Any] | None:
-        key = self._schema.key_columns
-        found = session.row(
-            f"SELECT {', '.join(f'CAST({exact_sql(column)} AS BINARY)' for column in key)} FROM "
-            f"(SELECT /*+ {_BY_KEY} */ {order_by(key)} FROM {self._table} WHERE {start} "
-            f"ORDER BY {order_by(key)} LIMIT 1 OFFSET {count - 1}) nth"
-        )
-        return None if found is None else [from_wire(c)(cell) for c, cell in zip(key, found, strict=True)]
-
-    def _packing(self, where: str, max_bytes: int, separator: bytes, null: bytes) -> str:
+    def _packing(self, hint: str, source: str, max_bytes: int, separator: bytes, null: bytes) -> str:
         columns = self._schema.columns
         between = f"x'{separator.hex()}'"
         values = (f"IFNULL({exact_sql(c)}, x'{null.hex()}')" if c.nullable else exact_sql(c) for c in columns)
         return (
-            f"SELECT /*+ {_BY_KEY} SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
-            f"GROUP_CONCAT(CONCAT_WS({between}, {', '.join(values)}) SEPARATOR {between}) "
-            f"FROM {self._table} WHERE {where}"
+            f"SELECT /*+ {hint} SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
+            f"GROUP_CONCAT(CONCAT_WS({between}, {', '.join(values)}) SEPARATOR {between}) {source}"
         )
 
-    def _plain(self, session: Session, where: str, null: bytes) -> list[bytes]:
+    def _plain(self, session: Session, source: str, null: bytes) -> list[bytes]:
         values = (f"CAST({exact_sql(column)} AS BINARY)" for column in self._schema.columns)
-        rows = session.rows(f"SELECT {', '.join(values)} FROM {self._table} WHERE {where}")
+        rows = session.rows(f"SELECT {', '.join(values)} {source}")
         cells = [null if cell is None else cell for row in rows for cell in row]
         if self._was_cut(session):
             raise Stop(
@@ -144,12 +135,12 @@ class TableScan:
             )
         return cells
 
-    def _check_labels(self, session: Session, column: Column, where: str) -> None:
+    def _check_labels(self, session: Session, column: Column, source: str) -> None:
         """Rows are read by number, so a label that the catalog got wrong would give wrong values."""
         comma = charset(column.charset or "binary").encode(",")
         both = f"{exact_sql(column)}, CAST({quote(column.name)} AS BINARY)"
-        where += f" AND {quote(column.name)} IS NOT NULL"
-        for number, text in session.rows(f"SELECT DISTINCT {both} FROM {self._table} WHERE {where}"):
+        source += f" AND {quote(column.name)} IS NOT NULL"
+        for number, text in session.rows(f"SELECT DISTINCT {both} {source}"):
             bits = int(number) if column.type == "set" else 1 << int(number) >> 1
             labels = b"".join(label for bit, label in enumerate(column.labels) if bits >> bit & 1)
             if text.replace(comma, b"") != labels.replace(comma, b""):

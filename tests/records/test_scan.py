@@ -1,4 +1,5 @@
 import json
+import random
 
 import pytest
 
@@ -48,6 +49,7 @@ def test_values_that_hold_the_separator_or_the_null_mark_are_unchanged(bench, db
         ),
         ("k BIT(64) PRIMARY KEY", ["1", str(2**63), str(2**63 + 1), "0"]),
         ("k TEXT, PRIMARY KEY (k(2))", ["'ab1'", "'AC2'", "'a'", "REPEAT('z', 5000)"]),
+        ("k VARCHAR(9), PRIMARY KEY (k(2))", ["'ab1'", "'AC2'", "'a'", "'ßx1'", "'st9'", "'b \\t'", "'éé'"]),
         ("k INT, PRIMARY KEY (k DESC)", ["3", "1", "2"]),
         (
             "k VARCHAR(2) CHARSET cp932 COLLATE cp932_bin PRIMARY KEY",
@@ -71,3 +73,33 @@ def test_chunk_of_a_composite_key_reads_only_its_own_rows(bench, db):
 
     assert len(bench.scanned(max_rows=100)) == 5000
     assert sum(int(n) for _, n in bench.session.rows("SHOW SESSION STATUS LIKE 'Handler_read%next'")) < 15_000
+
+
+@pytest.mark.parametrize("key", ["a(6)", "b, a(6)", "a(3), c", "d(9)", "b, c DESC", "b DESC, c"])
+def test_key_whose_index_has_another_order_is_not_sorted_whole_for_each_chunk(bench, db, key):
+    db.execute(
+        f"CREATE TABLE t (a VARCHAR(20) COLLATE utf8mb4_bin, b INT, c INT, d TEXT, PRIMARY KEY ({key}))"
+    )
+    rows = [(f"{n * 7 % 5000:04}x{n}", n % 300, n, n) for n in range(5000)]
+    db.execute_many("INSERT INTO t VALUES (%s, %s, %s, %s)", rows)
+    db.execute("ANALYZE TABLE t")
+
+    chunks = bench.chunks(max_rows=100)
+
+    assert sorted(json.loads(row)["c"] for chunk in chunks for row in chunk.rows) == list(range(5000))
+    assert max(chunk.count for chunk in chunks) <= 100
+    reads = bench.session.rows("SHOW SESSION STATUS WHERE variable_name RLIKE 'Handler_read_.*(next|prev)'")
+    assert sum(int(count) for _, count in reads) < 30_000
+
+
+@pytest.mark.parametrize("kind", ["VARCHAR(9)", "TEXT"])
+@pytest.mark.parametrize(("collation", "longest"), [("0900_ai_ci", 3), ("0900_ai_ci", 6), ("general_ci", 6)])
+def test_paging_by_a_prefix_meets_letters_that_weigh_double_or_nothing(bench, db, kind, collation, longest):
+    chance = random.Random(1)
+    db.execute(f"CREATE TABLE t (k {kind} COLLATE utf8mb4_{collation}, PRIMARY KEY (k(3)))")
+    words = ["".join(chance.choices("sßaæez \t\u0301", k=chance.randint(1, longest))) for _ in range(400)]
+    db.execute_many("INSERT IGNORE INTO t VALUES (%s)", [(word,) for word in words])
+
+    found = [row["k"] for row in bench.scanned(max_rows=7).values()]
+
+    assert sorted(found) == sorted(db.column("SELECT k FROM t"))
