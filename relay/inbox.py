@@ -9,6 +9,7 @@ The claim commits or rolls back with the work. Targets are those of `outbox.enqu
 
 import re
 import secrets
+from binascii import unhexlify
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime, timedelta
 from typing import Any
@@ -56,8 +57,7 @@ def prune(target: object, consumer: str, older_than: timedelta) -> Any:
 
     def delete(sql: SqlTarget) -> None:
         _require_known_version(sql)
-        mark = sql.placeholder
-        sql.execute(f"DELETE FROM {INBOX} WHERE consumer = {mark} AND seen_at < {mark}", (consumer, cutoff))
+        sql.execute(*_bound(sql, f"DELETE FROM {INBOX} WHERE consumer = ? AND seen_at < ?", consumer, cutoff))
 
     cutoff = _moment(datetime.now(UTC) - older_than)
     return adapt(target).run(delete)
@@ -97,19 +97,23 @@ def _require_known_version(sql: SqlTarget) -> None:
 
 def _insert(sql: SqlTarget, consumer: str, ids: list[str]) -> list[str]:
     # Drivers disagree on row counts, so our rows are told by a mark of their own.
-    token, now, mark = secrets.token_hex(16), _moment(datetime.now(UTC)), sql.placeholder
-    rows = ", ".join([f"({mark}, {mark}, {mark}, {mark})"] * len(ids))
+    token, now = secrets.token_hex(16), _moment(datetime.now(UTC))
+    rows = ", ".join(["(?, ?, ?, ?)"] * len(ids))
     ignore = "ON CONFLICT DO NOTHING" if sql.is_sqlite else "ON DUPLICATE KEY UPDATE consumer = consumer"
-    sql.execute(
-        f"INSERT INTO {INBOX} (consumer, event_id, claim, seen_at) VALUES {rows} {ignore}",
-        tuple(value for each in ids for value in (consumer, each, token, now)),
-    )
-    found = sql.query(
-        f"SELECT event_id FROM {INBOX} WHERE consumer = {mark} AND claim = {mark} "
-        f"AND event_id IN ({', '.join([mark] * len(ids))})",
-        (consumer, token, *ids),
-    )
-    return [row[0] for row in found]
+    insert = f"INSERT INTO {INBOX} (consumer, event_id, claim, seen_at) VALUES {rows} {ignore}"
+    sql.execute(*_bound(sql, insert, *(value for each in ids for value in (consumer, each, token, now))))
+    listed = ", ".join("?" * len(ids))
+    select = f"SELECT HEX(event_id) FROM {INBOX} WHERE consumer = ? AND claim = ? AND event_id IN ({listed})"
+    found = sql.query(*_bound(sql, select, consumer, token, *ids))
+    return [unhexlify(digits).decode() for (digits,) in found]
+
+
+def _bound(sql: SqlTarget, statement: str, *texts: str) -> tuple[str, tuple[object, ...]]:
+    """As hex digits, since an id that the connection's character set changed would count as seen."""
+    if sql.is_sqlite:
+        return statement, texts
+    mark = f"CONVERT(UNHEX({sql.placeholder}) USING utf8mb4) COLLATE utf8mb4_0900_bin"
+    return statement.replace("?", mark), tuple(text.encode().hex() for text in texts)
 
 
 def _text(value: object) -> str:

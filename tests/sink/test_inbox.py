@@ -1,6 +1,5 @@
 """The inbox lets each event id through once for each consumer."""
 
-import asyncio
 import sqlite3
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -8,10 +7,10 @@ from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from sqlalchemy.ext.asyncio import create_async_engine
 
 from relay import inbox
 from relay.outbox import InvalidEvent, InvalidTarget, NoTransaction
+from tests.enqueue.apps import MYSQL_KINDS, open_app
 
 
 @pytest.fixture(params=["pymysql", "sqlite"])
@@ -72,16 +71,25 @@ def test_rivals_get_each_id_once_between_them(db):
         assert sorted(map(len, pool.map(claim, range(4)))) == [0, 0, 0, 50]
 
 
-def test_async_connection_is_awaited(db):
-    async def claim_twice():
-        engine = create_async_engine(db.engine.url.set(drivername="mysql+asyncmy"))
-        async with engine.begin() as connection:
-            await inbox.create_table(connection)
-            claims = [await inbox.claim(connection, "billing", "a") for _ in range(2)]
-        await engine.dispose()
-        return claims
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        *((kind, {}) for kind in MYSQL_KINDS),
+        ("pymysql-raw", {"use_unicode": False}),
+        ("mysqldb-raw", {"charset": "utf8mb3", "sql_mode": "ANSI"}),
+    ],
+)
+def test_every_target_tells_new_ids_whatever_its_character_set(db, teardown, kind, options):
+    app = teardown.enter_context(closing(open_app(db, kind, **options)))
+    app.begin()
+    app.call(inbox.create_table)
+    app.commit()
+    app.begin()
 
-    assert asyncio.run(claim_twice()) == [True, False]
+    assert app.call(inbox.claim_many, "счёт", ["a", "😀"]) == ["a", "😀"]
+    assert app.call(inbox.claim_many, "счёт", ["a", "😀", "😁"]) == ["😁"]
+    app.call(inbox.prune, "счёт", timedelta(days=-1))
+    assert app.call(inbox.claim, "счёт", "a") is True
 
 
 def test_claim_needs_a_transaction_and_an_id(db):
