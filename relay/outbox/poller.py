@@ -11,7 +11,7 @@ from relay.errors import Stop
 from relay.monitor.activity import Activity
 from relay.mysql.session import Session
 from relay.outbox.gaps import GapProver
-from relay.outbox.owner import require_cursor_row, reset_error
+from relay.outbox.owner import reset_error
 from relay.outbox.position import OutboxPosition, Span
 from relay.outbox.preflight import IS_READ_ONLY, read_only_error
 from relay.outbox.rows import BATCH_BYTES, BATCH_ROWS, EMPTY_PAGE, Page, RowReader
@@ -28,12 +28,12 @@ _GAP_NOTICE_AFTER = 10.0
 # MySQL reads every row of a guess, however large, so guesses start small and widen only so far.
 _FIRST_STRIDE = 16
 _LONGEST_STRIDE = 100 * BATCH_ROWS
-# One cheap statement with one column, because it is all that an idle relay runs.
+# One cheap column, because it is all that an idle relay runs.
 _LOOK = (
-    "SELECT JSON_ARRAY((SELECT event_id FROM outbox WHERE id = {cursor:d}),"
+    "JSON_ARRAY((SELECT event_id FROM outbox WHERE id = {cursor:d}),"
     " (SELECT MIN(id) FROM outbox WHERE id > {cursor:d}), (SELECT MAX(id) FROM outbox), UTC_TIMESTAMP(6),"
     " (SELECT created_at FROM outbox WHERE id > {cursor:d} ORDER BY id LIMIT 1),"
-    f" {IS_READ_ONLY}) AS look"
+    f" {IS_READ_ONLY})"
 )
 
 
@@ -51,8 +51,6 @@ class _Plan:
     late_left_over: bool
     # Where there is a tail, MySQL is already reading it together with the late spans.
     tail: Span | None
-    now: str
-    waiting_since: str
 
 
 class Poller:
@@ -65,6 +63,9 @@ class Poller:
         self.newest_id = 0
         # How many ids are likely to fill one batch.
         self._stride = _FIRST_STRIDE
+        self._found_rows = False
+        # By the database's clock.
+        self._now = self._waiting_since = ""
         self._read_ahead: _Plan | None = None
         self._next_proof = 0.0
         self._oldest_gap: tuple[Span | None, float] = (None, 0.0)
@@ -93,10 +94,11 @@ class Poller:
             if len(gaps) != len(self.position.gaps):
                 self.position = replace(self.position, gaps=gaps)
 
-    def _plan(self) -> _Plan:
+    def _look(self, answer: str | None = None) -> int | None:
+        """Checks the outbox, by an answer that came with a page or by a new one. Returns the next id."""
         position = self.position
-        event_id, next_id, newest_id, now, waiting_since, read_only = orjson.loads(
-            self._session.value(_LOOK.format(cursor=position.cursor))
+        event_id, next_id, newest_id, self._now, waiting_since, read_only = orjson.loads(
+            answer or self._session.value(f"SELECT {_LOOK.format(cursor=position.cursor)} AS look")
         )
         if read_only:
             # A failover leaves this connection open, on a server that may never get another row.
@@ -104,13 +106,20 @@ class Poller:
         if event_id != position.event_id:
             raise reset_error(self._session, position)
         self.newest_id = newest_id or 0
+        self._waiting_since = waiting_since or self._now
+        return None if next_id is None else int(next_id)
+
+    def _plan(self) -> _Plan:
+        position = self.position
+        # While rows keep coming, the look that comes with each page is enough.
+        next_id = position.cursor + 1 if self._found_rows and not position.gaps else self._look()
         late, late_left_over = self._reader.fitting(position.gaps)
         tail = None
         if next_id is not None and not late_left_over and len(position.gaps) <= MOST_GAPS:
             # From the cursor: without a snapshot, an id below `next_id` may commit after the look.
-            tail = (position.cursor + 1, min(next_id + self._stride - 1, self.newest_id))
-            self._reader.request([*late, tail])
-        return _Plan(late, late_left_over, tail, now, waiting_since or now)
+            tail = (position.cursor + 1, next_id + self._stride - 1)
+            self._reader.request([*late, tail], _LOOK.format(cursor=position.cursor))
+        return _Plan(late, late_left_over, tail)
 
     def _finish(self, plan: _Plan) -> Poll:
         before = self.position
@@ -118,12 +127,10 @@ class Poller:
             page = self._receive([*plan.late, plan.tail])
         else:
             page = self._reader.read(plan.late) if plan.late else EMPTY_PAGE
+        self._found_rows = bool(page.ids)
         if page.ids:
-            if not before.gaps:
-                # No transaction held off a TRUNCATE between the look and the read.
-                require_cursor_row(self._session, before)
-            self.position = before.after(page.ids, page.events.event_ids[-1].decode(), plan.now)
-            age = datetime.fromisoformat(plan.now) - datetime.fromisoformat(plan.waiting_since)
+            self.position = before.after(page.ids, page.events.event_ids[-1].decode(), self._now)
+            age = datetime.fromisoformat(self._now) - datetime.fromisoformat(self._waiting_since)
             self._activity.oldest_pending_at = time.time() - age.total_seconds()
         self._activity.backlog = backlog = max(self.newest_id - self.position.cursor, 0)
         late_left_over = plan.late_left_over or bool(
@@ -132,13 +139,19 @@ class Poller:
         return Poll(page, late_left_over or bool(plan.tail and backlog), late_left_over)
 
     def _receive(self, spans: list[Span]) -> Page:
-        page = self._reader.receive()
+        page, look = self._reader.receive()
         if page is None:
-            page = self._reader.read(self._reader.fitting(spans)[0] or spans[-1:])
+            fitting = self._reader.fitting(spans)[0]
+            page = self._reader.read(fitting) if fitting else EMPTY_PAGE
             self._stride = max(len(page.ids), 1)
-        elif page.ids and page.ids[-1] < self.newest_id:
+            # After the read, because nothing held off a TRUNCATE since the last look.
+            self._look()
+            return page
+        self._look(look)
+        if page.ids and self.position.cursor < page.ids[-1] < self.newest_id:
+            covered = min(self._stride, page.ids[-1] - self.position.cursor)
             growth = min(BATCH_BYTES / page.size, BATCH_ROWS / len(page.ids), 8)
-            self._stride = max(1, min(int(self._stride * growth), _LONGEST_STRIDE))
+            self._stride = max(1, min(int(covered * growth), _LONGEST_STRIDE))
         return page
 
     def _watch_gaps(self) -> None:

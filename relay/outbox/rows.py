@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from relay.errors import Stop
 from relay.mysql.session import Session
@@ -14,6 +15,8 @@ BATCH_ROWS = 10_000
 # MySQL gives up on the index when a query lists very many ranges.
 SPANS_PER_QUERY = 500
 
+# The explicit collation makes a packed value binary, so that nothing in it is converted.
+_PAYLOAD = "IFNULL(payload, '') COLLATE `binary`"
 # The driver takes longer to parse a row than Kafka takes to store it. So MySQL packs all rows into one value.
 _FIELDS = (
     "id",
@@ -23,10 +26,12 @@ _FIELDS = (
     "event_type",
     "IFNULL(topic, '')",
     "IFNULL(headers, '')",
-    # The explicit collation makes the whole value binary, so that nothing in it is converted.
-    "IFNULL(payload, '') COLLATE `binary`",
+    _PAYLOAD,
     "IF(payload IS NULL, 'y', '')",
 )
+# From this mean size on, the copies that packing takes cost more than the parsing that it saves.
+_LARGE_ROW = 16_000
+_UNPACKED = ", ".join(field if field == _PAYLOAD else f"CAST({field} AS BINARY)" for field in _FIELDS)
 # The id and the separators, which a row's `size` leaves out.
 _PACKING_BYTES = 100
 _GUESS_LIMIT = 2 * BATCH_BYTES
@@ -50,6 +55,8 @@ def ids_in(spans: Sequence[Span]) -> str:
 class RowReader:
     def __init__(self, session: Session) -> None:
         self._session = session
+        self._rows_are_large = False
+        self._is_packed = True
         self._choose_separator()
 
     def fitting(self, spans: Sequence[Span], condition: str = "TRUE") -> tuple[list[Span], bool]:
@@ -75,20 +82,43 @@ class RowReader:
     def read(self, spans: Sequence[Span], condition: str = "TRUE") -> Page:
         """For spans that are known to fit."""
         while True:
-            self.request(spans, condition, _UNLIMITED)
-            if page := self.receive(_UNLIMITED):
+            self._send(spans, condition, "NULL", None if self._rows_are_large else _UNLIMITED)
+            if page := self.receive(_UNLIMITED)[0]:
                 return page
 
-    def request(self, spans: Sequence[Span], condition: str = "TRUE", limit: int = _GUESS_LIMIT) -> None:
-        """Has MySQL start on spans that probably fit. The session is busy until `receive`."""
+    def request(self, spans: Sequence[Span], extra: str) -> None:
+        """Has MySQL start on spans that probably fit. The session is busy until `receive`.
+
+        `extra` is an expression to evaluate in the same snapshot.
+        """
+        if self._rows_are_large and (fitting := self.fitting(spans)[0]):
+            self._send(fitting, "TRUE", extra, None)
+        else:
+            self._send(spans, "TRUE", extra, _GUESS_LIMIT)
+
+    def receive(self, limit: int = _GUESS_LIMIT) -> tuple[Page | None, Any]:
+        """The page and the extra value. No page if the rows did not fit one batch, or must be read again."""
+        if not (rows := self._session.receive()):
+            return EMPTY_PAGE, None
+        if self._is_packed:
+            page = self._unpack(rows[0][1], rows[0][2], limit)
+        else:
+            fields = [field for row in rows for field in row[1:]]
+            page = _page(fields, sum(map(len, fields)) + _PACKING_BYTES * len(rows))
+        if page and page.ids:
+            self._rows_are_large = page.size >= _LARGE_ROW * len(page.ids)
+        return page, rows[0][0]
+
+    def _send(self, spans: Sequence[Span], condition: str, extra: str, packing_limit: int | None) -> None:
+        self._is_packed = packing_limit is not None
+        hint = f"/*+ SET_VAR(group_concat_max_len = {packing_limit}) */" if self._is_packed else ""
+        columns = f"COUNT(*), {self._packed}" if self._is_packed else _UNPACKED
         self._session.send(
-            f"SELECT /*+ SET_VAR(group_concat_max_len = {limit}) */ COUNT(*), {self._packed}"
-            f" FROM outbox FORCE INDEX (PRIMARY) WHERE {ids_in(spans)} AND {condition}"
+            f"SELECT {hint} {extra} AS extra, {columns} FROM outbox FORCE INDEX (PRIMARY)"
+            f" WHERE {ids_in(spans)} AND {condition}"
         )
 
-    def receive(self, limit: int = _GUESS_LIMIT) -> Page | None:
-        """None if the rows were too large for one batch, or must be read again."""
-        [(count, packed)] = self._session.receive()
+    def _unpack(self, count: int, packed: bytes, limit: int) -> Page | None:
         if not count:
             return EMPTY_PAGE
         if len(packed) >= limit:
@@ -108,7 +138,7 @@ class RowReader:
         # Its first byte is unlike the others, so a match can never start inside the field before it.
         self._separator = b"\xff" + bytes(secrets.randbelow(0xFF) for _ in range(5))
         literal = f"x'{self._separator.hex()}'"
-        self._packed = f"GROUP_CONCAT({f', {literal}, '.join(_FIELDS)} SEPARATOR {literal})"
+        self._packed = f"GROUP_CONCAT({f', {literal}, '.join(_FIELDS)} SEPARATOR {literal}) AS packed"
 
 
 def _page(fields: list[bytes], size: int) -> Page:

@@ -115,7 +115,7 @@ class OutboxSource(Source):
             done = self._drain and poller.position.cursor >= goal and not poll.late_left_over
             if done:
                 poller.retire_gaps()
-            batch = Batch(self._route(poll.page, topics), more=poll.more and not done)
+            batch = Batch(self._route(poll.page, topics), more=poll.more and not done, size=poll.page.size)
             if poller.position is not yielded:
                 yielded = poller.position
                 batch.position = yielded.encode()

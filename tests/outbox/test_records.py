@@ -2,7 +2,10 @@ import random
 
 import pytest
 
+from relay.monitor.activity import Activity
 from relay.mysql.database import Database
+from relay.outbox.poller import Poller
+from relay.outbox.position import OutboxPosition
 from relay.outbox.rows import BATCH_BYTES, RowReader
 from tests.support.outbox import Outbox, texts
 
@@ -37,6 +40,34 @@ def test_payloads_arrive_byte_for_byte(outbox):
     outbox.drain()
 
     assert [record.value for record in outbox.topics.read(outbox.topic)] == payloads
+
+
+def test_rows_read_the_same_whether_their_neighbours_are_large_or_small(outbox):
+    outbox.db.execute(
+        "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload, headers, topic) VALUES"
+        """ ('a', 'заказ ', '✓', x'ff0080', '{"k": "æ"}', 'own'), ('a', '2', 'Gone', NULL, NULL, NULL),"""
+        " ('a', '3', 'Empty', '', NULL, NULL), ('a', '4', 'Large', REPEAT(x'fe', 900000), NULL, NULL)"
+    )
+
+    with Database.from_url(outbox.url).connect() as session:
+        reader = RowReader(session)
+        packed, unpacked = (reader.read([(1, 4)]) for _ in range(2))
+
+    assert not reader._is_packed
+    assert (unpacked.ids, unpacked.events) == (packed.ids, packed.events)
+
+
+def test_page_stays_bounded_when_row_sizes_swing(outbox):
+    sizes = [10] * 200 + [900_000] * 12 + [20_000] * 300 + [900_000] * 12 + [10] * 200
+    for size in sizes:
+        outbox.insert("key", payload=bytes(size))
+
+    with Database.from_url(outbox.url).connect() as session:
+        poller = Poller(session, OutboxPosition("token"), Activity("outbox", "name"))
+        pages = [poller.poll().page for _ in range(60)]
+
+    assert [len(payload) for page in pages for payload in page.events.payloads] == sizes
+    assert max(page.size for page in pages) <= 2 * BATCH_BYTES
 
 
 def test_event_larger_than_a_batch_arrives(db, kafka, topics, relay):
