@@ -24,12 +24,18 @@ from relay.shutdown import Shutdown
 
 log = logging.getLogger(__name__)
 
-# A backlog shares transactions, up to these limits. The count also bounds what the client holds in memory.
+# A backlog shares transactions, up to these limits.
 _TRANSACTION_SECONDS = 0.25
-_TRANSACTION_BATCHES = 8
-_TRANSACTION_BYTES = 32_000_000
+_TRANSACTION_BATCHES = 24
+# The broker registers, verifies and marks each topic in each transaction, so many topics stretch the limits.
+_TOPICS_PER_STRETCH = 40
+_LONGEST_STRETCH = 16
+# What the client may still hold when it is given the next batch.
+_UNSENT_BYTES = 12_000_000
+# For a batch that does not state its size.
+_USUAL_BATCH_BYTES = 4_000_000
 # A transaction that starts while the broker still ends the last one costs a 20 ms back-off.
-_PAUSE_AFTER_COMMIT = 0.001
+PAUSE_AFTER_COMMIT = 0.001
 _BACKOFF = Backoff(first=0.25, longest=4.0)
 _STANDBY_LOOK_INTERVAL = 0.5
 
@@ -154,9 +160,11 @@ class Publisher:
             self._activity.beat()
             leadership.confirm(unfenced=not self._publishing.exactly_once)
             # A full transaction has waited for this batch, so that it was sent while the source read.
-            if pending.batches and pending.is_full():
+            if pending.is_full():
                 self._commit(pending, writer, leadership)
                 pending = _Pending()
+            if batch.runs and pending.batches:
+                writer.flush(leaving=int(_UNSENT_BYTES / pending.heaviest))
             for run in batch.runs:
                 writer.write(run)
             pending.add(batch)
@@ -165,7 +173,7 @@ class Publisher:
             if not batch.more:
                 self._commit(pending, writer, leadership)
                 if pending.position and self._publishing.exactly_once:
-                    time.sleep(_PAUSE_AFTER_COMMIT)
+                    time.sleep(PAUSE_AFTER_COMMIT)
                 pending = _Pending()
             del batch  # Its memory is free for the next one.
         self._commit(pending, writer, leadership)
@@ -192,21 +200,29 @@ class Publisher:
 class _Pending:
     """What has been written since the last commit."""
 
-    started_at: float = field(default_factory=time.monotonic)
+    started_at: float | None = None
     batches: int = 0
     records: int = 0
-    size: int = 0
+    topics: set[str] = field(default_factory=set)
+    # The greatest mean size of a batch's records. The client tells how many it holds, but not which.
+    heaviest: float = 1
     position: Position | None = None
     callbacks: list[Callable[[], None]] = field(default_factory=list)
 
     def add(self, batch: Batch) -> None:
-        self.batches += 1
-        self.size += batch.size
+        self.started_at = self.started_at or time.monotonic()
+        if written := sum(len(run.values) for run in batch.runs):
+            self.batches += 1
+            self.topics.update(run.topic for run in batch.runs)
+            self.heaviest = max(self.heaviest, (batch.size or _USUAL_BATCH_BYTES) / written)
         self.records += sum(len(run.values) for run in batch.runs if not run.is_internal)
         self.position = batch.position or self.position
         if batch.on_commit:
             self.callbacks.append(batch.on_commit)
 
     def is_full(self) -> bool:
-        is_large = self.batches >= _TRANSACTION_BATCHES or self.size >= _TRANSACTION_BYTES
-        return is_large or time.monotonic() - self.started_at > _TRANSACTION_SECONDS
+        if self.started_at is None:
+            return False
+        stretch = min(1 + len(self.topics) // _TOPICS_PER_STRETCH, _LONGEST_STRETCH)
+        is_old = time.monotonic() - self.started_at > _TRANSACTION_SECONDS * stretch
+        return is_old or self.batches >= _TRANSACTION_BATCHES * stretch

@@ -4,6 +4,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import repeat
 from typing import Any, Self
 
@@ -18,6 +19,8 @@ from relay.shutdown import Shutdown
 
 _TIMEOUT = 30
 _WAIT_STEP = 0.5
+# A poll of 0.2 s or more would not return with the first delivery report.
+_POLL_STEP = 0.1
 # How long a commit may still take once the process has been asked to end.
 _SHUTDOWN_GRACE = 3.0
 _ANY_PARTITION = -1
@@ -61,6 +64,8 @@ class Writer:
             "queue.buffering.max.kbytes": 2**31 - 1,
             # Each topic is seen before it is written to, so a missing one was deleted and will not come.
             "topic.metadata.propagation.max.ms": 3000,
+            # Connecting on demand makes the first transaction wait 50 ms, and often 500.
+            "enable.sparse.connections": False,
             "message.timeout.ms": _TIMEOUT * 1000,
         }
         if transactional_id is None:
@@ -68,6 +73,7 @@ class Writer:
             required["enable.gapless.guarantee"] = True
         else:
             required |= {"transactional.id": transactional_id, "transaction.timeout.ms": _TIMEOUT * 1000}
+        _keep_freed_memory()
         self._producer = topics.cluster.producer(required)
         if self._transactional:
             self._await(self._producer.init_transactions, "starting transactions")
@@ -101,15 +107,19 @@ class Writer:
         except _MANGLED as error:
             raise self._fatal(error) from None
 
-    def flush(self) -> None:
-        """Returns once the broker has acknowledged every record."""
+    def flush(self, leaving: int = 0) -> None:
+        """Returns once the broker has acknowledged every record, or all but that many."""
 
-        def flush_all(timeout: float) -> None:
+        def send(timeout: float) -> None:
+            if not leaving:
+                self._producer.flush(timeout)
+            elif len(self._producer) > leaving:
+                self._producer.poll(_POLL_STEP)
             # Records behind a failed one are held until they time out, so a failure ends the wait.
-            if self._producer.flush(timeout) and not self._failures.error:
+            if len(self._producer) > leaving and not self._failures.error:
                 raise KafkaException(KafkaError(KafkaError._TIMED_OUT, retriable=True))
 
-        self._await(flush_all, "sending records")
+        self._await(send, "sending records")
         if self._failures.error:
             raise self._failure(self._failures.error)
 
@@ -200,6 +210,15 @@ class _Failures:
     @property
     def message(self) -> Message | None:
         return max(self._reports, key=_rank)[1] if self._reports else None
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Otherwise glibc returns each batch's memory to the kernel, and faults it in again for the next one.
+
+    It keeps twice the largest block that it has seen freed (mallopt(3)). This one is never touched.
+    """
+    bytes(16 * 1024 * 1024)
 
 
 def _rank(report: tuple[KafkaError, Message]) -> tuple[bool, bool, int]:
