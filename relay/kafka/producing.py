@@ -113,6 +113,9 @@ def _runs(
                     if line or keep_blank:
                         records.append(parser.parse(line))
                 except ValueError as fault:
+                    if line.isspace():  # Only a plain value can consist of spaces.
+                        produced.blank_lines += 1
+                        continue
                     yield _run(topic, records)
                     raise BadInput(f"Line {index} {fault}") from None
             yield _run(topic, records)

@@ -45,6 +45,14 @@ def test_lines_of_any_length_arrive_whole_and_in_order_in_a_topic_with_a_small_l
     assert [each.value for each in topics.read(name)] == lines
 
 
+def test_line_of_spaces_is_blank_unless_it_can_be_a_value(relay, topics, name):
+    relay.ok("produce", name, "--key-separator", ":", stdin="k:v\n \t\n")
+    relay.ok("produce", name, "--json", stdin='  \n{"value": "w"}\n')
+    relay.ok("produce", name, stdin="  \n")
+
+    assert [each.value for each in topics.read(name)] == [b"v", b"w", b"  "]
+
+
 def test_null_marker_makes_tombstones_and_blank_lines_can_be_kept(relay, topics, name):
     relay.ok("produce", name, "--key-separator", r"\t", "--null-marker", "~", stdin="k\t~\n~\tv\n")
     relay.ok("produce", name, "--keep-blank", stdin="\n")
