@@ -3,15 +3,17 @@
 from collections.abc import Callable, Container, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import orjson
 from pymysql.constants import ER
 
 from relay.errors import Stop
-from relay.mysql.session import Row, Session, quote
+from relay.mysql.paging import Pager
+from relay.mysql.session import Row, Session
 from relay.records.schema import TableSchema
-from relay.records.sql import exact_sql, key_after, key_in, key_up_to, order_by
+from relay.records.sql import exact_sql, key_after, key_in, key_up_to
 from relay.records.values import from_wire
 from relay.verify import digest
 
@@ -25,29 +27,25 @@ EVERYTHING: Range = (None, None)
 # The optimizer gives up on an index when a list is too long for its memory.
 _KEYS_IN_A_STATEMENT = 1000
 _BYTES_IN_A_STATEMENT = 256 * 1024
-# MySQL may otherwise read a long range from the table's first row.
-_BY_KEY = "/*+ INDEX(scanned PRIMARY) */"
 
 
 class Side:
     def __init__(self, session: Session, schema: TableSchema, counterpart: TableSchema) -> None:
         self.schema = schema
         self._session = session
-        self._table = f"{quote(schema.database, schema.table)} scanned"
         self._key = key = schema.key_columns
         self._key_sql = ", ".join(f"CAST({exact_sql(column)} AS BINARY)" for column in key)
         self._readers = [from_wire(column) for column in key]
         self._cells = list(map(digest.cell_sql, schema.columns, counterpart.columns))
 
-    def nth_key(self, keys: Range, number: int) -> Key | None:
-        where = self._within(keys)
-        order = order_by(self._key)
-        row = self._session.row(
-            f"SELECT {self._key_sql} FROM "
-            f"(SELECT {_BY_KEY} {order} FROM {self._table} WHERE {where} "
-            f"ORDER BY {order} LIMIT 1 OFFSET {number - 1:d}) nth"
-        )
-        return None if row is None else self.decode(row)
+    @cached_property
+    def _pager(self) -> Pager:
+        return Pager(self._session, self.schema)
+
+    def chunk_end(self, keys: Range, rows: int) -> Key | None:
+        """Ends a chunk of at most so many rows. None if the range has fewer."""
+        end = self._pager.end(self._session, self._within(keys), rows)
+        return None if end is None else orjson.dumps(end)
 
     def total(self, keys: Range) -> tuple[int, int]:
         """The number of rows, and their hash."""
@@ -102,7 +100,8 @@ class Side:
         return found
 
     def _select(self, selected: str, where: str) -> Sequence[Row]:
-        rows = self._session.rows(f"SELECT {_BY_KEY} {selected} FROM {self._table} WHERE {where}")
+        pager = self._pager
+        rows = self._session.rows(f"SELECT /*+ {pager.hint} */ {selected} FROM {pager.table} WHERE {where}")
         # MySQL only warns, and hashes NULL in the value's place.
         if any(
             code == ER.WARN_ALLOWED_PACKET_OVERFLOWED for _, code, _ in self._session.rows("SHOW WARNINGS")

@@ -30,9 +30,9 @@ def _chunks(side: Side, work: Callable[[Range], _Result], fellow: Side | None = 
     """Works on ranges of keys that together cover all keys, and that are small on both given sides."""
     rows, after = _SMALLEST_CHUNK, None
     while True:
-        up_to = side.nth_key((after, None), rows)
+        up_to = side.chunk_end((after, None), rows)
         if fellow:
-            up_to = fellow.nth_key((after, up_to), 2 * rows) or up_to
+            up_to = fellow.chunk_end((after, up_to), 2 * rows) or up_to
         started_at = time.monotonic()
         result = work((after, up_to))
         # Rows differ in width and servers in speed, so the size that keeps a statement short is learned.

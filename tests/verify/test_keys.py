@@ -71,6 +71,24 @@ def test_mirror_whose_key_the_sink_has_extended_is_compared_by_the_real_key(both
     assert both.findings() == [("extra", "a11é ")]
 
 
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_prefix_key_with_letters_that_weigh_double_hides_no_row(both, mirrored):
+    both.source.execute(f"CREATE TABLE t (k {CASELESS}, v INT, PRIMARY KEY (k(3)))")
+    with Database.from_url(both.source.url).connect() as session:
+        mirror = create_table("t", read_schema(session, both.source.name, "t"), {}, "")
+    both.target.execute(mirror if mirrored else f"CREATE TABLE t LIKE {both.source.name}.t")
+    chance = random.Random(1)
+    words = ["".join(chance.choices("sßaæez \u0301", k=chance.randint(1, 6))) for _ in range(300)]
+    both.source.execute_many("INSERT IGNORE INTO t VALUES (%s, 0)", [(word,) for word in words])
+    count = both.target.execute(f"INSERT INTO t (k, v) SELECT * FROM {both.source.name}.t")
+    report = both.verify()
+    assert (report.equal, report.rows) == (True, count)
+
+    both.target.execute("UPDATE t SET v = 1")
+
+    assert both.verify().different == count
+
+
 def test_key_that_differs_only_in_letter_case_is_another_key(both):
     both.source.execute(f"CREATE TABLE t (k {CASELESS} PRIMARY KEY)")
     both.target.execute(f"CREATE TABLE t (k {BYTEWISE} PRIMARY KEY)")
