@@ -11,11 +11,12 @@ from relay.doctor.patient import Patient
 from relay.kafka.names import client_name
 from relay.kafka.topics import Topics
 from relay.mysql.database import Database
+from relay.mysql.server import require_mysql_8
 from relay.outbox import preflight as outbox
 from relay.records.generation import SCHEMA_TOPIC_PATTERN
 from relay.sink import discovery
 from relay.sink.catalog import Catalog
-from relay.sink.preflight import refuse_own_outbox, refuse_own_source
+from relay.sink.preflight import OLDEST_MYSQL, refuse_own_outbox, refuse_own_source
 from relay.sink.settings import Settings as SinkSettings
 
 _GRANTS = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, TRIGGER"
@@ -30,6 +31,7 @@ class SinkPatient(Patient):
 
     def check_database(self, database: Database) -> Iterator[Check]:
         with database.connect() as session:
+            require_mysql_8(session, OLDEST_MYSQL)
             yield from check_grants(session, database.name, {None: _GRANTS})
             outbox.require_writable(session)
 
