@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 
-from relay.sink.event import Event
+from relay.sink import Event
 
 TABLE = """CREATE TABLE IF NOT EXISTS sales (
     product VARCHAR(50) PRIMARY KEY, orders INT NOT NULL, revenue DECIMAL(14, 2) NOT NULL
