@@ -50,9 +50,6 @@ class Statement:
     # The session's default database, or "".
     database: str
     sql_mode: int
-    # The session's client character set, from which `sql` was decoded.
-    charset: str
-    raw: bytes
     origin: Origin
     # A session that logs statements also logs those about a temporary table, which may hide a real one.
     may_be_temporary: bool = False

@@ -145,10 +145,10 @@ class Transaction:
 def statement(query: Query, origin: Origin) -> Statement:
     session = query.session()
     collation = charset_by_id(session.collation_id)
-    name = collation.collation.partition("_")[0] if collation else "utf8mb4"
-    return Statement(
-        charset(name).decode(query.text), query.database, session.sql_mode, name, query.text, origin
-    )
+    # MySQL writes the text of CREATE TABLE ... SELECT itself, in UTF-8 whatever the client uses.
+    is_clients = collation and not query.text.endswith(b" START TRANSACTION")
+    name = collation.collation.partition("_")[0] if is_clients else "utf8mb4"
+    return Statement(charset(name).decode(query.text), query.database, session.sql_mode, origin)
 
 
 def _savepoint(quoted: bytes) -> str:

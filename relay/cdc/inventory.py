@@ -30,7 +30,7 @@ def keyless_tables(session: Session, selection: Selection, tables: Iterable[Tabl
     return [name for name in tables if name not in keyed]
 
 
-def estimated_rows(session: Session, selection: Selection, tables: set[TableName]) -> dict[TableName, int]:
+def estimated_rows(session: Session, tables: set[TableName]) -> dict[TableName, int]:
     # Each estimate opens its table, so with very many the progress bar goes without.
     asked = sorted(tables) if len(tables) <= _MOST_ESTIMATES else []
     query = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"

@@ -47,12 +47,8 @@ class Finding:
 
 
 def findings(session: Session, tables: Sequence[TableName], settings: Settings) -> list[Finding]:
-    """`tables` are those to capture."""
-    try:
-        require_mysql_8(session)
-    except Stop as error:
-        problem, _, fix = str(error).rpartition(". ")
-        return [Finding(f"{problem}.", fix)]
+    """`tables` are those to capture. On a server that no setting can make ready, it stops."""
+    require_mysql_8(session)
     variables = _variables(session)
     snapshots = settings.snapshots
     return [
@@ -180,7 +176,7 @@ def is_denied(session: Session, probe: str) -> bool:
 
 
 def _rows(session: Session, statement: str) -> Sequence[Row]:
-    """None where this version lacks the statement, or the user the grant."""
+    """No rows where this version lacks the statement, or the user the grant."""
     try:
         return session.rows(statement)
     except Refused:

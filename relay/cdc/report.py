@@ -2,6 +2,7 @@
 
 import time
 
+from relay.binlog.capture import TableName
 from relay.binlog.stream import BinlogStream
 from relay.cdc.inventory import estimated_rows
 from relay.cdc.ledger import Ledger, needs_rows
@@ -17,10 +18,9 @@ class Reporter:
     def __init__(self, activity: Activity, session: Session, settings: Settings, ledger: Ledger) -> None:
         self._activity = activity
         self._session = session
-        self._settings = settings
         self._ledger = ledger
         # Rows expected, by table, for every snapshot since the last moment without any.
-        self._expected: dict[tuple[str, str], int] = {}
+        self._expected: dict[TableName, int] = {}
         self._caught_up_at = 0.0
         activity.backlog_unit = "bytes"
 
@@ -36,7 +36,7 @@ class Reporter:
         waiting = {*running, *ledger.stale}
         self._expected = {name: rows for name, rows in self._expected.items() if name in waiting}
         if unknown := waiting - self._expected.keys():
-            self._expected |= estimated_rows(self._session, self._settings.selection, unknown)
+            self._expected |= estimated_rows(self._session, unknown)
         activity.snapshots = {
             ".".join(name): (cursor["rows"] if (cursor := snapshots.cursor(ledger.live[name])) else 0, rows)
             for name, rows in self._expected.items()
@@ -52,6 +52,6 @@ class Reporter:
         self._activity.backlog, self._activity.snapshots = 0, {}
 
 
-def _listed(names: list[tuple[str, str]]) -> str:
+def _listed(names: list[TableName]) -> str:
     rest = f" and {len(names) - _NAMES_SHOWN} more" if len(names) > _NAMES_SHOWN else ""
     return ", ".join(".".join(name) for name in names[:_NAMES_SHOWN]) + rest

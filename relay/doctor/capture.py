@@ -9,7 +9,7 @@ from relay.cdc import preflight as capture
 from relay.cdc.cascades import read_cascades
 from relay.cdc.opening import require_both_topics
 from relay.cdc.position import CapturePosition
-from relay.cdc.registries import read_registry
+from relay.cdc.registries import read_registry, require_sole_writer
 from relay.cdc.settings import Settings
 from relay.cdc.source import ChangeSource
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
@@ -89,4 +89,5 @@ class CapturePatient(Patient):
         stored = read_position(topics, self.name, self.kind)
         position = CapturePosition.decode(stored.position if stored else None)
         require_both_topics(self.name, position, read_registry(topics, self.name))
+        require_sole_writer(topics, self.name, self._destinations)
         yield from check_position(source, self.name, topics, transactions=self.transactions)

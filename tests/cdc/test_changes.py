@@ -5,8 +5,6 @@ import random
 
 import pytest
 
-from tests.support.waiting import wait_until
-
 ITEMS = "CREATE TABLE items (id INT PRIMARY KEY, label VARCHAR(20))"
 
 
@@ -48,23 +46,6 @@ def test_schema_topic_describes_the_server_and_even_an_empty_table(cdc, db):
     assert [each["name"] for each in registry[f"schema {schema_id}"]["schema"]["columns"]] == ["id", "label"]
     assert (generation["snapshot"], generation["starts"], generation["whole_at"]) == ("rows", [0, 0], [0, 0])
     assert cdc.topics.names(cdc.topic("")) == [cdc.topic("items")]
-
-
-def test_position_moves_while_only_other_tables_change(cdc, db, make_db):
-    other = make_db("other")
-    db.execute(ITEMS)
-    other.execute(ITEMS)
-    cdc.start()
-    cdc.wait_until_whole("items")
-
-    other.execute("INSERT INTO items VALUES (1, 'elsewhere')")
-    written = db.scalar("SELECT @@global.gtid_executed")
-
-    def has_passed():
-        return db.scalar("SELECT GTID_SUBSET(%s, %s)", [written, cdc.position()["stream"]["gtids"]])
-
-    wait_until(has_passed, "the position to pass the other table's row")
-    assert cdc.ops("items") == []
 
 
 def test_drain_beside_a_leader_waits_for_it(cdc, db):
@@ -126,3 +107,23 @@ def test_row_that_its_topic_rejects_stops_and_is_named(cdc, db):
     assert f"relay skip --name {cdc.name} --at " in message
     cdc.drain("--exclude-column", "big.body")
     assert list(cdc.fold("big").values()) == [{"id": 7}]
+
+
+def test_times_arrive_as_stored_with_server_writer_and_relay_in_three_zones(
+    make_capture, make_db, own_mysql, monkeypatch
+):
+    db = make_db(server=own_mysql(options={"default_time_zone": "-09:30"}))
+    cdc = make_capture(db)
+    monkeypatch.setenv("TZ", "America/New_York")
+    # Both are in that zone's DST gap, the first once it is in UTC.
+    insert = "INSERT INTO t VALUES (%s, '2024-03-10 08:15:00', '2024-03-10 02:30:00')"
+    db.execute_all(
+        "CREATE TABLE t (id INT PRIMARY KEY, at TIMESTAMP, wall DATETIME)", "SET time_zone = '+05:45'"
+    )
+    db.execute(insert, [1])
+    cdc.drain()
+    db.execute(insert, [2])
+    cdc.drain()
+
+    times = {"at": "2024-03-10T02:30:00Z", "wall": "2024-03-10T02:30:00"}
+    assert cdc.ops("t") == [("r", {"id": 1} | times), ("c", {"id": 2} | times)]

@@ -19,6 +19,7 @@ def test_second_name_is_refused_a_topic_until_the_first_lets_it_go(cdc, rival):
     assert f"{cdc.topic('b')} is written by another `relay cdc`" in message
     assert f"relay topics delete {cdc.schema_topic}" in message
     assert cdc.ops("b") == [("r", {"id": 1})]
+    assert "is written by another" in cdc.relay.run("doctor", *rival.arguments()).output
 
     cdc.drain("--table", "a")
     rival.drain("--table", "b")

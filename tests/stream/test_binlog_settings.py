@@ -82,7 +82,8 @@ def test_statements_come_in_order_with_their_session(db):
     db.execute(TABLE)
     recorder = Recorder(db)
     with db.connect(charset="latin1", sql_mode="ANSI_QUOTES") as connection, connection.cursor() as cursor:
-        for statement in (insert(1), 'CREATE TABLE "é" (a INT)', "CREATE TABLE u SELECT id + 1 AS id FROM t"):
+        copy = 'CREATE TABLE u SELECT id + 1 AS id, 0 AS "ü" FROM t'
+        for statement in (insert(1), 'CREATE TABLE "é" (a INT)', copy):
             cursor.execute(statement)
     end, seen = recorder.end(), []
 
@@ -95,9 +96,9 @@ def test_statements_come_in_order_with_their_session(db):
                 notice = recorder.read(stream)
                 seen += [each["after"]["id"] for each in recorder.take()]
             if notice and notice.database == db.name:
-                seen.append((notice.sql[:16], notice.ansi_quotes))
+                seen.append((notice.sql[:16], notice.ansi_quotes, "ü" in notice.sql))
 
-    assert seen == [1, ('CREATE TABLE "é"', True), ('CREATE TABLE "u"', True), 2]
+    assert seen == [1, ('CREATE TABLE "é"', True, False), ('CREATE TABLE "u"', True, True), 2]
 
 
 def test_every_change_has_the_offset_and_the_gtid_that_mysql_lists(db):

@@ -1,9 +1,13 @@
 import re
 from types import SimpleNamespace
 
-from relay.cdc.preflight import findings
+import pytest
+
+from relay.cdc.inventory import keyless_findings
+from relay.cdc.preflight import require
 from relay.cdc.selection import Selection
 from relay.cdc.settings import Settings
+from relay.errors import Stop
 from tests.stream.support import WITHOUT_GTIDS, insert
 
 
@@ -49,9 +53,8 @@ def test_server_that_keeps_the_database_out_of_its_binlog_is_refused(make_captur
     assert "It keeps no binlog" in capture.stops()
 
 
-def test_mariadb_gets_one_finding():
-    session = SimpleNamespace(place="The server", value=lambda _statement: "11.4.2-MariaDB-log")
+def test_mariadb_is_refused_without_other_advice():
+    session = SimpleNamespace(place="The server", value=lambda _statement: "10.11.19-MariaDB-0+deb12u1-log")
 
-    [finding] = findings(session, [], Settings(Selection("shop")))
-
-    assert finding.fatal and "MariaDB" in finding.problem and finding.fix == "Use MySQL 8.0 or later."
+    with pytest.raises(Stop, match=r"^The server is MariaDB .* Use MySQL 8\.0 or later\.$"):
+        require(session, [], Settings(Selection("shop")), extra=keyless_findings([("shop", "t")]))
