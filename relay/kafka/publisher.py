@@ -34,6 +34,8 @@ _LONGEST_STRETCH = 16
 _UNSENT_BYTES = 12_000_000
 # For a batch that does not state its size.
 _USUAL_BATCH_BYTES = 4_000_000
+# What the client needs for a record, beside its bytes.
+_RECORD_OVERHEAD = 200
 # A transaction that starts while the broker still ends the last one costs a 20 ms back-off.
 PAUSE_AFTER_COMMIT = 0.001
 _BACKOFF = Backoff(first=0.25, longest=4.0)
@@ -214,7 +216,9 @@ class _Pending:
         if written := sum(len(run.values) for run in batch.runs):
             self.batches += 1
             self.topics.update(run.topic for run in batch.runs)
-            self.heaviest = max(self.heaviest, (batch.size or _USUAL_BATCH_BYTES) / written)
+            self.heaviest = max(
+                self.heaviest, (batch.size or _USUAL_BATCH_BYTES) / written + _RECORD_OVERHEAD
+            )
         self.records += sum(len(run.values) for run in batch.runs if not run.is_internal)
         self.position = batch.position or self.position
         if batch.on_commit:

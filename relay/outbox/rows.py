@@ -3,9 +3,9 @@
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
-from relay.errors import Stop
 from relay.mysql.session import Session
 from relay.outbox.position import Span, clipped, span_holding
 from relay.outbox.routing import Events
@@ -15,23 +15,23 @@ BATCH_ROWS = 10_000
 # MySQL gives up on the index when a query lists very many ranges.
 SPANS_PER_QUERY = 500
 
-# The explicit collation makes a packed value binary, so that nothing in it is converted.
-_PAYLOAD = "IFNULL(payload, '') COLLATE `binary`"
-# The driver takes longer to parse a row than Kafka takes to store it. So MySQL packs all rows into one value.
-_FIELDS = (
+_TEXTS = (
     "id",
+    "IF(payload IS NULL, 'y', '')",
     "event_id",
     "aggregate_type",
     "aggregate_id",
     "event_type",
     "IFNULL(topic, '')",
     "IFNULL(headers, '')",
-    _PAYLOAD,
-    "IF(payload IS NULL, 'y', '')",
 )
+_PAYLOAD = "IFNULL(payload, '')"
+_UNPACKED = ", ".join([*(f"CAST({text} AS BINARY)" for text in _TEXTS), _PAYLOAD])
+# The driver takes longer to parse a row than Kafka takes to store it. So MySQL packs rows into two values.
+# UTF-8 never holds this byte, which ends each text.
+_TEXT_END = b"\xff"
 # From this mean size on, the copies that packing takes cost more than the parsing that it saves.
 _LARGE_ROW = 16_000
-_UNPACKED = ", ".join(field if field == _PAYLOAD else f"CAST({field} AS BINARY)" for field in _FIELDS)
 # The id and the separators, which a row's `size` leaves out.
 _PACKING_BYTES = 100
 _GUESS_LIMIT = 2 * BATCH_BYTES
@@ -57,7 +57,9 @@ class RowReader:
         self._session = session
         self._rows_are_large = False
         self._is_packed = True
-        self._choose_separator()
+        # Its first byte is unlike the others, so a match can never start inside the payload before it.
+        self._payload_end = b"\xff" + bytes(secrets.randbelow(0xFF) for _ in range(7))
+        self._packed = f"COUNT(*), {_packing(_TEXTS, _TEXT_END)}, {_packing([_PAYLOAD], self._payload_end)}"
 
     def fitting(self, spans: Sequence[Span], condition: str = "TRUE") -> tuple[list[Span], bool]:
         """The spans that hold the first rows that fit one batch, and whether any rows may be left over."""
@@ -81,10 +83,12 @@ class RowReader:
 
     def read(self, spans: Sequence[Span], condition: str = "TRUE") -> Page:
         """For spans that are known to fit."""
-        while True:
-            self._send(spans, condition, "NULL", None if self._rows_are_large else _UNLIMITED)
+        if not self._rows_are_large:
+            self._send(spans, condition, "NULL", _UNLIMITED)
             if page := self.receive(_UNLIMITED)[0]:
                 return page
+        self._send(spans, condition, "NULL", None)
+        return self.receive()[0] or EMPTY_PAGE
 
     def request(self, spans: Sequence[Span], extra: str) -> None:
         """Has MySQL start on spans that probably fit. The session is busy until `receive`.
@@ -97,14 +101,15 @@ class RowReader:
             self._send(spans, "TRUE", extra, _GUESS_LIMIT)
 
     def receive(self, limit: int = _GUESS_LIMIT) -> tuple[Page | None, Any]:
-        """The page and the extra value. No page if the rows did not fit one batch, or must be read again."""
+        """The page and the extra value. No page if packing failed, or the rows did not fit one batch."""
         if not (rows := self._session.receive()):
             return EMPTY_PAGE, None
         if self._is_packed:
-            page = self._unpack(rows[0][1], rows[0][2], limit)
+            [(_, count, texts, payloads)] = rows
+            page = self._unpack(count, texts or b"", payloads or b"", limit) if count else EMPTY_PAGE
         else:
-            fields = [field for row in rows for field in row[1:]]
-            page = _page(fields, sum(map(len, fields)) + _PACKING_BYTES * len(rows))
+            columns = list(map(list, zip(*rows, strict=True)))[1:]
+            page = _page(columns, sum(map(len, chain(*columns))) + _PACKING_BYTES * len(rows))
         if page and page.ids:
             self._rows_are_large = page.size >= _LARGE_ROW * len(page.ids)
         return page, rows[0][0]
@@ -112,37 +117,31 @@ class RowReader:
     def _send(self, spans: Sequence[Span], condition: str, extra: str, packing_limit: int | None) -> None:
         self._is_packed = packing_limit is not None
         hint = f"/*+ SET_VAR(group_concat_max_len = {packing_limit}) */" if self._is_packed else ""
-        columns = f"COUNT(*), {self._packed}" if self._is_packed else _UNPACKED
+        columns = self._packed if self._is_packed else _UNPACKED
         self._session.send(
             f"SELECT {hint} {extra} AS extra, {columns} FROM outbox FORCE INDEX (PRIMARY)"
             f" WHERE {ids_in(spans)} AND {condition}"
         )
 
-    def _unpack(self, count: int, packed: bytes, limit: int) -> Page | None:
-        if not count:
-            return EMPTY_PAGE
-        if len(packed) >= limit:
+    def _unpack(self, count: int, packed_texts: bytes, packed_payloads: bytes, limit: int) -> Page | None:
+        if (size := len(packed_texts) + len(packed_payloads)) >= limit:
             return None
-        fields = packed.split(self._separator)
-        if len(fields) < count * len(_FIELDS):
-            raise Stop(
-                f"{self._session.place} cut a result short. "
-                "Connect to MySQL directly, or through a proxy that keeps optimizer hints."
-            )
-        if len(fields) > count * len(_FIELDS):
-            self._choose_separator()  # A payload holds this one.
+        texts, payloads = packed_texts.split(_TEXT_END), packed_payloads.split(self._payload_end)
+        # Too many where a payload holds the end mark. Too few where the server cut a value short.
+        if texts.pop() or payloads.pop() or len(texts) != count * len(_TEXTS) or len(payloads) != count:
             return None
-        return _page(fields, len(packed))
-
-    def _choose_separator(self) -> None:
-        # Its first byte is unlike the others, so a match can never start inside the field before it.
-        self._separator = b"\xff" + bytes(secrets.randbelow(0xFF) for _ in range(5))
-        literal = f"x'{self._separator.hex()}'"
-        self._packed = f"GROUP_CONCAT({f', {literal}, '.join(_FIELDS)} SEPARATOR {literal}) AS packed"
+        return _page([*(texts[index :: len(_TEXTS)] for index in range(len(_TEXTS))), payloads], size)
 
 
-def _page(fields: list[bytes], size: int) -> Page:
-    id_texts, *columns, tombstones = (fields[index :: len(_FIELDS)] for index in range(len(_FIELDS)))
+def _packing(fields: Sequence[str], end: bytes) -> str:
+    row = ", ".join(f"{field}, x'{end.hex()}'" for field in fields)
+    # The explicit collation makes the whole value binary, so that nothing in it is converted.
+    # GROUP_CONCAT copies each of its arguments apart, so one is quicker.
+    return f"GROUP_CONCAT(CONCAT({row} COLLATE `binary`) SEPARATOR '')"
+
+
+def _page(fields: Sequence[Sequence[bytes]], size: int) -> Page:
+    id_texts, tombstones, *columns = fields
     ids = list(map(int, id_texts))
     events = Events._make(columns)
     if any(tombstones):

@@ -84,10 +84,20 @@ def test_event_larger_than_a_batch_arrives(db, kafka, topics, relay):
 def test_payload_that_holds_the_separator_is_read_whole(outbox):
     with Database.from_url(outbox.url).connect() as session:
         reader = RowReader(session)
-        payload = b"before" + reader._separator + b"after"
+        payload = b"before" + reader._payload_end + b"after"
         outbox.insert(1, 2, payload=payload)
 
         assert reader.read([(1, 2)]).events.payloads == [payload, payload]
+
+
+@pytest.mark.parametrize("size", [990, 1016, 1020, 5000])
+def test_rows_are_read_whole_through_a_proxy_that_drops_hints(outbox, monkeypatch, size):
+    outbox.insert(1, payload=bytes(size))
+    with Database.from_url(outbox.url).connect() as session:
+        send = session.send
+        monkeypatch.setattr(session, "send", lambda statement: send(statement.replace("/*+", "/*")))
+
+        assert RowReader(session).read([(1, 1)]).events.payloads == [bytes(size)]
 
 
 def test_template_and_own_topic_choose_where_events_go(outbox, name):
