@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 import psutil
@@ -20,6 +21,12 @@ from scripts.servers.process import ROOT
 from scripts.servers.stack import DEFAULT_DIRECTORY, start_together
 
 ROWS = click.IntRange(1000)
+REPEATS = click.IntRange(1)
+
+
+class Size(NamedTuple):
+    rows: int
+    repeats: int
 
 
 def _matching(pattern: str) -> list[str]:
@@ -29,13 +36,14 @@ def _matching(pattern: str) -> list[str]:
     return names
 
 
-def _select(choices: tuple[str, ...], skipped: tuple[str, ...], rows: int) -> dict[str, int]:
+def _select(choices: tuple[str, ...], skipped: tuple[str, ...], usual: Size) -> dict[str, Size]:
     """Each scenario's size, in the order given. The first choice that matches a scenario decides."""
-    sizes: dict[str, int] = {}
+    sizes: dict[str, Size] = {}
     for choice in choices or ("*",):
         pattern, _, size = choice.partition("=")
+        rows, _, repeats = size.partition("x")
         for name in _matching(pattern):
-            sizes.setdefault(name, ROWS(size or rows))
+            sizes.setdefault(name, Size(ROWS(rows or usual.rows), REPEATS(repeats or usual.repeats)))
     left_out = {name for pattern in skipped for name in _matching(pattern)}
     return {name: size for name, size in sizes.items() if name not in left_out}
 
@@ -63,11 +71,11 @@ def _arena(servers: Path | None, rows: int, repeats: int) -> Iterator[Arena]:
         yield exits.enter_context(closing(Arena(directory, mysql, kafka, rows, repeats)))
 
 
-def _run(arena: Arena, sizes: dict[str, int], results_file: Path) -> list[str]:
+def _run(arena: Arena, sizes: dict[str, Size], results_file: Path) -> list[str]:
     """Save each scenario as it ends, beside those of earlier runs. Returns the names that failed."""
     failed = []
-    for name, rows in sizes.items():
-        arena.rows = rows
+    for name, size in sizes.items():
+        arena.rows, arena.repeats = size
         click.echo(f"{name} ...")
         started = time.monotonic()
         try:
@@ -89,7 +97,7 @@ def _run(arena: Arena, sizes: dict[str, int], results_file: Path) -> list[str]:
 @click.argument("patterns", nargs=-1)
 @click.option("--skip", multiple=True, metavar="PATTERN", help="Leave these scenarios out.")
 @click.option("--rows", type=ROWS, default=1_000_000, help="The usual size of a scenario.")
-@click.option("--repeats", type=click.IntRange(1), default=1, help="Runs of each side; shows the spread.")
+@click.option("--repeats", type=REPEATS, default=1, help="Runs of each side; shows the spread.")
 @click.option("--results", type=Path, default=DEFAULT_DIRECTORY / "benchmark.json", help="Added to, as JSON.")
 @click.option(
     "--servers", type=Path, help="Use the servers running in this directory, untuned, for debugging."
@@ -108,9 +116,10 @@ def main(
 ) -> None:
     """Measure the relay beside its peers.
 
-    PATTERNS are names, their leading parts, or globs. PATTERN=N gives those a size of their own.
+    PATTERNS are names, their leading parts, or globs. PATTERN=N gives those a size of their own,
+    and PATTERN=Nx3 or PATTERN=x3 their own repeats.
     """
-    sizes = _select(patterns, skip, rows)
+    sizes = _select(patterns, skip, Size(rows, repeats))
     saved = figures.load(results)
     if only_list:
         click.echo("\n".join(sizes))

@@ -38,6 +38,7 @@ class Arena:
         self.kafka = kafka
         self.rows = rows
         self.repeats = repeats
+        self._servers = (mysql.pid, kafka.pid)
         self._run = f"b{secrets.token_hex(3)}"
         self._serial = itertools.count()
         self._debezium: Debezium | None = None
@@ -86,6 +87,9 @@ class Arena:
         # Debezium connects without TLS too.
         return ["--db", self.mysql.url(database), "--db-tls", "disabled", "--brokers", self.kafka.bootstrap]
 
+    def worker(self, *pids: int, check: Callable[[], object] = lambda: None) -> Worker:
+        return Worker(pids, self._servers, check)
+
     @contextmanager
     def relay(self, *arguments: str) -> Iterator[Worker]:
         process = Process(self.directory, "relay")
@@ -96,7 +100,7 @@ class Arena:
                 raise ServerError(f"relay {arguments[0]} exited:\n{process.output()[-3000:]}")
 
         try:
-            yield Worker(process.pid, check)
+            yield self.worker(process.pid, check=check)
         finally:
             process.stop()
 
@@ -130,7 +134,7 @@ class Arena:
             config = config | {"snapshot.mode": "recovery"}
             offset = {"file": start_at.file, "pos": start_at.offset, "gtids": start_at.gtids}
         debezium.add_stopped(name, config, offset)
-        worker = Worker(debezium.pid, lambda: debezium.task_states(name))
+        worker = self.worker(debezium.pid, check=lambda: debezium.task_states(name))
         debezium.resume(name)
         try:
             yield worker

@@ -113,7 +113,7 @@ class Tables:
             yield tables[index % len(tables)], first, last
 
     def _run(self, statements: Iterable[str]) -> None:
-        loading.run(self.arena, self.database, statements)
+        loading.run_in_parallel(self.arena, self.database, statements)
 
 
 def _equal(column: Column, stored: Any, published: Any) -> bool:

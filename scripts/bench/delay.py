@@ -4,12 +4,13 @@ import multiprocessing
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import AbstractContextManager, closing
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 from statistics import median, quantiles
 
 from confluent_kafka import OFFSET_BEGINNING, Message, TopicPartition
 
-from scripts.bench import events, loading, shapes, tuning
+from scripts.bench import events, floor, shapes, tuning
 from scripts.bench.arena import Arena
 from scripts.bench.changes import Tables
 from scripts.bench.figures import Figure, Sample, WrongOutput, require
@@ -39,12 +40,16 @@ def _write(mysql: MySQL, database: str, insert: str, numbers: Sequence[int], pau
     return committed
 
 
+# Takes the numbers to write and the pause between them. Returns the time from which each one's delay counts.
+Write = Callable[[Sequence[int], float], list[float]]
+
+
 class Probe:
     """Writes from a process of its own, so that the reader's clock never waits for the writer."""
 
-    def __init__(self, arena: Arena, database: str, insert: str, topic: str) -> None:
+    def __init__(self, arena: Arena, write: Write, topic: str) -> None:
         arena.create_topics([topic])
-        self._target = (arena.mysql, database, insert)
+        self._write = write
         self._writer = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
         self._reader = consumer(arena)
         self._reader.assign([TopicPartition(topic, 0, OFFSET_BEGINNING)])
@@ -57,7 +62,7 @@ class Probe:
     def delays_ms(self, count: int, pause: float = 0) -> list[float]:
         numbers = range(self._written + 1, self._written + count + 1)
         self._written += count
-        commits = self._writer.submit(_write, *self._target, numbers, pause)
+        commits = self._writer.submit(self._write, numbers, pause)
         arrivals: list[tuple[float, Message]] = []
         while len(arrivals) < count:
             record = self._reader.poll(60)
@@ -79,21 +84,34 @@ class Probe:
 Side = Callable[[Arena, str], tuple[Probe, AbstractContextManager[Worker]]]
 
 
+def _inserting(arena: Arena, database: str, insert: str, topic: str) -> Probe:
+    return Probe(arena, partial(_write, arena.mysql, database, insert), topic)
+
+
+def _bare_transactions(arena: Arena, name: str) -> tuple[Probe, AbstractContextManager[Worker]]:
+    positions = f"{name}.positions"
+    arena.create_topics([positions])
+    probe = Probe(arena, partial(floor.write, arena.kafka.bootstrap, name, positions), name)
+    return probe, nullcontext(arena.worker())
+
+
 def _our_outbox(arena: Arena, name: str) -> tuple[Probe, AbstractContextManager[Worker]]:
     events.create_tables(arena, name)
     relay = arena.relay(*events.relay_arguments(arena, name, name))
-    return Probe(arena, name, _OUR_INSERT, events.topic(name)), relay
+    return _inserting(arena, name, _OUR_INSERT, events.topic(name)), relay
 
 
 def _their_outbox(arena: Arena, name: str) -> tuple[Probe, AbstractContextManager[Worker]]:
     events.create_tables(arena, name)
     connector = arena.connector(name, events.router(arena, name, name) | tuning.FOR_DELAY, arena.binlog_end())
-    return Probe(arena, name, f"INSERT INTO routed SELECT {_EVENT}", events.topic(name)), connector
+    return _inserting(arena, name, f"INSERT INTO routed SELECT {_EVENT}", events.topic(name)), connector
 
 
 def _captured(arena: Arena, name: str) -> tuple[Probe, Tables]:
     tables = Tables(arena, name, shapes.NARROW, 0)
-    return Probe(arena, name, f"INSERT INTO t0 SELECT {tables.shape.values}", tables.topics(name)[0]), tables
+    return _inserting(
+        arena, name, f"INSERT INTO t0 SELECT {tables.shape.values}", tables.topics(name)[0]
+    ), tables
 
 
 def _our_cdc(arena: Arena, name: str) -> tuple[Probe, AbstractContextManager[Worker]]:
@@ -106,33 +124,39 @@ def _their_cdc(arena: Arena, name: str) -> tuple[Probe, AbstractContextManager[W
     return probe, arena.connector(name, tables.connector(name) | tuning.FOR_DELAY, tables.start)
 
 
+def _count(arena: Arena) -> int:
+    return min(20 * RATE, max(RATE, arena.rows // 50))
+
+
+def _measure(arena: Arena, side: Side) -> dict[str, Sample]:
+    with arena.scratch() as name:
+        probe, running = side(arena, name)
+        with closing(probe), running as worker:
+            probe.delays_ms(1)
+            probe.delays_ms(int(_count(arena) * WARM_UP_SHARE), 1 / RATE)
+            delays = probe.delays_ms(_count(arena), 1 / RATE)
+            return {
+                "median": worker.sample(median(delays)),
+                "p99": worker.sample(quantiles(delays, n=100)[98]),
+            }
+
+
 def _under_load(arena: Arena, ours: Side, theirs: Side) -> list[Figure]:
-    count = min(20 * RATE, max(RATE, arena.rows // 50))
-
-    def measure(side: Side) -> tuple[Sample, Sample]:
-        with arena.scratch() as name:
-            probe, running = side(arena, name)
-            with closing(probe), running as worker:
-                probe.delays_ms(1)
-                probe.delays_ms(int(count * WARM_UP_SHARE), 1 / RATE)
-                delays = probe.delays_ms(count, 1 / RATE)
-                return worker.sample(median(delays)), worker.sample(quantiles(delays, n=100)[98])
-
     arena.debezium()
     if arena.needs_warming("delay"):
-        measure(theirs)
-    their_runs, our_runs = arena.alternate(lambda: measure(theirs), lambda: measure(ours))
+        _measure(arena, theirs)
+    their_runs, our_runs = arena.alternate(lambda: _measure(arena, theirs), lambda: _measure(arena, ours))
     return [
         Figure(
             f"Delay at {RATE:,}/s, {label}",
             "ms",
-            count,
-            [run[index] for run in our_runs],
+            _count(arena),
+            [run[label] for run in our_runs],
             "Debezium",
-            [run[index] for run in their_runs],
+            [run[label] for run in their_runs],
             least_lead=least_lead,
         )
-        for index, (label, least_lead) in enumerate((("median", 0.5), ("p99", 2)))
+        for label, least_lead in (("median", 0.5), ("p99", 2))
     ]
 
 
@@ -144,18 +168,26 @@ def cdc(arena: Arena) -> list[Figure]:
     return _under_load(arena, _our_cdc, _their_cdc)
 
 
+def kafka_alone(arena: Arena) -> list[Figure]:
+    [runs] = arena.alternate(lambda: _measure(arena, _bare_transactions))
+    title = "Delay of bare Kafka transactions, with no relay or MySQL"
+    return [
+        Figure(f"{title}, {label}", "ms", _count(arena), [run[label] for run in runs]) for label in runs[0]
+    ]
+
+
 def idle(arena: Arena, retained: int = 0) -> list[Figure]:
     with arena.scratch() as name:
         events.create_tables(arena, name)
         arguments = events.relay_arguments(arena, name, name)
-        with closing(Probe(arena, name, _OUR_INSERT, events.topic(name))) as probe:
+        with closing(_inserting(arena, name, _OUR_INSERT, events.topic(name))) as probe:
             if retained:
                 # Rows put in below the cursor count as published, which saves publishing them all.
                 arena.mysql.query(f"ALTER TABLE {name}.outbox AUTO_INCREMENT = {retained + 1}")
                 with arena.relay(*arguments):
                     probe.delays_ms(1)
                     probe.delays_ms(3, PAUSE_SECONDS)
-                loading.run(arena, name, events.Events(size=20).inserts(retained), binlog=False)
+                events.fill(arena, name, events.Events(size=20), retained)
             with arena.relay(*arguments) as worker:
                 probe.delays_ms(1)
                 before = worker.cpu_seconds

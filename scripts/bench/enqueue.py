@@ -11,10 +11,10 @@ from statistics import median
 from typing import Any
 
 import sqlalchemy
-from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
-from sqlalchemy.orm import Session
+from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session, async_sessionmaker, create_async_engine
+from sqlalchemy.orm import Session, scoped_session, sessionmaker
 
-from relay import outbox
+from relay import outbox, testing
 from scripts.bench import events
 from scripts.bench.arena import Arena
 from scripts.bench.figures import Figure, Sample, require
@@ -57,16 +57,29 @@ def _committing(connection: Any) -> Transaction:
     return transaction
 
 
-def _asynchronous(url: str, exits: ExitStack) -> Transaction:
+def _asynchronous(url: str, exits: ExitStack) -> Iterator[tuple[str, Transaction]]:
     runner = exits.enter_context(asyncio.Runner())
     engine = create_async_engine(url.replace("pymysql", "asyncmy", 1))
     exits.callback(lambda: runner.run(engine.dispose()))
 
-    async def transaction(helper: bool) -> None:
+    run = runner.get_loop().run_until_complete
+
+    async def in_session(helper: bool) -> None:
         async with AsyncSession(engine) as session, session.begin():
             await _write(session, helper)
 
-    return lambda helper: runner.get_loop().run_until_complete(transaction(helper))
+    async def in_scoped_session(helper: bool) -> None:
+        async with scoped.begin():
+            await _write(scoped, helper)
+
+    async def on_connection(helper: bool) -> None:
+        async with engine.begin() as connection:
+            await _write(connection, helper)
+
+    scoped = async_scoped_session(async_sessionmaker(engine), scopefunc=lambda: 0)
+    yield "SQLAlchemy `AsyncSession`", lambda helper: run(in_session(helper))
+    yield "SQLAlchemy `async_scoped_session`", lambda helper: run(in_scoped_session(helper))
+    yield "SQLAlchemy `AsyncConnection`", lambda helper: run(on_connection(helper))
 
 
 def _targets(arena: Arena, database: str, exits: ExitStack) -> Iterator[tuple[str, Transaction]]:
@@ -75,9 +88,12 @@ def _targets(arena: Arena, database: str, exits: ExitStack) -> Iterator[tuple[st
     exits.callback(engine.dispose)
     session = exits.enter_context(Session(engine))
     yield "SQLAlchemy `Session`", _within(session.begin, session)
+    scoped = scoped_session(sessionmaker(engine))
+    exits.callback(scoped.remove)
+    yield "SQLAlchemy `scoped_session`", _within(scoped.begin, scoped)
     connection = exits.enter_context(engine.connect())
     yield "SQLAlchemy `Connection`", _within(connection.begin, connection)
-    yield "SQLAlchemy `AsyncSession`", _asynchronous(mysql.url(database), exits)
+    yield from _asynchronous(mysql.url(database), exits)
     yield "PyMySQL", _committing(exits.enter_context(mysql.connect(database, autocommit=False)))
 
     login = {"host": mysql.host, "port": mysql.port, "user": mysql.user, "password": mysql.password}
@@ -103,17 +119,27 @@ def _microseconds(transaction: Transaction, count: int) -> tuple[Sample, Sample]
     return Sample(median(times[True])), Sample(median(times[False]))
 
 
+def _figure(arena: Arena, title: str, transaction: Transaction, count: int) -> Figure:
+    ours, theirs = zip(*(_microseconds(transaction, count) for _ in range(arena.repeats)), strict=True)
+    least_lead = 1 / 1.25 if title.startswith("SQLAlchemy") else None
+    return Figure(title, "µs", count, list(ours), "By hand", list(theirs), least_lead)
+
+
+def _on_sqlite(arena: Arena, count: int) -> Figure:
+    engine = sqlalchemy.create_engine("sqlite://")
+    testing.create_tables(engine)
+    with Session(engine) as session:
+        figure = _figure(arena, "SQLite in memory, `Session`", _within(session.begin, session), count)
+        stored = session.scalar(sqlalchemy.text("SELECT COUNT(*) FROM outbox"))
+    require(stored == 2 * count * arena.repeats, f"Only {stored} events were stored.")
+    return figure
+
+
 def scenario(arena: Arena) -> list[Figure]:
-    count = max(100, min(2000, arena.rows // 500))
-    figures = []
+    count = max(100, min(1000, arena.rows // 500))
     with arena.scratch() as name, ExitStack() as exits:
         events.create_tables(arena, name)
-        for title, transaction in _targets(arena, name, exits):
-            ours, theirs = zip(
-                *(_microseconds(transaction, count) for _ in range(arena.repeats)), strict=True
-            )
-            least_lead = 1 / 1.25 if title.startswith("SQLAlchemy") else None
-            figures.append(Figure(title, "µs", count, list(ours), "By hand", list(theirs), least_lead))
+        figures = [_figure(arena, *target, count) for target in _targets(arena, name, exits)]
         [(stored,)] = arena.mysql.query(f"SELECT COUNT(*) FROM {name}.outbox")
         require(stored == 2 * count * arena.repeats * len(figures), f"Only {stored} events were stored.")
-    return figures
+    return [*figures, _on_sqlite(arena, count)]

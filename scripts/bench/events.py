@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import sqlalchemy
 
 from relay.outbox.migrate import migrate
+from relay.outbox.table import OUTBOX_CHECKS
 from scripts.bench import loading
 from scripts.bench.arena import Arena
 from scripts.bench.figures import require
@@ -60,6 +61,13 @@ def create_tables(arena: Arena, name: str) -> str:
         " aggregatetype VARCHAR(255), aggregateid VARCHAR(255), type VARCHAR(255), payload MEDIUMTEXT)"
     )
     return name
+
+
+def fill(arena: Arena, database: str, shape: Events, count: int) -> None:
+    """Into our table, whose checks would take most of the time, and cost a reader nothing."""
+    unchecked = ", ".join(f"ALTER CHECK {check} NOT ENFORCED" for check in OUTBOX_CHECKS)
+    statements = [f"ALTER TABLE outbox {unchecked}", *shape.inserts(count)]
+    loading.run_in_parallel(arena, database, statements, binlog=False)
 
 
 def topic(name: str) -> str:

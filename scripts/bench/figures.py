@@ -7,7 +7,7 @@ from statistics import median
 
 from scripts.servers.errors import ServerError
 
-FORMAT = 1
+FORMAT = 2
 
 
 class WrongOutput(ServerError):
@@ -23,7 +23,9 @@ def require(condition: object, problem: str) -> None:
 class Sample:
     value: float
     peak_mb: float | None = None
-    cpu_seconds: float | None = None
+    # The timed part, and the CPU time in it of the contender, MySQL and the broker.
+    seconds: float | None = None
+    cpu_seconds: list[float] | None = None
 
 
 @dataclass
@@ -70,6 +72,12 @@ def middle(samples: list[Sample]) -> float:
 
 def peak(samples: list[Sample]) -> float | None:
     return max((sample.peak_mb for sample in samples if sample.peak_mb), default=None)
+
+
+def cores_busy(samples: list[Sample]) -> list[float]:
+    """The contender's, MySQL's and the broker's."""
+    runs = [[cpu / one.seconds for cpu in one.cpu_seconds or ()] for one in samples if one.seconds]
+    return [median(cores) for cores in zip(*runs, strict=True)]
 
 
 Results = dict[str, list[Figure]]

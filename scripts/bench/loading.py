@@ -1,6 +1,7 @@
 """Makes rows inside MySQL, which is far quicker than sending them."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 from scripts.bench.arena import Arena
 
@@ -13,6 +14,17 @@ def run(arena: Arena, database: str, statements: Iterable[str], *, binlog: bool 
         connection.query(f"SET sql_log_bin = {binlog:d}")
         for statement in statements:
             connection.query(statement)
+
+
+def run_in_parallel(arena: Arena, database: str, statements: Iterable[str], *, binlog: bool = True) -> None:
+    """The first and the last keep their places. Each half of the rest runs in order on its own."""
+    every = list(statements)
+    between = every[1:-1]
+    halves = (between[: len(between) // 2], between[len(between) // 2 :])
+    run(arena, database, every[:1], binlog=binlog)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda half: run(arena, database, half, binlog=binlog), halves))
+    run(arena, database, every[1:][-1:], binlog=binlog)
 
 
 def create_database(arena: Arena, name: str) -> str:

@@ -27,7 +27,7 @@ class Backlog:
 
 def _load(arena: Arena, name: str, shape: Events, count: int) -> Backlog:
     events.create_tables(arena, name)
-    loading.run(arena, name, shape.inserts(count), binlog=False)
+    events.fill(arena, name, shape, count)
     start = arena.binlog_end()
     loading.run(arena, name, shape.copies(count))
     return Backlog(name, start, events.checksum(arena, name))

@@ -4,7 +4,7 @@ import re
 from html import escape
 from pathlib import Path
 
-from scripts.bench.figures import Figure, Results, Sample, middle, peak
+from scripts.bench.figures import Figure, Results, Sample, cores_busy, middle, peak
 
 SECTIONS = {
     "outbox": "Outbox",
@@ -14,7 +14,16 @@ SECTIONS = {
     "tools": "Commands",
     "untuned": "Other inputs",
 }
-HEADINGS = ("Scenario", "Size", "Relay", "Peer", "Lead", "Peak MB, relay / peer", "Target")
+HEADINGS = (
+    "Scenario",
+    "Size",
+    "Relay",
+    "Peer",
+    "Lead",
+    "Peak MB, relay / peer",
+    "Cores busy, relay / peer",
+    "Target",
+)
 RESULTS_BLOCK = re.compile(r"(?<=<!-- results -->\n).*(?=<!-- end of results -->)", re.DOTALL)
 
 
@@ -39,6 +48,11 @@ def _target(figure: Figure) -> str:
     return ", ".join(part for part in parts if part) + verdict
 
 
+def _cores(figure: Figure) -> str:
+    sides = filter(None, map(cores_busy, (figure.ours, figure.theirs))) if figure.is_rate else ()
+    return " / ".join(f"{sum(side):.1f} ({' + '.join(f'{part:.1f}' for part in side)})" for side in sides)
+
+
 def cells(figure: Figure) -> tuple[str, ...]:
     memory = (peak(figure.ours), peak(figure.theirs))
     return (
@@ -48,6 +62,7 @@ def cells(figure: Figure) -> tuple[str, ...]:
         f"{figure.peer}: {_measured(figure.theirs, figure.unit)}" if figure.theirs else "",
         f"{figure.lead:.2f}×" if figure.lead else "",
         " / ".join(f"{mb:,.0f}" for mb in memory if mb),
+        _cores(figure),
         _target(figure),
     )
 
@@ -61,7 +76,10 @@ def _by_section(results: Results) -> dict[str, list[Figure]]:
 
 def markdown(results: Results) -> str:
     machines = sorted({figure.machine for figures in results.values() for figure in figures})
-    lines = [f"Measured on {'; and on '.join(machines)}."]
+    lines = [
+        f"Measured on {'; and on '.join(machines)}.",
+        "Busy cores are the total while the clock ran, then its parts: contender + MySQL + broker.",
+    ]
     for section, figures in _by_section(results).items():
         rows = (HEADINGS, ("---",) * len(HEADINGS), *map(cells, figures))
         lines += ["", f"### {section}", "", *(f"| {' | '.join(row)} |" for row in rows)]

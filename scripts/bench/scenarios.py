@@ -1,6 +1,6 @@
 """Every scenario by name, in the order that lets neighbours share their data and a warm worker."""
 
-from scripts.bench import cdc, delay, enqueue, outbox, shapes, sink, tools
+from scripts.bench import cdc, commands, delay, enqueue, outbox, shapes, sink, tools
 from scripts.bench.arena import Scenario
 from scripts.bench.events import Events
 
@@ -15,6 +15,7 @@ SCENARIOS: dict[str, Scenario] = {
     "outbox.drain": outbox.drain("Drain, 200-byte events", most_mb=150),
     "outbox.metrics": outbox.metrics_cost,
     "outbox.delay": delay.outbox,
+    "outbox.floor": delay.kafka_alone,
     "outbox.idle": delay.idle,
     "outbox.retained": lambda arena: delay.idle(arena, retained=10 * arena.rows),
     "enqueue.targets": enqueue.scenario,
@@ -30,7 +31,7 @@ SCENARIOS: dict[str, Scenario] = {
     "tools.replay": tools.replay,
     "tools.produce": tools.produce,
     "tools.consume": tools.consume,
-    "tools.short": tools.short_commands,
+    "tools.short": commands.scenario,
     "untuned.tiny": outbox.drain("Outbox, 10-byte events", Events(size=10)),
     "untuned.large": outbox.drain("Outbox, 500 KB events", outbox.LARGE, share=0.002),
     "untuned.hot-key": outbox.drain("Outbox, one key", Events(keys=1)),

@@ -36,7 +36,7 @@ def _copy(arena: Arena, source: str, target: str, rows: int) -> None:
     inserts = (
         f"INSERT INTO t0 SELECT {SHAPE.values} FROM {loading.numbers(*ids)}" for ids in loading.ranges(rows)
     )
-    loading.run(arena, target, [f"CREATE TABLE t0 LIKE {source}.t0", *inserts], binlog=False)
+    loading.run_in_parallel(arena, target, [f"CREATE TABLE t0 LIKE {source}.t0", *inserts], binlog=False)
     loading.run(arena, target, ["DROP TABLE steps"])
 
 
@@ -83,9 +83,9 @@ class Mirroring:
                     lambda: has(f"id = 1 AND revision = {self._mixed:d}"), patience=STALL_SECONDS
                 )
                 if warm_up_seconds:
-                    worker.wait(lambda: finished() or time.monotonic() > first + warm_up_seconds)
+                    worker.wait(lambda: finished() or time.monotonic() > first.at + warm_up_seconds)
                     return Sample(0)
-                sample = worker.sample(count / max(worker.wait(finished) - first, 0.001))
+                sample = worker.between(first, worker.wait(finished), count)
             found = self.arena.mysql.query(_checksum(target))
             require(
                 found == self._expected, f"The mirror's rows and checksum are {found}, not {self._expected}."
@@ -138,9 +138,10 @@ def _ready_made(tables: Tables) -> Sample:
             )
     with arena.scratch() as target:
         _copy(arena, tables.database, target, 0)
-        started = time.monotonic()
+        mysql_alone = arena.worker()
+        first = mysql_alone.reading()
         loading.run(arena, target, statements)
-        return Sample(tables.count / (time.monotonic() - started))
+        return mysql_alone.between(first, mysql_alone.reading(), tables.count)
 
 
 def _race(tables: Tables, title: str, *, mixed: bool) -> Figure:

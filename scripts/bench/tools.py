@@ -10,17 +10,15 @@ from dataclasses import dataclass, replace
 from os import devnull
 from pathlib import Path
 
-from scripts.bench import events, tuning
+from scripts.bench import tuning
 from scripts.bench.arena import Arena
-from scripts.bench.figures import Figure, Sample, require
+from scripts.bench.figures import Figure, Sample, WrongOutput, require
 from scripts.bench.topics import Output
-from scripts.bench.workers import Worker
 from scripts.servers.kafka import java
 from scripts.servers.process import RELAY, environment
 
 Command = Sequence[str | Path]
 PEER = "Kafka's tools"
-SHORT_REPEATS = 5
 
 
 def timed(
@@ -46,33 +44,30 @@ def timed(
             )
             processes.append(exits.enter_context(process))
             exits.callback(process.kill)
-        workers = [Worker(process.pid, lambda: None) for process in processes]
+        worker = arena.worker(*(process.pid for process in processes))
+        first = worker.reading()._replace(at=started)
 
         def exited() -> bool:
-            for worker in workers:
-                worker.observe()
             codes = [process.poll() for process in processes]
-            require(
-                not any(codes), f"A command exited with {codes}: {any(codes) and errors.read_text()[-2000:]}"
-            )
+            if any(codes):
+                said = errors.read_text() or stdout.read_text()
+                raise WrongOutput(f"A command exited with {codes}: {said[-2000:]}")
             return None not in codes
 
-        seconds = workers[0].wait(exited, 0.005) - started
-    used = [worker.sample(seconds) for worker in workers]
-    return Sample(seconds, sum(one.peak_mb or 0 for one in used), sum(one.cpu_seconds or 0 for one in used))
+        return worker.between(first, worker.wait(exited, 0.005))
 
 
-def _relay(arena: Arena, *arguments: str) -> Command:
+def relay_command(arena: Arena, *arguments: str) -> Command:
     return [RELAY, *arguments, "--brokers", arena.kafka.bootstrap]
 
 
-def _tool(arena: Arena, name: str, *arguments: str) -> Command:
+def kafka_tool(arena: Arena, name: str, *arguments: str) -> Command:
     server = ("--bootstrap-server", arena.kafka.bootstrap)
     return java(f"org.apache.kafka.tools.{name}", *server, *arguments, jvm=tuning.TOOL_JVM)
 
 
 def _console_consumer(arena: Arena, topic: str) -> Command:
-    return _tool(
+    return kafka_tool(
         arena,
         "consumer.ConsoleConsumer",
         *("--topic", topic, "--partition", "0", "--offset", "earliest", "--max-messages", str(arena.rows)),
@@ -82,11 +77,13 @@ def _console_consumer(arena: Arena, topic: str) -> Command:
 
 def _console_producer(arena: Arena, topic: str) -> Command:
     settings = [f"--command-property={setting}" for setting in tuning.CONSOLE_PRODUCER]
-    return _tool(arena, "ConsoleProducer", "--topic", topic, "--reader-property", "parse.key=true", *settings)
+    return kafka_tool(
+        arena, "ConsoleProducer", "--topic", topic, "--reader-property", "parse.key=true", *settings
+    )
 
 
 def _our_producer(arena: Arena, topic: str) -> Command:
-    return _relay(arena, "produce", topic, "--key-separator", "\t")
+    return relay_command(arena, "produce", topic, "--key-separator", "\t")
 
 
 @dataclass(frozen=True)
@@ -133,7 +130,7 @@ def replay(arena: Arena) -> list[Figure]:
     source = _lines(arena).topic
     theirs, ours = arena.alternate(
         lambda: _fill(arena, lambda to: [_console_consumer(arena, source), _console_producer(arena, to)]),
-        lambda: _fill(arena, lambda to: [_relay(arena, "replay", "--from", source, "--to", to)]),
+        lambda: _fill(arena, lambda to: [relay_command(arena, "replay", "--from", source, "--to", to)]),
     )
     return [Figure("`relay replay`", "records/s", arena.rows, ours, PEER, theirs, least_lead=2, most_mb=150)]
 
@@ -157,36 +154,6 @@ def consume(arena: Arena) -> list[Figure]:
 
     theirs, ours = arena.alternate(
         lambda: run(_console_consumer(arena, lines.topic)),
-        lambda: run(_relay(arena, "consume", lines.topic, "--drain", "--keys")),
+        lambda: run(relay_command(arena, "consume", lines.topic, "--drain", "--keys")),
     )
     return [Figure("`relay consume`", "records/s", arena.rows, ours, PEER, theirs, least_lead=1)]
-
-
-def short_commands(arena: Arena) -> list[Figure]:
-    printed = arena.directory / "printed.txt"
-
-    def run(command: Command, expected: str = "") -> Sample:
-        sample = timed(arena, command, stdout=printed)
-        require(expected in printed.read_text(), f"The output lacks {expected!r}.")
-        return replace(sample, value=sample.value * 1000)
-
-    def alone(title: str, command: Command, most: float | None = None) -> Figure:
-        [samples] = arena.alternate(lambda: run(command), at_least=SHORT_REPEATS)
-        return Figure(f"`relay {title}`", "ms", 0, samples, most=most)
-
-    with arena.scratch() as name:
-        arena.create_topics([name])
-        theirs, ours = arena.alternate(
-            lambda: run(_tool(arena, "TopicCommand", "--list"), name),
-            lambda: run(_relay(arena, "topics", "list"), name),
-            at_least=SHORT_REPEATS,
-        )
-        database = ("--db", arena.mysql.url(events.create_tables(arena, name)))
-        return [
-            alone("--help", [RELAY, "--help"], most=150),
-            Figure("`relay topics list`", "ms", 0, ours, PEER, theirs, least_lead=4),
-            alone("topics describe", _relay(arena, "topics", "describe", name)),
-            alone("groups list", _relay(arena, "groups", "list")),
-            alone("migrate", [RELAY, "migrate", *database]),
-            alone("outbox --drain", _relay(arena, "outbox", *database, "--name", name, "--drain")),
-        ]

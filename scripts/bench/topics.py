@@ -8,9 +8,9 @@ from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, Consumer, KafkaExcepti
 
 from scripts.bench.arena import Arena
 from scripts.bench.figures import Sample, require
-from scripts.bench.workers import STALL_SECONDS, Worker
+from scripts.bench.workers import STALL_SECONDS, Reading, Worker
 
-QUIET_SECONDS = 1.0
+QUIET_SECONDS = 0.5
 
 
 def consumer(arena: Arena, isolation: str = "read_committed", *, eof: bool = False) -> Consumer:
@@ -53,21 +53,22 @@ class Output:
             # Transaction markers take offsets too, so reaching the count is not yet the end.
             nonlocal seen, last
             if (total := self._total(self._committed)) > seen:
-                seen, last = total, time.monotonic()
-            quiet = time.monotonic() - last
+                seen, last = total, worker.reading()
+            quiet = time.monotonic() - last.at
             require(quiet < STALL_SECONDS, f"Stalled at about {seen} of {count} records.")
             return seen >= count and quiet > QUIET_SECONDS and self._total(self._written) == seen
 
         worker.wait(finished, self._interval)
-        return worker.sample(count / (last - first))
+        return worker.between(first, last, count)
 
-    def wait_for_first(self, worker: Worker) -> float:
+    def wait_for_first(self, worker: Worker) -> Reading:
         return worker.wait(lambda: self._total(self._written), self._interval, STALL_SECONDS)
 
     def warm_up(self, worker: Worker, count: int, seconds: float) -> float:
         """Let it work until it is done or the time is up, and return the time that is left."""
-        end = self.wait_for_first(worker) + seconds
-        return end - worker.wait(lambda: time.monotonic() > end or self._total(self._committed) >= count, 0.2)
+        end = self.wait_for_first(worker).at + seconds
+        last = worker.wait(lambda: time.monotonic() > end or self._total(self._committed) >= count, 0.2)
+        return end - last.at
 
     def batches(self) -> Iterator[list[Message]]:
         """Every committed record."""

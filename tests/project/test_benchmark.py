@@ -80,7 +80,7 @@ def test_target_is_met_only_by_lead_and_memory_together(unit, ours, theirs, lead
 
 
 def test_saved_results_replace_only_their_block_of_the_page(tmp_path):
-    ours = [Sample(value, 80) for value in (140_000, 170_000, 150_000)]
+    ours = [Sample(value, 80, 2, [1.8, 0.4, 0.8]) for value in (140_000, 170_000, 150_000)]
     figure = Figure("A <b> & c", "records/s", 1000, ours, "Debezium", [Sample(100_000, 900)], least_lead=2)
     figures.save(tmp_path / "results.json", {"outbox.drain": [figure]})
     page = tmp_path / "page.md"
@@ -91,14 +91,14 @@ def test_saved_results_replace_only_their_block_of_the_page(tmp_path):
     text = page.read_text()
     assert text.startswith("Before\n") and text.endswith("After\n") and "Stale" not in text
     assert "150,000 records/s (140,000–170,000)" in text
-    assert "| 1.50× | 80 / 900 | ≥ 2×: **missed** |" in text
+    assert "| 1.50× | 80 / 900 | 1.5 (0.9 + 0.2 + 0.4) | ≥ 2×: **missed** |" in text
     assert {"A <b> & c", "1.5×"} <= set(ElementTree.parse(tmp_path / "page.svg").getroot().itertext())
 
 
 def test_results_of_a_newer_format_are_refused(tmp_path):
-    (tmp_path / "results.json").write_text('{"format": 2}')
+    (tmp_path / "results.json").write_text('{"format": 3}')
 
-    with pytest.raises(ServerError, match="format 2"):
+    with pytest.raises(ServerError, match="format 3"):
         figures.load(tmp_path / "results.json")
 
 
