@@ -39,13 +39,15 @@ _FIXES = {
     KafkaError.UNSUPPORTED_VERSION: "Upgrade the broker.",
     KafkaError._UNSUPPORTED_FEATURE: "Upgrade the broker.",
 }
+# A broker that is restarting causes these, under the codes of a bad replication factor and a bad login.
+_OUTAGES = ("All brokers are currently fenced", "SaslAuthenticateRequest failed: Local:")
 
 
 def translate(error: KafkaError, place: str) -> RelayError:
     cause = error.str().rstrip(". ")
     # The client ends some texts where the broker's explanation would have gone.
     message = f"{place}: {cause} {error.name()}." if cause.endswith(":") else f"{place}: {cause}."
-    fix = _FIXES.get(error.code())
+    fix = None if any(text in cause for text in _OUTAGES) else _FIXES.get(error.code())
     return Stop(f"{message} {fix}") if fix else Retry(message)
 
 

@@ -151,7 +151,7 @@ def test_client_error_inside_a_rebalance_is_translated_too(kafka, topics, name):
         consumer.subscribe([topics.create(name)], on_assign=Consumer.incremental_assign)
 
         with pytest.raises(Retry, match="protocol"), translated("Kafka"):
-            consumer.poll(60)
+            wait_until(lambda: consumer.poll(0.1), "the rebalance")
 
 
 @pytest.mark.slow

@@ -4,7 +4,10 @@ import os
 import subprocess
 
 import pytest
+from confluent_kafka import KafkaError
 
+from relay.errors import Retry, Stop
+from relay.kafka.errors import translate
 from scripts.servers import kafka as servers
 from scripts.servers.cache import java_home
 from tests.sink.handlers import JOURNAL
@@ -48,6 +51,23 @@ def test_name_that_kafka_takes_for_another_topics_gets_the_right_fix(relay, kafk
     result = relay.run("topics", "create", f"{name}.a.b", "--brokers", kafka.bootstrap)
 
     assert (result.code, "dots for underscores" in result.stderr) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("code", "text", "kind"),
+    [
+        (KafkaError.INVALID_REPLICATION_FACTOR, "1 time(s): All brokers are currently fenced.", Retry),
+        (KafkaError.INVALID_REPLICATION_FACTOR, "3 time(s): only 1 broker(s) are registered.", Stop),
+        (
+            KafkaError._AUTHENTICATION,
+            "SaslAuthenticateRequest failed: Local: Broker transport failure",
+            Retry,
+        ),
+        (KafkaError._AUTHENTICATION, "Authentication failed: Invalid username or password", Stop),
+    ],
+)
+def test_restarting_broker_is_told_from_a_wrong_setting_with_the_same_code(code, text, kind):
+    assert type(translate(KafkaError(code, text), "Kafka")) is kind
 
 
 @pytest.mark.slow
