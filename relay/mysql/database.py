@@ -8,7 +8,7 @@ import pymysql
 from pymysql.constants import CR
 
 from relay.addresses import is_loopback
-from relay.errors import RelayError
+from relay.errors import RelayError, Retry
 from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
 from relay.mysql.tls import Tls
@@ -110,6 +110,9 @@ class Database:
         if isinstance(cause, ssl.SSLError) and "ALERT" in (cause.reason or ""):
             fix = "Check the client certificate, and that the server trusts its CA."
             return Refused(f"{self} refuses our TLS handshake: {cause.reason}. {fix}", code)
+        if self.tls.cert and isinstance(cause, ssl.SSLEOFError | ConnectionResetError | BrokenPipeError):
+            # In TLS 1.3 a refusal comes after the handshake, and our next write may fail before we read it.
+            return Retry(f"{self} hung up during the login. If that lasts, check the client certificate.")
         if code == CR.CR_SSL_CONNECTION_ERROR:
             fix = "Turn TLS on there, or accept plain text with ssl_mode=disabled in the URL."
             return Refused(f"{self} does not offer TLS. {fix}", code)

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from relay.errors import BadInput, Stop
+from relay.errors import BadInput, Retry, Stop
 from relay.mysql import database as database_module
 from relay.mysql.database import Database
 from relay.redact import redact
@@ -47,7 +47,8 @@ def test_a_client_certificate_logs_in_and_a_forged_one_does_not(secured, certifi
     assert cipher(f"{url}?ssl_cert={certificates.cert}&ssl_key={certificates.key}")
     with pytest.raises(Stop, match="Access denied"):
         cipher(url)
-    with pytest.raises(Stop, match="client certificate"):
+    # The server's hang-up can overtake its alert, and then looks like an outage.
+    with pytest.raises((Stop, Retry), match="client certificate"):
         cipher(f"{url}?ssl_cert={certificates.forged}")
 
 
