@@ -1,3 +1,4 @@
+import psutil
 import pytest
 
 from tests.support.outbox import Outbox, texts
@@ -81,10 +82,14 @@ def test_broker_that_is_down_for_minutes_is_waited_out(own_kafka, make_topics, d
     outbox.insert(0)
     outbox.wait_for(1)
 
+    memory = psutil.Process(running.pid).memory_info
+    before = memory().rss
+
     kafka.kill()
-    outbox.insert(*range(1, 100_000))
+    outbox.insert(*range(1, 100_000), payload=bytes(2000))
     wait_until(lambda: running.stderr.count("Trying again") >= 10, "ten failed attempts", timeout=400)
     assert len(outbox.ids()) == 100_000
+    assert memory().rss - before < 100_000_000, "Half of the backlog"
     kafka.start()
 
     outbox.wait_until_only([100_000])
