@@ -16,9 +16,9 @@ DELETE = BINLOG.DELETE_ROWS_EVENT_V2
 PARTIAL_UPDATE = BINLOG.PARTIAL_UPDATE_ROWS_EVENT
 
 Records = list[bytes | None]
-Loop = Callable[[bytes, int, int, Row, Row, bytes, Origin, Records, Records], int]
+Loop = Callable[[bytes, int, int, Row, bytes, Origin, Records, Records], int]
 """Appends the records of the rows from `at` to `end`, and returns the number of rows."""
-_PARAMETERS = "data, at, end, before, after, source, origin, keys, values"
+_PARAMETERS = "data, at, end, row, source, origin, keys, values"
 
 _NUMBERS = [b"%d" % number for number in range(1000)]
 _OPS = {WRITE: b"c", UPDATE: b"u", PARTIAL_UPDATE: b"u", DELETE: b"d"}
@@ -29,7 +29,7 @@ def row_loop(
 ) -> Loop:
     bind = images.scope.bind
 
-    def key(row: str) -> str:
+    def key(row: str = "row") -> str:
         if not schema.key:
             return "None"
         slots, arguments = [], ""
@@ -43,7 +43,8 @@ def row_loop(
         return f"{bind(ending)}({op!r}, origin)"
 
     def record(op: bytes, key: str) -> list[str]:
-        before, after = f"{bind(dumps)}(before)", f"{bind(dumps)}(after)"
+        after = f"{bind(dumps)}(row)"
+        before = after if event_type == DELETE else "old"
         rows = {
             b"c": f"""b'{{"before":null,"after":', {after}""",
             b"u": f"""b'{{"before":', {before}, b',"after":', {after}""",
@@ -60,17 +61,18 @@ def row_loop(
             [*lines, "keys.append(keys[-1])", "values.append(None)"] if op == b"d" and schema.key else lines
         )
 
-    if event_type == WRITE:
-        body = [*images.reading("after"), *record(b"c", key("after"))]
-    elif event_type == DELETE:
-        body = [*images.reading("before"), *record(b"d", key("before"))]
+    def remember(row: str) -> str:
+        return f"old, old_key = {bind(dumps)}({row}), {key(row)}"
+
+    if event_type in (WRITE, DELETE):
+        body = [*images.reading(), *record(_OPS[event_type], key())]
     else:
-        body = [*images.reading("before"), *images.reading("after")]
-        if event_type == PARTIAL_UPDATE:
-            body = [f"at = {bind(read_partial)}(data, at, before, after)"]
+        if event_type == UPDATE:
+            body = [*images.reading(marking=True), remember("row"), *images.rereading()]
+        else:
+            body = [f"at = {bind(read_partial)}(data, at, before := row.copy(), row)", remember("before")]
         body += [
-            f"key, old_key = {key('after')}, {key('before')}",
-            "if key == old_key:",
+            f"if (key := {key()}) == old_key:",
             *indented(record(b"u", "key")),
             "else:",
             *indented([*record(b"d", "old_key"), *record(b"c", "key")]),

@@ -32,9 +32,8 @@ class RowEncoder:
         self._source = Envelope(schema, options).source
         self._loops: dict[int, Loop] = {}
         self._images = Images(schema, options, on_new_bitmap=self._loops.clear)
-        # Each row overwrites these, which is cheaper than building a dict for each row.
-        self._before: Row = dict.fromkeys(column.name for column in schema.without(options.excluded).columns)
-        self._after = self._before.copy()
+        # Each row overwrites this, which is cheaper than building a dict for each row.
+        self._row: Row = dict.fromkeys(column.name for column in schema.without(options.excluded).columns)
         self._full_headers: dict[int, bytes] = {}
 
     def append(
@@ -52,12 +51,12 @@ class RowEncoder:
         try:
             at = self._first_row(event_type, data, start)
             loop = self._loops.get(event_type) or self._new_loop(event_type)
-            rows = loop(data, at, end, self._before, self._after, self._source(origin), origin, keys, values)
+            rows = loop(data, at, end, self._row, self._source(origin), origin, keys, values)
         except DAMAGE as error:
             del keys[count:], values[count:]
             raise self._damaged(error) from error
         if end - start > _LARGEST_KEPT:
-            self._before, self._after = dict.fromkeys(self._before), dict.fromkeys(self._after)
+            self._row = dict.fromkeys(self._row)
         return rows
 
     def changes(
@@ -68,8 +67,8 @@ class RowEncoder:
         try:
             at = self._first_row(event_type, data, start)
             while at < end:
-                before = None if event_type == WRITE else self._before.copy()
-                after = None if event_type == DELETE else self._after.copy()
+                before = None if event_type == WRITE else self._row.copy()
+                after = None if event_type == DELETE else self._row.copy()
                 if event_type == PARTIAL_UPDATE and before is not None and after is not None:
                     at = self._partial.read(data, at, before, after)
                 else:

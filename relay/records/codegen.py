@@ -1,6 +1,8 @@
 """Functions written at run time, so that a row costs no loop over its columns."""
 
 from collections.abc import Callable, Iterable
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 
 
@@ -23,9 +25,16 @@ class Scope:
 
     def function(self, parameters: str, body: Iterable[str]) -> Callable[..., Any]:
         source = "\n".join([f"def generated({parameters}):", *indented(body)])
-        defined: dict[str, Callable[..., Any]] = {}
-        exec(compile(source, "<generated>", "exec"), self._globals, defined)
-        return defined["generated"]
+        # A copy, since the interpreter adapts code to the globals that it runs with.
+        return FunctionType(_compiled(source).replace(), self._globals)
+
+
+@lru_cache(maxsize=32)
+def _compiled(source: str) -> CodeType:
+    """Tables of one shape, such as shards, differ only in what is bound."""
+    defined: dict[str, FunctionType] = {}
+    exec(compile(source, "<generated>", "exec"), {}, defined)
+    return defined["generated"].__code__
 
 
 def indented(lines: Iterable[str]) -> list[str]:
