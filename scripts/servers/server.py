@@ -45,9 +45,10 @@ class Server(ABC):
             while not self.running:
                 self.stop()
                 wanted = {**self._preferred_ports, **self.ports}
-                self._ports_file.write_text(
-                    json.dumps({key: free_port(port) for key, port in wanted.items()})
-                )
+                # Renamed into place, since other threads may read it at any time.
+                chosen = self._ports_file.with_suffix(".new")
+                chosen.write_text(json.dumps({key: free_port(port) for key, port in wanted.items()}))
+                chosen.replace(self._ports_file)
                 try:
                     self._launch(detach)
                     break
