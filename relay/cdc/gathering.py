@@ -1,5 +1,6 @@
 """Joins the records of several reads, so that each topic gets them in few requests."""
 
+from relay.cdc.lanes import LateRun
 from relay.kafka.source import Run
 
 # A request to Kafka carries one partition's records, and costs about as much as this many bytes do.
@@ -19,11 +20,14 @@ class Gathering:
     def add(self, runs: list[Run]) -> None:
         """It takes over their lists."""
         for run in runs:
-            self.size += sum(map(len, filter(None, run.values)))
+            self.size += (
+                run.likely_size if isinstance(run, LateRun) else sum(map(len, filter(None, run.values)))
+            )
             earlier = self._by_topic.setdefault(run.topic, [])
             last = earlier[-1] if earlier else None
             if (
                 last
+                and type(last) is type(run) is Run
                 and last.headers is run.headers
                 and isinstance(last.keys, list)
                 and isinstance(last.values, list)

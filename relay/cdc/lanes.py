@@ -5,16 +5,21 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 from relay.binlog.capture import Append, TableHandler, TableName
-from relay.binlog.rows import row_encoder
+from relay.binlog.jobs import Event, recipe
+from relay.binlog.rows import Records, row_encoder
 from relay.binlog.table_map import parse_table_map, table_name
 from relay.cdc.cascades import Cascades, ParentWatch
 from relay.cdc.ledger import Ledger
 from relay.cdc.routing import OutboxRouter
 from relay.cdc.settings import Settings
 from relay.kafka.source import Headers, Run
+from relay.records.envelope import Origin
+from relay.records.schema import TableSchema
 
 _REMEMBERED_NAMES = 65_536
 _TABLE_ID_BYTES = 6
+_ENVELOPE_BYTES = 500
+_FIRST_GUESS_OF_A_VALUE = 4
 
 
 @dataclass(slots=True)
@@ -28,11 +33,39 @@ class _Lane:
     basis: object = None
     keys: list[bytes | None] = field(default_factory=list)
     values: list[bytes | None] = field(default_factory=list)
+    # For a lane whose events can be postponed: how to decode them later and now, and a row's usual size.
+    recipe: bytes = b""
+    decode: Append | None = None
+    row_size: int = 1
+    events: list[Event] = field(default_factory=list)
+
+    def postpone(
+        self, kind: int, data: bytes, start: int, end: int, at: Origin, _keys: object, _values: object
+    ) -> int:
+        self.events.append(
+            (kind, data[start:end], at.commit_us, at.server_id, at.gtid, at.file, at.position, at.thread)
+        )
+        return (end - start) // self.row_size or 1
 
     def take(self) -> list[Run]:
-        run = Run(self.topic, self.keys, self.values, self.headers)
-        self.keys, self.values = [], []
+        run = LateRun(self) if self.events else Run(self.topic, self.keys, self.values, self.headers)
+        self.keys, self.values, self.events = [], [], []
         return [run]
+
+
+class LateRun(Run):
+    """It has events until it is filled with their records."""
+
+    def __init__(self, lane: _Lane) -> None:
+        super().__init__(lane.topic, (), (), lane.headers)
+        self.lane = lane
+        self.events = lane.events
+        self.event_bytes = sum(len(event[1]) for event in self.events)
+        self.likely_size = 2 * self.event_bytes + _ENVELOPE_BYTES * self.event_bytes // lane.row_size
+
+    def fill(self, keys: Records, values: Records) -> None:
+        self.keys, self.values, self.events = keys, values, []
+        self.lane.row_size = self.event_bytes // (len(keys) or 1) or 1
 
 
 class Lanes:
@@ -46,6 +79,7 @@ class Lanes:
         self._routers: dict[TableName, OutboxRouter] = {}
         # From lanes that have been replaced since the last `take`.
         self._earlier: list[Run] = []
+        self._is_postponing = False
 
     def wants(self, database: str, table: str) -> bool:
         name = self._selection.fold((database, table))
@@ -62,28 +96,44 @@ class Lanes:
         if earlier and earlier.basis == basis:
             return earlier
         schema = parse_table_map(table_map)
-        if earlier and earlier.keys:
+        if earlier and (earlier.keys or earlier.events):
             self._earlier += earlier.take()
         if self._selection.routes(name):
             if name in self._routers:
                 self._earlier += self._routers[name].take()
             self._routers[name] = OutboxRouter(schema, self._settings.router())
-            return self._routers[name]
+            return _Lane(self._watched(name, schema, self._routers[name].append))
         if not self.captures(name):
-            return _Lane(ParentWatch(name, schema, self.cascades, None, self._ledger.mark_stale).append)
-        append: Append = row_encoder(schema, self._settings.record_options(schema)).append
-        if self.cascades.descendants(name):
-            append = ParentWatch(name, schema, self.cascades, append, self._ledger.mark_stale).append
+            return _Lane(self._watched(name, schema, None))
+        options = self._settings.record_options(schema)
+        append = self._watched(name, schema, row_encoder(schema, options).append)
         generation = self._ledger.observe(name, schema)
         basis = basis[0], generation, self.cascades
-        self._lanes[name] = _Lane(append, generation.topic, self._ledger.headers(generation), basis)
-        return self._lanes[name]
+        lane = self._lanes[name] = _Lane(append, generation.topic, self._ledger.headers(generation), basis)
+        if not self.cascades.descendants(name):
+            lane.recipe, lane.decode = recipe(schema, options), append
+            lane.row_size = _FIRST_GUESS_OF_A_VALUE * len(schema.columns)
+            lane.append = lane.postpone if self._is_postponing else append
+        return lane
+
+    def postpone(self, postponing: bool) -> None:
+        """Whether `take` may give late runs. Call it between a `take` and the next read."""
+        if postponing != self._is_postponing:
+            self._is_postponing = postponing
+            for lane in self._lanes.values():
+                if lane.decode:
+                    lane.append = lane.postpone if postponing else lane.decode
+
+    def _watched(self, name: TableName, schema: TableSchema, append: Append | None) -> Append:
+        if append and not self.cascades.descendants(name):
+            return append
+        return ParentWatch(name, schema, self.cascades, append, self._ledger.mark_stale).append
 
     def take(self) -> list[Run]:
         """All that has been gathered, in each table's order."""
         runs, self._earlier = self._earlier, []
         for lane in self._lanes.values():
-            if lane.keys:
+            if lane.keys or lane.events:
                 runs += lane.take()
         for router in self._routers.values():
             runs += router.take()

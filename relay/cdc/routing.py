@@ -67,8 +67,6 @@ def require_no_poller(session: Session, schema: TableSchema) -> None:
 class OutboxRouter:
     """A table's handler. Updates and deletes are housekeeping, and publish nothing."""
 
-    keys = values = None
-
     def __init__(self, schema: TableSchema, router: Router | None = None) -> None:
         self._schema = schema
         self._router = router or Router()
@@ -80,7 +78,7 @@ class OutboxRouter:
         self._events: list[list[Any]] = []
 
     def append(
-        self, event_type: int, data: bytes, start: int, end: int, _origin: Origin, _keys: None, _values: None
+        self, event_type: int, data: bytes, start: int, end: int, _origin: Origin, _keys: Any, _values: Any
     ) -> int:
         if event_type != WRITE:
             return 0

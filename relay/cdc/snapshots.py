@@ -160,6 +160,11 @@ class Snapshots:
             log.warning("The snapshot waits for commits in flight on %s.", self._session.place)
         return are_visible
 
+    @property
+    def needs_keys(self) -> bool:
+        """Whether `note` has to see the keys of what the stream reads next."""
+        return any(reading.chunk for _, reading in self._held.values())
+
     def note(self, runs: Iterable[Run]) -> None:
         """Takes the stream's records."""
         for run in runs if self._held else ():

@@ -1,7 +1,7 @@
 """Change capture as a source of the publishing loop."""
 
 from collections.abc import Generator, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import replace
 
 import orjson
@@ -24,6 +24,7 @@ from relay.cdc.position import CapturePosition
 from relay.cdc.preflight import Finding, require, require_whole_binlog
 from relay.cdc.registries import read_registry
 from relay.cdc.settings import KIND, Settings
+from relay.cdc.sharing import Sharing
 from relay.cdc.term import Term
 from relay.errors import Stop
 from relay.kafka.source import Batch, Position, Rejected, Source
@@ -48,6 +49,7 @@ class ChangeSource(Source):
         self._drain = drain
         self._transactional = transactional
         self._goal: End | None = None
+        self._sharing = Sharing()
 
     def preflight(self) -> None:
         with self._database.connect() as session:
@@ -101,9 +103,14 @@ class ChangeSource(Source):
             start = replace(start, database=self._database.name, due=None, requested=[], requested_all=False)
             lanes = Lanes(options, ledger)
             assert start.stream is not None
-            with BinlogStream(self._database, start.stream, lanes, self._name) as stream:
-                term = Term(session, options, ledger, lanes, stream, start, self._activity)
-                batches = _committing_before_a_stop(term.run(tables, drain=self._drain))
+            with (
+                BinlogStream(self._database, start.stream, lanes, self._name) as stream,
+                closing(self._sharing),
+            ):
+                term = Term(session, options, ledger, lanes, self._sharing, stream, start, self._activity)
+                batches = _committing_before_a_stop(
+                    self._sharing.in_order(term.run(tables, drain=self._drain))
+                )
                 yield from batches if self._transactional else _schemas_first(batches, position)
 
     def is_done(self, position: Position) -> bool:

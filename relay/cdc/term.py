@@ -20,6 +20,7 @@ from relay.cdc.position import CapturePosition
 from relay.cdc.refresh import Refresher
 from relay.cdc.report import Reporter
 from relay.cdc.settings import Settings
+from relay.cdc.sharing import Sharing
 from relay.cdc.snapshots import Snapshots
 from relay.kafka.source import Batch, Run
 from relay.monitor.activity import Activity
@@ -46,6 +47,7 @@ class Term:
         settings: Settings,
         ledger: Ledger,
         lanes: Lanes,
+        sharing: Sharing,
         stream: BinlogStream,
         position: CapturePosition,
         activity: Activity,
@@ -54,6 +56,7 @@ class Term:
         self._settings = settings
         self._ledger = ledger
         self._lanes = lanes
+        self._sharing = sharing
         self._stream = stream
         self._stored = position
         self._stored_at = time.monotonic()
@@ -102,8 +105,11 @@ class Term:
         stream, gathered = self._stream, Gathering()
         deadline = time.monotonic() + wait + _LONGEST_GATHERING
         while True:
+            is_backlog = stream.more and not self._snapshots.needs_keys
+            self._lanes.postpone(self._sharing.wants_next_read(backlog=is_backlog))
             notice = stream.read(_READ_BYTES, _READ_ROWS, wait)
             runs = self._lanes.take()
+            self._sharing.submit(runs)
             self._snapshots.note(runs)
             gathered.add(runs)
             if isinstance(notice, Statement):

@@ -1,0 +1,89 @@
+"""Rows events that are decoded later, and the program that does so in a process of its own."""
+
+import pickle
+import socket
+from contextlib import suppress
+from functools import lru_cache
+from importlib.metadata import version
+from typing import Any
+
+from relay.binlog.rows import Records, RowEncoder, row_encoder
+from relay.errors import Stop
+from relay.records.envelope import Origin, RecordOptions
+from relay.records.schema import TableSchema
+
+# Its type, its body, and the fields of its `Origin`.
+Event = tuple[int, bytes, int, int, str | None, str, int, int | None]
+# For each table, its `recipe` and its events.
+Job = list[tuple[bytes, list[Event]]]
+# For each table, its keys and values. None where the job has to be done in the stream itself.
+Result = list[tuple[Records, Records]] | None
+
+GREETING = version("outbox-relay")
+# A job's rows are estimated from its bytes. This many are over ten times the estimate.
+_MOST_RECORDS = 50_000
+
+
+def recipe(schema: TableSchema, options: RecordOptions) -> bytes:
+    """Bytes are far cheaper to send and to look up than a schema is."""
+    return pickle.dumps((schema, options))
+
+
+@lru_cache(maxsize=1024)
+def _encoder(recipe: bytes) -> RowEncoder:
+    return row_encoder(*pickle.loads(recipe))
+
+
+def decode(job: Job) -> Result:
+    result, count, at = [], 0, Origin()
+    for table, events in job:
+        append = _encoder(table).append
+        keys: Records = []
+        values: Records = []
+        for kind, body, at.commit_us, at.server_id, at.gtid, at.file, at.position, at.thread in events:
+            try:
+                count += append(kind, body, 0, len(body), at, keys, values)
+            except Stop:
+                return None
+            if count > _MOST_RECORDS:
+                return None
+        result.append((keys, values))
+    return result
+
+
+class Channel:
+    """One end of a private socket pair. The two sides take turns, so nothing stays in a buffer."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self._file = end.makefile("rwb")
+
+    def send(self, message: object) -> None:
+        pickler = pickle.Pickler(self._file, pickle.HIGHEST_PROTOCOL)
+        # Without the memo, which costs more than the copying.
+        pickler.fast = True
+        pickler.dump(message)
+        self._file.flush()
+
+    def receive(self) -> Any:
+        return pickle.load(self._file)
+
+    def close(self) -> None:
+        with suppress(OSError):
+            self._file.close()
+
+
+CHANNEL_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
+
+
+def serve() -> None:
+    """Ends when the relay does, however that happens, since its end of the socket then closes."""
+    channel = Channel(socket.socket(fileno=0))
+    with suppress(*CHANNEL_ERRORS):
+        channel.send(GREETING)
+        while True:
+            channel.send(decode(channel.receive()))
+    channel.close()
+
+
+if __name__ == "__main__":
+    serve()

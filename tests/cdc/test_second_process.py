@@ -1,0 +1,94 @@
+"""A backlog is decoded in two processes, and consumers cannot tell."""
+
+import signal
+
+import psutil
+import pytest
+
+from tests.stream.support import TABLE, fill
+from tests.support.waiting import wait_until
+
+FIRST = 30_000
+WORK = [
+    "BEGIN",
+    "UPDATE t SET v = CONCAT('é\"', id)",
+    "UPDATE t SET id = -id WHERE id % 100 = 0",
+    "DELETE FROM t WHERE id % 7 = 0",
+    "COMMIT",
+]
+
+
+@pytest.fixture
+def busy(cdc, db):
+    """A relay that has published one large transaction, and its second process, which waits for work."""
+    db.execute(TABLE)
+    cdc.drain()
+    db.execute(fill(FIRST))
+    relay = cdc.start()
+    [second] = wait_until(psutil.Process(relay.pid).children, "the second process")
+    wait_until(lambda: second.status() == psutil.STATUS_SLEEPING and second.cpu_times().user, "its start")
+    return relay, second
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def test_changes_stay_in_order_around_ddl(cdc, db, busy):
+    relay, second = busy
+    cdc.drain()
+    idle = second.cpu_times().user
+    db.execute_all(*WORK, "ALTER TABLE t ADD n INT DEFAULT 5", "UPDATE t SET n = id WHERE id < 9000")
+    cdc.drain()
+
+    assert second.cpu_times().user > idle
+    cdc.assert_equal("t")
+    assert "warning" not in relay.stop().stderr
+    assert has_ended(second)
+
+
+def test_relay_decodes_alone_when_the_second_process_dies(cdc, db, busy):
+    relay, second = busy
+    second.kill()
+    db.execute_all(*WORK)
+    cdc.drain()
+
+    cdc.assert_equal("t")
+    assert "decodes alone" in relay.stop().stderr
+
+
+@pytest.mark.slow
+def test_relay_that_is_killed_with_a_job_out_loses_nothing_and_leaves_no_process(cdc, db, busy):
+    relay, second = busy
+    cdc.drain()
+    second.send_signal(signal.SIGSTOP)
+    db.execute_all(*WORK)
+    before = sum(psutil.Process(relay.pid).cpu_times()[:2])
+    wait_until(lambda: sum(psutil.Process(relay.pid).cpu_times()[:2]) > before + 0.03, "the relay to read")
+    relay.kill()
+    if not has_ended(second):
+        second.send_signal(signal.SIGCONT)
+
+    wait_until(lambda: has_ended(second), "the second process to end")
+    cdc.drain()
+    cdc.assert_equal("t")
+
+
+def test_bad_row_in_a_job_stops_the_relay_after_all_that_precedes_it(cdc, db, busy):
+    relay, _ = busy
+    cdc.drain()
+    # The relay takes a transaction's first rows itself, and the second process gets those that follow.
+    db.execute_all(
+        "BEGIN",
+        fill(4_500, first=FIRST + 1),
+        "SET binlog_row_image = MINIMAL",
+        "UPDATE t SET v = 'x' WHERE id = 1",
+        fill(9_000, first=2 * FIRST),
+        "COMMIT",
+    )
+
+    assert "binlog_row_image" in relay.wait().last_words(1)
+    assert [change.key["id"] for change in cdc.changes("t")] == list(range(1, FIRST + 4_501))
