@@ -13,6 +13,7 @@ from relay.errors import RelayError, Retry, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.leadership import Leadership, shared_settings
 from relay.kafka.names import client_name
+from relay.kafka.pace import Pause
 from relay.kafka.position import Stored, ensure_position_topic, read_position
 from relay.kafka.preflight import check_cluster
 from relay.kafka.source import Batch, Position, Rejected, Source
@@ -36,8 +37,6 @@ _UNSENT_BYTES = 12_000_000
 _USUAL_BATCH_BYTES = 4_000_000
 # What the client needs for a record, beside its bytes.
 _RECORD_OVERHEAD = 200
-# A transaction that starts while the broker still ends the last one costs a 20 ms back-off.
-PAUSE_AFTER_COMMIT = 0.001
 _BACKOFF = Backoff(first=0.25, longest=4.0)
 _STANDBY_LOOK_INTERVAL = 0.5
 
@@ -154,8 +153,9 @@ class Publisher:
         return complaint
 
     def _publish(self, batches: Iterator[Batch], writer: Writer, leadership: Leadership) -> None:
-        pending = _Pending()
+        pending, pause = _Pending(), Pause()
         for batch in batches:
+            pause.finish()
             if self._activity.role != "leader":
                 self._activity.role = "leader"
                 log.info("%s: leading.", self._name)
@@ -175,7 +175,7 @@ class Publisher:
             if not batch.more:
                 self._commit(pending, writer, leadership)
                 if pending.position and self._publishing.exactly_once:
-                    time.sleep(PAUSE_AFTER_COMMIT)
+                    pause.start()
                 pending = _Pending()
             del batch  # Its memory is free for the next one.
         self._commit(pending, writer, leadership)
