@@ -9,6 +9,7 @@ from typing import Any
 
 from relay.binlog.rows import Records, RowEncoder, row_encoder
 from relay.errors import Stop
+from relay.memory import keep_freed_memory
 from relay.records.envelope import Origin, RecordOptions
 from relay.records.schema import TableSchema
 
@@ -77,6 +78,7 @@ CHANNEL_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
 
 def serve() -> None:
     """Ends when the relay does, however that happens, since its end of the socket then closes."""
+    keep_freed_memory()
     channel = Channel(socket.socket(fileno=0))
     with suppress(*CHANNEL_ERRORS):
         channel.send(GREETING)

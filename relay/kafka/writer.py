@@ -15,6 +15,7 @@ from relay.kafka.cluster import REQUEST_SIZE
 from relay.kafka.errors import translate
 from relay.kafka.source import Rejected, Run
 from relay.kafka.topics import Topics
+from relay.memory import keep_freed_memory
 from relay.shutdown import Shutdown
 
 _TIMEOUT = 30
@@ -73,7 +74,7 @@ class Writer:
             required["enable.gapless.guarantee"] = True
         else:
             required |= {"transactional.id": transactional_id, "transaction.timeout.ms": _TIMEOUT * 1000}
-        _keep_freed_memory()
+        keep_freed_memory()
         self._producer = topics.cluster.producer(required)
         if self._transactional:
             self._await(self._producer.init_transactions, "starting transactions")
@@ -213,14 +214,6 @@ class _Failures:
 
 
 @cache
-def _keep_freed_memory() -> None:
-    """Otherwise glibc returns each batch's memory to the kernel, and faults it in again for the next one.
-
-    It keeps twice the largest block that it has seen freed (mallopt(3)). This one is never touched.
-    """
-    bytes(16 * 1024 * 1024)
-
-
 def _rank(report: tuple[KafkaError, Message]) -> tuple[bool, bool, int]:
     code = report[0].code()
     return code not in _SIDE_EFFECTS, code in _REJECTIONS, len(report[1]) if code in _TOO_LARGE else 0

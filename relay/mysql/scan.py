@@ -15,14 +15,16 @@ from relay.mysql.session import Session, quote
 from relay.records.charsets import charset
 from relay.records.chunk import ChunkEncoder
 from relay.records.envelope import Envelope, RecordOptions
-from relay.records.schema import Column, TableSchema
+from relay.records.schema import GEOMETRY_TYPES, Column, TableSchema
 from relay.records.sql import exact_sql, key_after, key_up_to
+from relay.records.values import BYTES_TYPES, STRING_TYPES, UTF8
 
 # Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
 _CELL_OVERHEAD = 16
 # MySQL reads all the rows that it is asked for, also once they no longer fit, so these start small.
 _UNBOUNDED = ("mediumtext", "longtext", "mediumblob", "longblob", "json")
 _FIRST_UNBOUNDED_ROWS = 200
+_BINARY = (*BYTES_TYPES, *GEOMETRY_TYPES, "vector")
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,10 @@ class TableScan:
         self._schema = schema.without(options.excluded)
         self._encoder = ChunkEncoder(self._schema, options.format)
         self._pager: Pager | None = None
+        self._has_other_data = any(
+            column.type in _BINARY or (column.type in STRING_TYPES and column.charset not in UTF8)
+            for column in self._schema.columns
+        )
         # Rows differ in size, so the count that fits is learned from the last chunk.
         self._fitting_rows: int | None = None
         if any(column.type in _UNBOUNDED for column in self._schema.columns):
@@ -82,7 +88,8 @@ class TableScan:
         start = "TRUE" if after is None else key_after(key, after)
         count = max(1, min(max_rows, max_bytes // (_CELL_OVERHEAD * width), self._fitting_rows or max_rows))
         # No UTF-8 text holds the first byte, and other data would have to guess the rest.
-        separator, null = b"\xfe" + secrets.token_bytes(2).hex().encode(), b"\xff" + secrets.token_bytes(12)
+        separator = b"\xfe" + (secrets.token_hex(2).encode() if self._has_other_data else b"")
+        null = b"\xff" + secrets.token_hex(12).encode()
         if after is None or self._pager is None:
             self._pager = Pager(session, self._schema)
         pager = self._pager
@@ -98,30 +105,39 @@ class TableScan:
             session.send(self._packing(pager.hint, source, max_bytes, separator, null))
 
         def finish() -> Chunk:
+            split: Callable[[], list[bytes]]
             if count == 1:
                 cells = self._plain(session, source, null)
-                size = sum(map(len, cells))
+                rows, size, split = len(cells) // width, sum(map(len, cells)), cells.copy
             else:
                 ((found, packed),) = session.receive()
-                cells, size = ([], 0) if packed is None else (packed.split(separator), len(packed))
+                rows, size = int(found), len(packed or b"")
                 # The rows did not fit, or one of them holds the separator.
-                if size >= max_bytes or self._was_cut(session) or len(cells) != int(found) * width:
+                packed_cells = 0 if packed is None else packed.count(separator) + 1
+                if size >= max_bytes or self._was_cut(session) or packed_cells != rows * width:
                     return self.read(session, after, count // 4, max_bytes)
+                split = list if packed is None else partial(packed.split, separator)
             for column in filter(may_hide_characters, self._schema.columns):
                 self._check_labels(session, column, source)
-            rows = len(cells) // width
             self._fitting_rows = max(1, rows * max_bytes * 3 // (4 * size)) if size else None
-            return Chunk(partial(self._encoder.encode, cells, null), last_key, rows, size)
+            return Chunk(lambda: self._encoder.encode(split(), null), last_key, rows, size)
 
         return finish
 
     def _packing(self, hint: str, source: str, max_bytes: int, separator: bytes, null: bytes) -> str:
         columns = self._schema.columns
         between = f"x'{separator.hex()}'"
-        values = (f"IFNULL({exact_sql(c)}, x'{null.hex()}')" if c.nullable else exact_sql(c) for c in columns)
+
+        def value(column: Column) -> str:
+            if column.nullable:
+                return f"IFNULL({exact_sql(column)}, x'{null.hex()}')"
+            # Beside a separator that is cast to binary, text is not converted, so it needs no cast.
+            return quote(column.name) if column.type in STRING_TYPES else exact_sql(column)
+
         return (
             f"SELECT /*+ {hint} SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
-            f"GROUP_CONCAT(CONCAT_WS({between}, {', '.join(values)}) SEPARATOR {between}) {source}"
+            f"GROUP_CONCAT(CONCAT_WS(CAST({between} AS BINARY), {', '.join(map(value, columns))}) "
+            f"SEPARATOR {between}) {source}"
         )
 
     def _plain(self, session: Session, source: str, null: bytes) -> list[bytes]:

@@ -63,7 +63,9 @@ class Column:
             )
 
     def to_json(self) -> dict[str, Any]:
-        return asdict(self) | {"labels": [label.hex() for label in self.labels]}
+        return {name: getattr(self, name) for name in self.__match_args__} | {
+            "labels": [label.hex() for label in self.labels]
+        }
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
