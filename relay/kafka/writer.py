@@ -4,7 +4,6 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from itertools import repeat
 from typing import Any, Self
 
@@ -213,7 +212,6 @@ class _Failures:
         return max(self._reports, key=_rank)[1] if self._reports else None
 
 
-@cache
 def _rank(report: tuple[KafkaError, Message]) -> tuple[bool, bool, int]:
     code = report[0].code()
     return code not in _SIDE_EFFECTS, code in _REJECTIONS, len(report[1]) if code in _TOO_LARGE else 0
