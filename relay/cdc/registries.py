@@ -4,8 +4,6 @@ from collections.abc import Collection
 from fnmatch import filter as matching
 
 from relay.errors import Retry, Stop
-from relay.kafka.cluster import REQUEST_TIMEOUT
-from relay.kafka.errors import translated
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.topics import Topics
 from relay.records.generation import SCHEMA_TOPIC_PATTERN, Registry, schema_topic
@@ -28,9 +26,7 @@ def require_sole_writer(topics: Topics, relay_name: str, data_topics: Collection
     """A second writer would double each change, or replace one shard's rows with another's."""
     if not data_topics:
         return
-    with translated(str(topics.cluster)):
-        names = topics.admin.list_topics(timeout=REQUEST_TIMEOUT).topics
-    for other in sorted(set(matching(names, SCHEMA_TOPIC_PATTERN)) - {schema_topic(relay_name)}):
+    for other in sorted(set(matching(topics.names(), SCHEMA_TOPIC_PATTERN)) - {schema_topic(relay_name)}):
         try:
             theirs = _read(topics, other, settled=True).generations
         except Stop:

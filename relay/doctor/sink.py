@@ -36,7 +36,7 @@ class SinkPatient(Patient):
             outbox.require_writable(session)
 
     def needs(self, topics: Topics) -> list[Need]:
-        self._visible = discovery.topic_names(topics)
+        self._visible = topics.names()
         group, letter_topic = self.settings.group, self.settings.letter_topic
         return [
             Need("group", group, ("Read",), [group]),

@@ -3,7 +3,7 @@
 import logging
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -98,13 +98,15 @@ class Cluster:
     def consumer(self, required: Properties | None = None) -> Consumer:
         return self._client(Consumer, _CONSUMER, {**_CONSUMER_REQUIRED, **(required or {})})
 
-    def admin(self, required: Properties | None = None) -> AdminClient:
-        return self._client(AdminClient, {}, required)
+    def admin(self, required: Properties | None = None, *, polled: bool = False) -> AdminClient:
+        # The log lines of a client that nothing polls would only pile up.
+        silent = {} if polled else {"log_level": 0}
+        return self._client(AdminClient, {}, {**silent, **(required or {})})
 
     def reach(self) -> ClusterMetadata:
         """Fails within seconds, and with the real cause, where a plain call would only time out."""
         errors: list[KafkaError] = []
-        with self.admin({"error_cb": errors.append}) as admin:
+        with self.admin({"error_cb": errors.append}, polled=True) as admin:
             deadline = time.monotonic() + _FIRST_ANSWER_TIMEOUT
             timeout = 1.0
             while True:
@@ -114,13 +116,16 @@ class Cluster:
                     admin.poll(0)
                 # A large or distant cluster needs longer for its answer.
                 timeout = min(2 * timeout, _FIRST_ANSWER_TIMEOUT)
-                for error in errors:
-                    failure = login_failure(error, str(self)) or translate(error, str(self))
-                    if isinstance(failure, Stop):
-                        raise failure
+                if refusal := self.refusal(errors):
+                    raise refusal
                 all_down = any(error.code() == KafkaError._ALL_BROKERS_DOWN for error in errors)
                 if all_down or time.monotonic() > deadline:
                     raise self._no_answer([error.str() for error in errors])
+
+    def refusal(self, errors: Iterable[KafkaError]) -> Stop | None:
+        """The first of a client's reports to its `error_cb` that waiting will not cure."""
+        failures = (login_failure(error, str(self)) or translate(error, str(self)) for error in errors)
+        return next((failure for failure in failures if isinstance(failure, Stop)), None)
 
     def _no_answer(self, causes: list[str]) -> Retry:
         # The client knows a broker's number only from an answer, and goes on to the address given there.
@@ -141,10 +146,9 @@ class Cluster:
             # Fetched here first, because inside the client a failure would show only as a long wait.
             self.tokens.current()
             settings["oauth_cb"] = self.tokens.for_client
-        if make is AdminClient and "error_cb" not in settings:
-            # Nothing polls such a client, so its log lines would only pile up.
+        if settings.get("log_level") == 0:
+            # It would raise the level again.
             settings.pop("debug", None)
-            settings["log_level"] = 0
         try:
             return make(settings)
         except KafkaException as exception:

@@ -1,15 +1,16 @@
 """Creates the topics that a relay writes to."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import TopicDescription
+from confluent_kafka.admin import AdminClient, TopicDescription
 from confluent_kafka.cimpl import NewTopic
 
-from relay.errors import Retry, Stop
+from relay.errors import RelayError, Retry, Stop
 from relay.kafka.cluster import LARGEST_RECORD, REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import DENIED, translate
 
@@ -24,6 +25,7 @@ _PREFERRED = {"max.message.bytes", "segment.bytes"}
 # Few enough for one request's time, and for the controller's limit on records in one operation.
 _CREATED_AT_ONCE = 100
 _NEVER = 3600
+_KEPT_REPORTS = 100
 
 
 @dataclass(frozen=True)
@@ -37,13 +39,14 @@ class Topics:
 
     def __init__(self, cluster: Cluster, shape: TopicShape | None = None) -> None:
         self.cluster = cluster
-        self.admin = cluster.admin()
+        self._reports: deque[KafkaError] = deque(maxlen=_KEPT_REPORTS)
+        self.admin = self._new_admin()
         self.shape = shape or TopicShape()
         self._known: set[str] = set()
 
     def renew(self) -> None:
         """For after an outage: an admin client can stay broken after a broker's restart."""
-        fresh = self.cluster.admin()
+        fresh = self._new_admin()
         self.close()
         self.admin, self._known = fresh, set()
 
@@ -56,6 +59,23 @@ class Topics:
 
     def __exit__(self, *_exception: object) -> None:
         self.close()
+
+    def _new_admin(self) -> AdminClient:
+        return self.cluster.admin({"error_cb": self._reports.append})
+
+    def _failure(self, error: KafkaError, place: str) -> RelayError:
+        """A request that cannot log in only times out. It is tried again, since a broker may be at fault."""
+        failure = translate(error, place)
+        self._reports.clear()
+        self.admin.poll(0)
+        refusal = self.cluster.refusal(self._reports)
+        return Retry(str(refusal)) if refusal and isinstance(failure, Retry) else failure
+
+    def names(self) -> list[str]:
+        try:
+            return sorted(self.admin.list_topics(timeout=REQUEST_TIMEOUT).topics)
+        except KafkaException as exception:
+            raise self._failure(exception.args[0], str(self.cluster)) from None
 
     def describe(self, name: str) -> TopicDescription | None:
         """Asks the cluster now. None if there is no such topic."""
@@ -72,7 +92,7 @@ class Topics:
                 found[name] = answer.result()
             except KafkaException as exception:
                 if exception.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    raise translate(exception.args[0], f"{self.cluster}, topic {name}") from None
+                    raise self._failure(exception.args[0], f"{self.cluster}, topic {name}") from None
         self._known.update(found)
         return found
 

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from confluent_kafka.admin import OffsetSpec
 
-from relay.kafka.cluster import REQUEST_TIMEOUT
-from relay.kafka.errors import translated
 from relay.kafka.names import is_reserved_topic
 from relay.kafka.offsets import find_offsets
 from relay.kafka.topics import Topics
@@ -29,11 +27,6 @@ def wanted(topic: str, settings: Settings) -> bool:
     if topic == settings.letter_topic:
         return False
     return topic in settings.patterns or (not is_reserved_topic(topic) and matches(topic, settings.patterns))
-
-
-def topic_names(topics: Topics) -> list[str]:
-    with translated(str(topics.cluster)):
-        return sorted(topics.admin.list_topics(timeout=REQUEST_TIMEOUT).topics)
 
 
 def describe(topics: Topics, names: Collection[str]) -> dict[str, Topic]:

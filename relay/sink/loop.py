@@ -99,7 +99,7 @@ class Loop:
         return self._is_drained()
 
     def _discover(self) -> None:
-        names = discovery.topic_names(self._topics)
+        names = self._topics.names()
         if self._catalog:
             self._catalog.follow(names)
         wanted = [name for name in names if discovery.wanted(name, self._settings)]

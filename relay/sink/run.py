@@ -72,7 +72,7 @@ def _assemble_and_run(
         target = Target(database)
         exits.callback(target.disconnect)
         topics = exits.enter_context(Topics(cluster))
-        names = discovery.topic_names(topics)
+        names = topics.names()
         if not any(discovery.wanted(name, settings) for name in names):
             log.warning("No topic matches %s yet.", " or ".join(settings.patterns))
 
