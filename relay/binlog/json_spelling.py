@@ -11,7 +11,7 @@ from relay.binlog.decimals import decimal_reader, decimal_size
 from relay.binlog.temporal import packed_text
 from relay.records import debezium
 from relay.records.json_numbers import double_text
-from relay.records.values import needs_escapes
+from relay.records.values import ESCAPED
 
 SMALL_OBJECT, LARGE_OBJECT, SMALL_ARRAY, LARGE_ARRAY, LITERAL = range(5)
 INT16, UINT16, INT32, UINT32, INT64, UINT64, DOUBLE, STRING = range(5, 13)
@@ -22,6 +22,8 @@ QUOTE = b"\xff"
 LITERALS = (b"null", b"true", b"false")
 NUMBERS = dict(zip(range(INT16, STRING), (struct.Struct("<" + code) for code in "hHiIqQd"), strict=True))
 
+# Puts the quotes in, and marks each byte that needs an escape.
+_QUOTING = bytes.maketrans(QUOTE + ESCAPED, b'"' + b"\xff" * len(ESCAPED))
 _ESCAPE = re.compile(rb"\\(?:u....|.)")
 _TEMPORAL = {
     FIELD_TYPE.DATE: "date",
@@ -71,9 +73,9 @@ class Spelling:
 
     def finish(self, text: bytes) -> str:
         """Escapes all strings at once, since nothing between them needs an escape."""
-        if needs_escapes(text):
-            text = self._escaped(text)
-        return text.replace(QUOTE, b'"').decode()
+        if 0xFF in (quoted := text.translate(_QUOTING)):
+            quoted = self._escaped(text).replace(QUOTE, b'"')
+        return quoted.decode()
 
     def _escaped(self, text: bytes) -> bytes:
         # orjson's escapes are MySQL's.

@@ -6,7 +6,6 @@ from relay.binlog.capture import TableName
 from relay.binlog.stream import BinlogStream
 from relay.cdc.inventory import estimated_rows
 from relay.cdc.ledger import Ledger, needs_rows
-from relay.cdc.settings import Settings
 from relay.cdc.snapshots import Snapshots
 from relay.monitor.activity import Activity
 from relay.mysql.session import Session
@@ -15,7 +14,7 @@ _NAMES_SHOWN = 5
 
 
 class Reporter:
-    def __init__(self, activity: Activity, session: Session, settings: Settings, ledger: Ledger) -> None:
+    def __init__(self, activity: Activity, session: Session, ledger: Ledger) -> None:
         self._activity = activity
         self._session = session
         self._ledger = ledger

@@ -24,7 +24,7 @@ _UNUSED_SECONDS = 30
 _PAUSE_SECONDS = 60
 # Larger rows would be held by both processes.
 _LARGEST_JOB = 4_000_000
-_MOST_HELD_BATCHES = 3
+_MOST_HELD_BATCHES = 8
 _MOST_HELD_BYTES = 12_000_000
 
 
@@ -37,6 +37,10 @@ class Sharing:
         self._submitted: list[LateRun] = []
         self._full_reads = 0
         self._used_at = self._paused_until = 0.0
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._submitted)
 
     def wants_next_read(self, *, backlog: bool) -> bool:
         now = time.monotonic()

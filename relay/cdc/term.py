@@ -31,6 +31,7 @@ log = logging.getLogger(__name__)
 
 _READ_BYTES = 1_000_000
 _READ_ROWS = 4_000
+_PARTS_OF_A_SHORT_READ = 3
 _LONGEST_GATHERING = 0.5
 _IDLE_WAIT = 0.4
 _SHORT_WAIT = 0.02
@@ -63,7 +64,7 @@ class Term:
         self._snapshots = Snapshots(session, settings, ledger, stream, position.cursors)
         self._foreign_keys = ForeignKeys(session, settings, ledger, lanes, stream)
         self._refresher = Refresher(ledger)
-        self._reporter = Reporter(activity, session, settings, ledger)
+        self._reporter = Reporter(activity, session, ledger)
         self._goal = server_end(session)
         # The tables that the server had at the start, until the stream has come that far.
         self._listed: set[TableName] | None = None
@@ -107,7 +108,9 @@ class Term:
         while True:
             is_backlog = stream.more and not self._snapshots.needs_keys
             self._lanes.postpone(self._sharing.wants_next_read(backlog=is_backlog))
-            notice = stream.read(_READ_BYTES, _READ_ROWS, wait)
+            # Short reads give the second process its next job sooner.
+            parts = _PARTS_OF_A_SHORT_READ if self._sharing.is_busy else 1
+            notice = stream.read(_READ_BYTES // parts, _READ_ROWS // parts, wait)
             runs = self._lanes.take()
             self._sharing.submit(runs)
             self._snapshots.note(runs)

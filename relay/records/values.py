@@ -20,7 +20,9 @@ STRING_TYPES = ("char", "varchar", *TEXT_TYPES)
 BYTES_TYPES = ("binary", "varbinary", *BLOB_TYPES)
 UTF8 = ("utf8mb4", "utf8mb3")
 
-_CONTROLS = bytes(range(0x20))
+# The bytes that a JSON string can't hold as they are.
+ESCAPED = bytes(range(0x20)) + b'"\\'
+_MARK_ESCAPED = bytes.maketrans(ESCAPED, bytes(len(ESCAPED)))
 _FLOAT = struct.Struct("<f")
 
 
@@ -29,8 +31,7 @@ def base64_text(raw: bytes) -> str:
 
 
 def needs_escapes(text: bytes) -> bool:
-    """Whether it has a byte that a JSON string can't hold as it is."""
-    return 0x22 in text or 0x5C in text or len(text.translate(None, _CONTROLS)) < len(text)
+    return 0x22 in text or 0 in text.translate(_MARK_ESCAPED)
 
 
 def as_float32(number: float) -> float:

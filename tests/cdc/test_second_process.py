@@ -1,6 +1,8 @@
 """A backlog is decoded in two processes, and consumers cannot tell."""
 
+import random
 import signal
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -92,3 +94,39 @@ def test_bad_row_in_a_job_stops_the_relay_after_all_that_precedes_it(cdc, db, bu
 
     assert "binlog_row_image" in relay.wait().last_words(1)
     assert [change.key["id"] for change in cdc.changes("t")] == list(range(1, FIRST + 4_501))
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(900)
+def test_backlog_is_published_once_while_the_relay_is_killed_again_and_again(cdc, db):
+    rng = random.Random(1)
+    db.execute(TABLE)
+    cdc.drain()
+    db.execute(fill(60_000))
+    for round_number in range(8):
+        step = rng.choice([50, 1000, 60_000])
+        db.execute_all(
+            *(
+                f"UPDATE t SET v = id * {round_number} WHERE id > {first} AND id <= {first + step}"
+                for first in range(0, 60_000, step)
+            )
+        )
+    kills = 0
+    while True:
+        relay = cdc.start("--drain")
+        process, busy_for = psutil.Process(relay.pid), rng.uniform(0.2, 0.8)
+
+        def worked(process=process, busy_for=busy_for):
+            with suppress(psutil.NoSuchProcess):
+                return any(child.cpu_times().user > busy_for for child in process.children())
+
+        wait_until(lambda relay=relay: not relay.running or worked(), "the second process to work")
+        if not relay.running:
+            break
+        relay.kill()
+        kills += 1
+
+    assert relay.wait().code == 0
+    assert kills > 0
+    assert len(cdc.changes("t")) == 9 * 60_000
+    cdc.assert_equal("t")
