@@ -154,6 +154,8 @@ def _lines(descriptor: int, shutdown: Shutdown) -> Iterator[list[bytes]]:
         block = os.read(descriptor, _READ_SIZE)
         if not block and not pending:
             return
+        if not block and mark and b"\r" in pending[:-1]:
+            raise BadInput("The input's lines end in CR alone. Save it with LF or CRLF line ends.")
         whole, line_end, rest = (block or b"\n").rpartition(b"\n")
         if line_end:
             text = bytes(pending + whole + line_end).removeprefix(mark)

@@ -14,6 +14,8 @@ from relay.kafka.headers import HeaderList, headers_of
 Spelled = str | dict[str, str] | None
 
 _FIELDS = {"topic", "partition", "offset", "timestamp", "key", "value", "headers"}
+# As seconds these are the years 2001 to 2286, and as milliseconds the first months of 1970.
+_SECONDS = range(10**9, 10**10)
 
 
 @dataclass(slots=True)
@@ -54,6 +56,8 @@ def from_json(line: bytes) -> Record:
     timestamp = fields.get("timestamp") or 0
     if type(timestamp) is not int or not -1 <= timestamp < 2**63:
         raise ValueError('has a "timestamp" that cannot be read. Give milliseconds since 1970.')
+    if timestamp in _SECONDS:
+        raise ValueError('has a "timestamp" in seconds. Give milliseconds, or Kafka would expire the record.')
     headers = _read_headers(fields.get("headers") or [])
     return Record(_read(fields.get("key"), "key"), _read(fields["value"], "value"), headers, timestamp)
 

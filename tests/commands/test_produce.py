@@ -53,6 +53,15 @@ def test_line_of_spaces_is_blank_unless_it_can_be_a_value(relay, topics, name):
     assert [each.value for each in topics.read(name)] == [b"v", b"w", b"  "]
 
 
+@pytest.mark.parametrize(
+    ("options", "text", "cause"),
+    [([], "a\rb\r", "CR alone"), (["--json"], '{"value": "v", "timestamp": 1714557600}\n', "in seconds")],
+)
+def test_input_that_would_be_misread_is_refused(relay, topics, name, options, text, cause):
+    assert cause in relay.run("produce", name, *options, stdin=text).last_words(1, 2)
+    assert topics.read(name) == []
+
+
 def test_null_marker_makes_tombstones_and_blank_lines_can_be_kept(relay, topics, name):
     relay.ok("produce", name, "--key-separator", r"\t", "--null-marker", "~", stdin="k\t~\n~\tv\n")
     relay.ok("produce", name, "--keep-blank", stdin="\n")
