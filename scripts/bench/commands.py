@@ -6,6 +6,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+import orjson
+
 from scripts.bench import events, loading, shapes
 from scripts.bench.arena import Arena
 from scripts.bench.changes import Tables
@@ -39,7 +41,7 @@ def _first_page(arena: Arena) -> Sample:
 
 def _is_leading(arena: Arena, name: str) -> bool:
     status = subprocess.run(relay_command(arena, "status", name, "--json"), capture_output=True)
-    return status.returncode == 0 and b'"leader"' in status.stdout
+    return status.returncode == 0 and bool(orjson.loads(status.stdout)["relays"][0]["working"])
 
 
 def scenario(arena: Arena) -> list[Figure]:
