@@ -1,6 +1,9 @@
 """A hint to the C allocator."""
 
+from functools import cache
 
+
+@cache
 def keep_freed_memory() -> None:
     """Otherwise glibc returns each batch's memory to the kernel, and faults it in again for the next one.
 
