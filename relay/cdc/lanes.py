@@ -19,7 +19,6 @@ from relay.records.schema import TableSchema
 _REMEMBERED_NAMES = 65_536
 _TABLE_ID_BYTES = 6
 _ENVELOPE_BYTES = 500
-_FIRST_GUESS_OF_A_VALUE = 4
 
 
 @dataclass(slots=True)
@@ -112,7 +111,8 @@ class Lanes:
         lane = self._lanes[name] = _Lane(append, generation.topic, self._ledger.headers(generation), basis)
         if not self.cascades.descendants(name):
             lane.recipe, lane.decode = recipe(schema, options), append
-            lane.row_size = _FIRST_GUESS_OF_A_VALUE * len(schema.columns)
+            # A low guess, since a NULL takes one bit, and a job with far too many rows fails.
+            lane.row_size = len(schema.columns)
             lane.append = lane.postpone if self._is_postponing else append
         return lane
 
