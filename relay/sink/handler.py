@@ -112,7 +112,10 @@ class HandlerApplier(Applier):
             session.execute("SET sql_mode = %s", [_MYSQL_DEFAULT_MODE])
             borrowed = _Borrowed(session.connection)
             engine = sa.create_engine("mysql+pymysql://", creator=lambda: borrowed, poolclass=sa.StaticPool)
-            connection = engine.connect()
+            try:
+                connection = engine.connect()
+            except (sa.exc.DBAPIError, pymysql.Error) as error:
+                raise self._from_mysql(error, session.place) or error from None
             connection.begin()
             self._lent = session, borrowed, connection
         self._lent[1].was_misused = False
@@ -158,10 +161,10 @@ class HandlerApplier(Applier):
             "or add --on-handler-error dead-letter."
         )
 
-    def _from_mysql(self, error: BaseException) -> RelayError | None:
+    def _from_mysql(self, error: BaseException, place: str = "") -> RelayError | None:
         cause = error.orig if isinstance(error, sa.exc.DBAPIError) else error
         if isinstance(cause, pymysql.Error) and cause.args and isinstance(cause.args[0], int):
-            return translate(cause, f"The handler {self._handler.name}")
+            return translate(cause, place or f"The handler {self._handler.name}")
         return None
 
 

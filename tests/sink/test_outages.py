@@ -28,6 +28,21 @@ def test_target_that_goes_away_is_waited_for(sink, target, mysql, make_proxy):
     assert (sink.journal(), sink.letters()) == (["1", "2", "3"], [])
 
 
+def test_link_that_drops_at_each_statement_in_turn_is_waited_out(sink, target, mysql, make_proxy):
+    proxy = make_proxy(mysql.port)
+    sink.url = target.url_through(proxy)
+    sink.send(("a", "1"))
+    running = sink.start(*JOURNAL, "--backoff", "fixed", "--retry-delay", "1ms")
+    sink.wait_for_journal(1)
+
+    proxy.cut_ever_later()
+    sink.send(("a", "2"))
+
+    wait_until(lambda: not running.running or len(sink.journal()) == 2, "the second event")
+    assert running.stop().code == 0
+    assert sink.journal() == ["1", "2"]
+
+
 def test_outage_while_the_sink_gets_ready_is_waited_out(sink, target):
     sink.send(("a", "1"))
     sink.drain(*JOURNAL)

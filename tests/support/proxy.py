@@ -1,5 +1,6 @@
 """A TCP proxy on loopback that fails on command."""
 
+import math
 import socket
 import threading
 import time
@@ -20,6 +21,7 @@ class Proxy:
         self._sockets = set()
         self._refusing = False
         self._delay = 0
+        self._allowed = self._left = math.inf
         self._requests, self._replies = threading.Event(), threading.Event()
         self.restore()
         threading.Thread(target=self._accept, daemon=True).start()
@@ -39,6 +41,17 @@ class Proxy:
     def delay_replies(self, seconds):
         """For new connections, as on a long link."""
         self._delay = seconds
+
+    def cut_ever_later(self):
+        """Close every connection at the next request, then at the second after that, the third, and so on."""
+        self._allowed = self._left = 0
+
+    def _count_request(self):
+        with self._lock:
+            self._left -= 1
+            if self._left < 0:
+                self._allowed = self._left = self._allowed + 1
+                _hang_up(*self._sockets)
 
     def stall_new_connections(self):
         """Close every connection, and let each new one hang, until `restore`."""
@@ -75,16 +88,17 @@ class Proxy:
                 target=_pump, args=(server, client, self._replies, self._delay), daemon=True
             )
             replies.start()
-            _pump(client, server, self._requests)
+            _pump(client, server, self._requests, on_data=self._count_request)
             replies.join()
             with self._lock:
                 self._sockets -= {client, server}
 
 
-def _pump(source, destination, flowing, delay=0):
+def _pump(source, destination, flowing, delay=0, on_data=lambda: None):
     with suppress(OSError):
         destination.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         while data := source.recv(1 << 16):
+            on_data()
             if delay:
                 time.sleep(delay)
             flowing.wait()
