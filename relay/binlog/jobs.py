@@ -2,9 +2,12 @@
 
 import pickle
 import socket
+import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from importlib.metadata import version
+from itertools import cycle
 from typing import Any
 
 from relay.binlog.rows import Records, RowEncoder, row_encoder
@@ -20,7 +23,7 @@ Job = list[tuple[bytes, list[Event]]]
 # For each table, its keys and values. None where the job has to be done in the stream itself.
 Result = list[tuple[Records, Records]] | None
 
-GREETING = version("outbox-relay")
+VERSION = version("outbox-relay")
 # A job's rows are estimated from its bytes. This many are over ten times the estimate.
 _MOST_RECORDS = 50_000
 
@@ -53,24 +56,31 @@ def decode(job: Job) -> Result:
 
 
 class Channel:
-    """One end of a private socket pair. The two sides take turns, so nothing stays in a buffer."""
+    """One end of a private socket pair, which only announces messages. They lie in files that both share.
 
-    def __init__(self, end: socket.socket) -> None:
-        self._file = end.makefile("rwb")
+    A socket's buffer is far smaller than a job, so each side would wait for the other to read.
+    A message and its answer take the same file, and the files are used in turn.
+    """
+
+    def __init__(self, end: socket.socket, files: Sequence[int]) -> None:
+        self._end = end
+        self._to_write, self._to_read = cycle(files), cycle(files)
 
     def send(self, message: object) -> None:
-        pickler = pickle.Pickler(self._file, pickle.HIGHEST_PROTOCOL)
-        # Without the memo, which costs more than the copying.
-        pickler.fast = True
-        pickler.dump(message)
-        self._file.flush()
+        with open(next(self._to_write), "wb", closefd=False) as file:
+            file.seek(0)
+            pickler = pickle.Pickler(file, pickle.HIGHEST_PROTOCOL)
+            # Without the memo, which costs more than the copying.
+            pickler.fast = True
+            pickler.dump(message)
+        self._end.sendall(b".")
 
     def receive(self) -> Any:
-        return pickle.load(self._file)
-
-    def close(self) -> None:
-        with suppress(OSError):
-            self._file.close()
+        if not self._end.recv(1):
+            raise EOFError("it has ended")
+        with open(next(self._to_read), "rb", closefd=False) as file:
+            file.seek(0)
+            return pickle.load(file)
 
 
 CHANNEL_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
@@ -79,12 +89,11 @@ CHANNEL_ERRORS = (OSError, EOFError, pickle.UnpicklingError)
 def serve() -> None:
     """Ends when the relay does, however that happens, since its end of the socket then closes."""
     keep_freed_memory()
-    channel = Channel(socket.socket(fileno=0))
-    with suppress(*CHANNEL_ERRORS):
-        channel.send(GREETING)
+    with socket.socket(fileno=0) as end, suppress(*CHANNEL_ERRORS):
+        channel = Channel(end, [int(file) for file in sys.argv[1:]])
+        channel.send(channel.receive() == VERSION)
         while True:
             channel.send(decode(channel.receive()))
-    channel.close()
 
 
 if __name__ == "__main__":

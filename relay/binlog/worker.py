@@ -5,40 +5,49 @@ import select
 import socket
 import subprocess
 import sys
+import tempfile
+from contextlib import ExitStack
 
 from relay.binlog import jobs
 
+# With a second job waiting, the process works on while the relay takes a result.
+MOST_JOBS = 2
 _PATIENCE_SECONDS = 10
 
 
 class Worker:
-    """Takes one job at a time. Any of `jobs.CHANNEL_ERRORS` ends its use.
+    """Answers up to `MOST_JOBS` jobs in order. Any of `jobs.CHANNEL_ERRORS` ends its use.
 
     The standard library's pools are of no use here: their threads wait for the interpreter's lock
     for each piece of a result.
     """
 
     def __init__(self) -> None:
-        self._socket, theirs = socket.socketpair()
-        self._socket.settimeout(_PATIENCE_SECONDS)
-        self._channel = jobs.Channel(self._socket)
-        self._poll = select.poll()
-        self._poll.register(self._socket, select.POLLIN)
         self._has_greeted = False
-        with theirs:
+        with ExitStack() as exits:
+            files = [exits.enter_context(tempfile.TemporaryFile()).fileno() for _ in range(MOST_JOBS)]
+            ours, theirs = map(exits.enter_context, socket.socketpair())
+            ours.settimeout(_PATIENCE_SECONDS)
+            self._poll = select.poll()
+            self._poll.register(ours, select.POLLIN)
+            self._channel = jobs.Channel(ours, files)
+            self._channel.send(jobs.VERSION)
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", jobs.__name__],
+                [sys.executable, "-P", "-m", jobs.__name__, *map(str, files)],
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
+                pass_fds=files,
                 env=os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)},
                 # Ctrl-C is for the relay, which first commits what it has.
                 process_group=0,
             )
+            theirs.close()
+            self._exits = exits.pop_all()
 
     @property
     def has_started(self) -> bool:
         if not self._has_greeted and self.has_answered:
-            if self._channel.receive() != jobs.GREETING:
+            if not self._channel.receive():
                 raise OSError("another version has been installed since the relay started")
             self._has_greeted = True
         return self._has_greeted
@@ -57,5 +66,4 @@ class Worker:
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._channel.close()
-        self._socket.close()
+        self._exits.close()

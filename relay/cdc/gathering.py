@@ -5,7 +5,7 @@ from relay.kafka.source import Run
 
 # A request to Kafka carries one partition's records, and costs about as much as this many bytes do.
 _BYTES_PER_TOPIC = 120_000
-_MOST_BYTES = 20_000_000
+_MOST_BYTES = 8_000_000
 
 
 class Gathering:

@@ -1,6 +1,6 @@
 """Shares the decoding of a backlog with a second process, and keeps the batches in order.
 
-Whenever that process is free, it gets the next read's events. The relay decodes the other reads itself.
+Whenever that process has room for a job, it gets the next read's events. The relay decodes the other reads.
 """
 
 import logging
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from relay.binlog import jobs
-from relay.binlog.worker import Worker
+from relay.binlog.worker import MOST_JOBS, Worker
 from relay.cdc.lanes import LateRun
 from relay.errors import Retry, Stop
 from relay.kafka.source import Batch, Run
@@ -34,25 +34,26 @@ class Sharing:
     def __init__(self) -> None:
         self._has_cores = (os.cpu_count() or 1) > 1
         self._worker: Worker | None = None
-        self._submitted: list[LateRun] = []
+        # The runs of each job that is not done, oldest first.
+        self._submitted: deque[list[LateRun]] = deque()
         self._full_reads = 0
         self._used_at = self._paused_until = 0.0
 
     @property
     def is_busy(self) -> bool:
-        return bool(self._submitted)
+        return len(self._submitted) >= MOST_JOBS
 
     def wants_next_read(self, *, backlog: bool) -> bool:
         now = time.monotonic()
         self._full_reads = self._full_reads + 1 if backlog else 0
-        if self._submitted and self._worker and self._worker.has_answered:
+        while self._submitted and self._worker and self._worker.has_answered:
             self._collect()
         if backlog and self._has_cores and now > self._paused_until:
             self._used_at = now
             with self._surviving():
                 if self._worker is None and self._full_reads >= _READS_BEFORE_STARTING:
                     self._worker = Worker()
-                return self._worker is not None and self._worker.has_started and not self._submitted
+                return self._worker is not None and self._worker.has_started and not self.is_busy
         elif not self._submitted and now > self._used_at + _UNUSED_SECONDS:
             self._end_worker()
         return False
@@ -61,12 +62,12 @@ class Sharing:
         late = [run for run in runs if isinstance(run, LateRun)]
         if not late:
             return
-        self._submitted = late
         if self._worker and sum(run.event_bytes for run in late) <= _LARGEST_JOB:
             with self._surviving():
-                self._worker.submit(self._job())
+                self._worker.submit(_job(late))
+                self._submitted.append(late)
                 return
-        self._fill(jobs.decode(self._job()))
+        self._fill(late, jobs.decode(_job(late)))
 
     def in_order(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """The same batches, each once all its records are there."""
@@ -83,7 +84,7 @@ class Sharing:
 
     def close(self) -> None:
         """Ends a term."""
-        self._submitted = []
+        self._submitted.clear()
         self._end_worker()
 
     def _release(self, held: deque[Batch], *, everything: bool) -> Iterator[Batch]:
@@ -93,26 +94,22 @@ class Sharing:
                 if has_room and not everything:
                     return
                 self._collect()
-            yield held.popleft()
-
-    def _job(self) -> jobs.Job:
-        return [(run.lane.recipe, run.events) for run in self._submitted]
+            else:
+                yield held.popleft()
 
     def _collect(self) -> None:
         assert self._worker is not None
         with self._surviving():
-            self._fill(self._worker.result())
-        if self._submitted:
-            self._fill(jobs.decode(self._job()))
+            result = self._worker.result()
+            self._fill(self._submitted.popleft(), result)
 
-    def _fill(self, result: jobs.Result) -> None:
+    def _fill(self, runs: list[LateRun], result: jobs.Result) -> None:
         if result is None:
             # Only the stream can publish all that precedes a bad row, and name its place.
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
             raise Retry("Some changes have to be read again, and decoded in smaller steps.")
-        for run, records in zip(self._submitted, result, strict=True):
+        for run, records in zip(runs, result, strict=True):
             run.fill(*records)
-        self._submitted = []
 
     @contextmanager
     def _surviving(self) -> Iterator[None]:
@@ -122,8 +119,15 @@ class Sharing:
             log.warning("The second decoding process failed (%s), so the relay decodes alone.", error)
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
             self._end_worker()
+            while self._submitted:
+                runs = self._submitted.popleft()
+                self._fill(runs, jobs.decode(_job(runs)))
 
     def _end_worker(self) -> None:
         if self._worker:
             self._worker.close()
             self._worker = None
+
+
+def _job(runs: list[LateRun]) -> jobs.Job:
+    return [(run.lane.recipe, run.events) for run in runs]

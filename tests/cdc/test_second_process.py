@@ -1,8 +1,10 @@
 """A backlog is decoded in two processes, and consumers cannot tell."""
 
+import operator
 import random
 import signal
 from contextlib import suppress
+from pathlib import Path
 
 import psutil
 import pytest
@@ -62,14 +64,34 @@ def test_relay_decodes_alone_when_the_second_process_dies(cdc, db, busy):
     assert "decodes alone" in relay.stop().stderr
 
 
-@pytest.mark.slow
-def test_relay_that_is_killed_with_a_job_out_loses_nothing_and_leaves_no_process(cdc, db, busy):
+def leave_jobs_unanswered(db, second):
+    def written_at():
+        return [Path(f"/proc/{second.pid}/fd/{file}").stat().st_mtime_ns for file in second.cmdline()[-2:]]
+
+    second.send_signal(signal.SIGSTOP)
+    before = written_at()
+    db.execute_all(*WORK)
+    wait_until(lambda: all(map(operator.gt, written_at(), before)), "two jobs")
+
+
+def test_jobs_that_the_second_process_dies_with_are_decoded_by_the_relay(cdc, db, busy):
     relay, second = busy
     cdc.drain()
-    second.send_signal(signal.SIGSTOP)
-    db.execute_all(*WORK)
-    before = sum(psutil.Process(relay.pid).cpu_times()[:2])
-    wait_until(lambda: sum(psutil.Process(relay.pid).cpu_times()[:2]) > before + 0.03, "the relay to read")
+    leave_jobs_unanswered(db, second)
+    second.kill()
+    cdc.drain()
+
+    cdc.assert_equal("t")
+    stderr = relay.stop().stderr
+    assert "decodes alone" in stderr
+    assert "Trying again" not in stderr
+
+
+@pytest.mark.slow
+def test_relay_that_is_killed_with_jobs_out_loses_nothing_and_leaves_no_process(cdc, db, busy):
+    relay, second = busy
+    cdc.drain()
+    leave_jobs_unanswered(db, second)
     relay.kill()
     if not has_ended(second):
         second.send_signal(signal.SIGCONT)
