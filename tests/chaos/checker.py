@@ -52,4 +52,12 @@ def findings(pipelines, workload, tables):
         "handler": pipelines.model.query("SELECT account, version, note FROM applied ORDER BY id"),
     }
     found = [line for place, arrived in arrivals.items() for line in compare(place, committed, arrived)]
-    return found + differing_mirrors(pipelines, tables)
+    return found + _page_findings(pipelines) + differing_mirrors(pipelines, tables)
+
+
+def _page_findings(pipelines):
+    with pipelines.source() as source:
+        newest = source.query("SELECT id, version FROM pages")
+    committed = [(page, version, None) for page, last in newest for version in range(1, last + 1)]
+    rows = [json.loads(record.value)["after"] for record in pipelines.read(pipelines.pages_topic)]
+    return compare("page topic", committed, [(row["id"], row["version"], row.get("body")) for row in rows])

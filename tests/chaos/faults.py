@@ -11,16 +11,18 @@ import pymysql
 
 from tests.chaos.servers import BROKERS
 
+# Each server is as likely a victim as three processes. A lost decoder stays away for a minute.
+WEIGHTS = {"kafka": 3, "source": 3, "target": 3, "decoder": 0.3}
 
-@contextmanager
-def paused(pid):
-    with suppress(ProcessLookupError):
-        os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
+
+def send(number, pids):
+    for pid in pids:
         with suppress(ProcessLookupError):
-            os.kill(pid, signal.SIGCONT)
+            os.kill(pid, number)
+
+
+def paused(*pids):
+    return between(lambda: send(signal.SIGSTOP, pids), lambda: send(signal.SIGCONT, pids))
 
 
 @contextmanager
@@ -84,6 +86,12 @@ def possible_faults(pipelines, chance):
                 lambda: fill(target), lambda: target.query("DROP DATABASE ballast")
             ),
         },
+        "decoder": {
+            "decoder killed": lambda: between(
+                lambda: send(signal.SIGKILL, pipelines.decoders()), lambda: None
+            ),
+            "decoder paused": lambda: paused(*pipelines.decoders()),
+        },
     }
     for name, process in pipelines.processes.items():
         victims[name] = {
@@ -100,9 +108,9 @@ def burst(pipelines, chance, count, kinds=None):
         for victim, faults in possible_faults(pipelines, chance).items()
         if (allowed := {kind: fault for kind, fault in faults.items() if kinds is None or kind in kinds})
     }
-    # Each server is as likely a victim as three processes.
-    weights = {victim: 1 if victim in pipelines.processes else 3 for victim in victims}
-    order = sorted(victims, key=lambda victim: chance.expovariate(weights[victim]))
+    order = sorted(victims, key=lambda victim: chance.expovariate(WEIGHTS.get(victim, 1)))
+    if "decoder" in order[:count]:
+        pipelines.wait_for(pipelines.decoders, "a second decoding process")
     # The longest hold outlasts the sessions, so that leaders change.
     plan = [
         (

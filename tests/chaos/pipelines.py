@@ -3,6 +3,7 @@
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pymysql
 
 from tests.chaos.checker import differing_mirrors
@@ -12,6 +13,7 @@ from tests.support.topics import Topics
 from tests.support.waiting import wait_until
 
 RECOVERY_TIMEOUT = 240
+_PAGES = "SELECT id, version FROM pages ORDER BY id"
 
 
 class Pipelines:
@@ -23,6 +25,7 @@ class Pipelines:
         relay.env = {"RELAY_BROKERS": servers.brokers}
         self.outbox_topic = f"outbox.event.{name}"
         self.accounts_topic = f"cdc.{name}.accounts"
+        self.pages_topic = f"cdc.{name}.pages"
         self.mirror = exits.enter_context(closing(Database(servers.target, f"{name}_mirror")))
         self.model = exits.enter_context(closing(Database(servers.target, f"{name}_model")))
         self.model.execute(
@@ -33,11 +36,11 @@ class Pipelines:
             self.source_url = source.url_through(servers.source_link)
         relay.ok("migrate", "--db", self.source_url)
 
-        tables = [word for table in CAPTURED for word in ("--table", f"{name}.{table}")]
+        tables = [word for table in (*CAPTURED, "pages") for word in ("--table", f"{name}.{table}")]
         mirror, model = (db.url_through(servers.target_link) for db in (self.mirror, self.model))
         steps = {
             "outbox": ("outbox", "--db", self.source_url, "--retention", "0"),
-            "cdc": ("cdc", "--db", self.source_url, *tables),
+            "cdc": ("cdc", "--db", self.source_url, *tables, "--exclude-column", f"{name}.pages.body"),
             "mirror": ("sink", "--db", mirror, "--topic", f"cdc.{name}.*"),
             "handler": (
                 "sink",
@@ -53,9 +56,15 @@ class Pipelines:
         self.processes = {process: relay.start(*command) for process, command in self._commands.items()}
         # Writes begin after the empty snapshot, so that every change of an account has its own record.
         self.wait_for(lambda: not differing_mirrors(self, CAPTURED), "the empty mirrors")
+        self.wait_for(lambda: self.mirror.query("SHOW TABLES LIKE 'pages'"), "the empty mirror of pages")
 
     def restart(self, process):
         self.processes[process] = self.relay.start(*self._commands[process])
+
+    def decoders(self):
+        """The ids of the processes that the relays have started."""
+        relays = {process.pid for process in self.processes.values()}
+        return [each.pid for each in psutil.process_iter(["ppid"]) if each.info["ppid"] in relays]
 
     @contextmanager
     def source(self):
@@ -88,7 +97,9 @@ class Pipelines:
         """Waits for all that committed. What never arrives is for the checker to report."""
         with self.source() as source:
             newest = source.query("SELECT id, version, note FROM accounts")
+            pages = source.query(_PAGES)
         with suppress(AssertionError):
+            self.wait_for(lambda: self.mirror.query(_PAGES) == pages, "the last sweep")
             for change in newest:
                 self.wait_for_arrival(change)
             self.wait_for(lambda: not differing_mirrors(self, CAPTURED), "equal mirrors")

@@ -16,6 +16,8 @@ def test_faults_break_no_promise_and_the_checker_would_tell(make_trial):
     with pipelines.source() as source:
         [(retained,)] = source.query("SELECT MAX(id) FROM outbox")
         source.query("INSERT INTO journal VALUES (-1, 1, 'never enqueued')")
+        source.query("SET sql_log_bin = 0")
+        source.query("UPDATE pages SET version = version + 1")
     for process in ("handler-1", "handler-2"):
         pipelines.processes[process].kill()
     pipelines.relay.ok("republish", "--db", pipelines.source_url, "--from-id", str(retained))
@@ -26,6 +28,7 @@ def test_faults_break_no_promise_and_the_checker_would_tell(make_trial):
         "outbox topic: lost",
         "outbox topic: doubled",
         "change topic: lost",
+        "page topic: lost",
         "handler: lost",
         "handler: misordered",
         "handler: altered",

@@ -12,6 +12,7 @@ from relay import outbox
 from relay.errors import RelayError
 
 ACCOUNTS = 40
+PAGES = 200
 WRITERS = 4
 SOURCE_TABLES = (
     "CREATE TABLE accounts (id INT PRIMARY KEY, version INT NOT NULL, note VARCHAR(200) NOT NULL)",
@@ -21,6 +22,8 @@ SOURCE_TABLES = (
     "CREATE TABLE folders (id INT PRIMARY KEY)",
     "CREATE TABLE notes (id INT PRIMARY KEY, folder INT NOT NULL, body VARCHAR(200), amount DECIMAL(20, 4),"
     " FOREIGN KEY (folder) REFERENCES folders (id) ON DELETE CASCADE)",
+    # Its bodies are not published. They make each transaction a backlog, and one that needs a temporary file.
+    "CREATE TABLE pages (id INT PRIMARY KEY, version INT NOT NULL, body TEXT NOT NULL)",
     "CREATE TABLE scratch (id INT PRIMARY KEY, body VARCHAR(200))",
 )
 CAPTURED = ("accounts", "folders", "notes", "scratch")
@@ -58,9 +61,9 @@ class Workload:
 
     @contextmanager
     def running(self):
-        with ThreadPoolExecutor(WRITERS + 1) as pool:
-            jobs = [pool.submit(self._repeat, self._transfer, number) for number in range(WRITERS)]
-            jobs.append(pool.submit(self._repeat, self._alter, WRITERS))
+        steps = [*[self._transfer] * WRITERS, self._alter, self._sweep]
+        with ThreadPoolExecutor(len(steps)) as pool:
+            jobs = [pool.submit(self._repeat, step, number) for number, step in enumerate(steps)]
             try:
                 yield
             finally:
@@ -126,6 +129,14 @@ class Workload:
             ]
         )
         cursor.execute(statement, values)
+
+    def _sweep(self, connection, chance):
+        rows = ", ".join(f"({page}, 1, REPEAT('x', 20000))" for page in range(PAGES))
+        connection.cursor().execute(
+            f"INSERT INTO pages VALUES {rows} ON DUPLICATE KEY UPDATE version = version + 1"
+        )
+        connection.commit()
+        self._done.wait(chance.uniform(4, 16))
 
     def _alter(self, connection, chance):
         cursor = connection.cursor()
