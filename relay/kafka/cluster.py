@@ -63,6 +63,8 @@ _CONSUMER: Properties = {
     # The default is a little below the largest record, at which a reader would wait for ever.
     "receive.message.max.bytes": 2 * LARGEST_RECORD,
 }
+# The client waits half of this between two connections, which a short command would otherwise notice.
+_ADMIN: Properties = {"reconnect.backoff.ms": 20}
 # A consumer has no use for this, but the client refuses a fetch size below it.
 _CONSUMER_REQUIRED: Properties = {"message.max.bytes": 1000}
 
@@ -101,7 +103,7 @@ class Cluster:
     def admin(self, required: Properties | None = None, *, polled: bool = False) -> AdminClient:
         # The log lines of a client that nothing polls would only pile up.
         silent = {} if polled else {"log_level": 0}
-        return self._client(AdminClient, {}, {**silent, **(required or {})})
+        return self._client(AdminClient, _ADMIN, {**silent, **(required or {})})
 
     def reach(self) -> ClusterMetadata:
         """Fails within seconds, and with the real cause, where a plain call would only time out."""
