@@ -9,6 +9,7 @@ from relay.cli.cluster_options import cluster_options
 from relay.cli.options import bundle
 from relay.cli.output import write_bytes
 from relay.cli.record_options import own_options, pair, partition, rate, separator
+from relay.counts import counted
 from relay.errors import BadInput, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.pace import Pace
@@ -105,7 +106,7 @@ def command(
     else:
         produced = produce(topics, topic, number, parser, sys.stdin.fileno(), shutdown)
         blank = f" Passed over {produced.blank_lines:,} blank lines." if produced.blank_lines else ""
-        click.echo(f"Wrote {produced.records:,} records to {topic}.{blank}", err=True)
+        click.echo(f"Wrote {counted(produced.records, 'record')} to {topic}.{blank}", err=True)
     if shutdown.requested:
         raise click.Abort
 

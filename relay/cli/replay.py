@@ -9,6 +9,7 @@ from relay.cli.output import print_json, print_table
 from relay.cli.publishing_options import publishing_options
 from relay.cli.record_options import count, offset, own_options, partition, rate
 from relay.cli.service import Service, service_options
+from relay.counts import counted
 from relay.errors import BadInput, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import group_name
@@ -182,7 +183,7 @@ def _summary(job: Job, outcome: Outcome) -> str:
     if outcome.finished and outcome.total and not outcome.records:
         return _finished_earlier(outcome.total)
     text = (
-        f"Copied {outcome.records:,} records from {job.from_topic} to {job.to_topic} "
+        f"Copied {counted(outcome.records, 'record')} from {job.from_topic} to {job.to_topic} "
         f"in {outcome.seconds:.1f} s ({outcome.records_per_second:,} records/s)."
     )
     if earlier := outcome.total - outcome.records:
@@ -197,8 +198,11 @@ def _print_preview(job: Job, shown: Preview) -> None:
         return
     target = f"a new topic {job.to_topic}" if shown.creates_target else job.to_topic
     then = ", and then follow the topic" if job.follow else ""
-    click.echo(f"Would copy at most {shown.at_most:,} records to {target}{then}. Nothing was written.")
+    click.echo(
+        f"Would copy at most {counted(shown.at_most, 'record')} to {target}{then}. Nothing was written."
+    )
 
 
 def _finished_earlier(records: int) -> str:
-    return f"This replay has already finished, with {records:,} records. Add --restart to copy them again."
+    copied = counted(records, "record")
+    return f"This replay has already finished, with {copied}. Add --restart to copy them again."

@@ -6,6 +6,7 @@ from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import option, time
 from relay.cli.publishing_options import name_option
+from relay.counts import counted
 from relay.errors import BadInput
 from relay.kafka.cluster import Cluster
 from relay.kafka.names import relay_name
@@ -55,4 +56,4 @@ def command(
         republish(
             database, cluster, Selection(from_id, to_id, since, until), topic_template, activity, shutdown
         )
-    click.echo(f"Published {activity.records:,} events again.")
+    click.echo(f"Published {counted(activity.records, 'event')} again.")

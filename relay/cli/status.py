@@ -7,6 +7,7 @@ import click
 from relay.cli.cluster_options import cluster_options
 from relay.cli.options import duration, json_option, option
 from relay.cli.output import print_json, print_table, printable
+from relay.counts import counted
 from relay.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.kafka.cluster import Cluster
 from relay.kafka.topic_admin import connect
@@ -98,7 +99,7 @@ def _details(status: Status, now: float) -> Iterator[tuple[str, str]]:
     for table, (done, expected) in status.snapshots.items():
         yield "snapshot", f"{table}: {done:,} of about {max(done, expected):,} rows"
     if more := status.snapshots_due - len(status.snapshots):
-        yield "snapshot", f"and {more:,} more tables"
+        yield "snapshot", f"and {counted(more, 'more table')}"
     for notice in status.notices:
         yield "notice", notice
     if status.last_error and status.last_error != status.problem:

@@ -6,6 +6,7 @@ from relay.cli.cluster_options import cluster_options
 from relay.cli.options import json_option, time, yes_option
 from relay.cli.output import confirm, print_json, print_table
 from relay.cli.record_options import offset, own_options, pair, partition
+from relay.counts import counted
 from relay.errors import BadInput, Stop
 from relay.kafka import topic_admin
 from relay.kafka.cluster import Cluster
@@ -168,7 +169,7 @@ def delete_records(
     else:
         cuts = partitions.at_time(before_time) if before_time else partitions.end()
     most = sum(cuts[each] - first for each, first in partitions.first().items())
-    confirm(f"Delete up to {most:,} records of {name} from {cluster}?", yes=yes)
+    confirm(f"Delete up to {counted(most, 'record')} of {name} from {cluster}?", yes=yes)
     firsts = topic_admin.delete_records(topics, name, cuts).items()
     if as_json:
         print_json([{"partition": each, "first_offset": first} for each, first in firsts])

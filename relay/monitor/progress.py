@@ -6,6 +6,7 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from relay.counts import counted
 from relay.monitor.activity import Activity
 
 log = logging.getLogger(__name__)
@@ -40,11 +41,11 @@ def show_progress(activity: Activity, *, bar: bool = True) -> Iterator[None]:
 
 
 def _summary(activity: Activity) -> str:
-    parts = [f"{activity.records:,} records"]
+    parts = [counted(activity.records, "record")]
     if activity.backlog:
         parts.append(f"{activity.backlog:,} {activity.backlog_unit} to go")
     if activity.snapshots:
-        parts.append(f"{len(activity.snapshots):,} tables to snapshot")
+        parts.append(f"{counted(len(activity.snapshots), 'table')} to snapshot")
     return ", ".join(parts)
 
 

@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
+from relay.counts import counted
 from relay.verify.report import Difference, Kind, TableReport
 from relay.verify.side import EVERYTHING, Key, Sides
 from relay.verify.suspect import ABSENT, Suspect
@@ -90,6 +91,6 @@ class TableCheck:
                 "Its rows differ" if len(self._source_totals) == 1 else "It kept changing, and is unproved"
             )
             self.report.problems.append(
-                f"{found}: {ours[0]:,} rows in the source, {theirs[0]:,} in the target. "
+                f"{found}: {counted(ours[0], 'row')} in the source, {theirs[0]:,} in the target. "
                 "Without a primary key, none can be named."
             )
