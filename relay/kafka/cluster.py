@@ -63,8 +63,9 @@ _CONSUMER: Properties = {
     # The default is a little below the largest record, at which a reader would wait for ever.
     "receive.message.max.bytes": 2 * LARGEST_RECORD,
 }
-# The client waits half of this between two connections, which a short command would otherwise notice.
-_ADMIN: Properties = {"reconnect.backoff.ms": 20}
+# The client waits half of this between two connections, which a short command would notice.
+# A client that lives through outages would connect too often with it.
+_FIRST_CONTACT: Properties = {"reconnect.backoff.ms": 20}
 # A consumer has no use for this, but the client refuses a fetch size below it.
 _CONSUMER_REQUIRED: Properties = {"message.max.bytes": 1000}
 
@@ -100,15 +101,14 @@ class Cluster:
     def consumer(self, required: Properties | None = None) -> Consumer:
         return self._client(Consumer, _CONSUMER, {**_CONSUMER_REQUIRED, **(required or {})})
 
-    def admin(self, required: Properties | None = None, *, polled: bool = False) -> AdminClient:
+    def admin(self, required: Properties | None = None) -> AdminClient:
         # The log lines of a client that nothing polls would only pile up.
-        silent = {} if polled else {"log_level": 0}
-        return self._client(AdminClient, _ADMIN, {**silent, **(required or {})})
+        return self._client(AdminClient, {}, {"log_level": 0, **(required or {})})
 
     def reach(self) -> ClusterMetadata:
         """Fails within seconds, and with the real cause, where a plain call would only time out."""
         errors: list[KafkaError] = []
-        with self.admin({"error_cb": errors.append}, polled=True) as admin:
+        with self._client(AdminClient, _FIRST_CONTACT, {"error_cb": errors.append}) as admin:
             deadline = time.monotonic() + _FIRST_ANSWER_TIMEOUT
             timeout = 1.0
             while True:
