@@ -77,7 +77,7 @@ class Channel:
 
     def receive(self) -> Any:
         if not self._end.recv(1):
-            raise EOFError("it has ended")
+            raise EOFError("it was killed, or the temporary directory is full")
         with open(next(self._to_read), "rb", closefd=False) as file:
             file.seek(0)
             return pickle.load(file)

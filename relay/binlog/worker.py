@@ -47,7 +47,7 @@ class Worker:
     @property
     def has_started(self) -> bool:
         if not self._has_greeted and self.has_answered:
-            if not self._channel.receive():
+            if self._channel.receive() is not True:
                 raise OSError("another version has been installed since the relay started")
             self._has_greeted = True
         return self._has_greeted
