@@ -3,6 +3,8 @@
 import json
 from collections import Counter, defaultdict
 
+from tests.chaos.workload import NEWEST_PAGES, PASSES
+
 
 def compare(place, committed, arrived):
     """Both are lists of (account, version, note), `arrived` in the order of arrival."""
@@ -52,12 +54,15 @@ def findings(pipelines, workload, tables):
         "handler": pipelines.model.query("SELECT account, version, note FROM applied ORDER BY id"),
     }
     found = [line for place, arrived in arrivals.items() for line in compare(place, committed, arrived)]
-    return found + _page_findings(pipelines) + differing_mirrors(pipelines, tables)
+    return found + _page_findings(pipelines, workload) + differing_mirrors(pipelines, tables)
 
 
-def _page_findings(pipelines):
+def _page_findings(pipelines, workload):
     with pipelines.source() as source:
-        newest = source.query("SELECT id, version FROM pages")
-    committed = [(page, version, None) for page, last in newest for version in range(1, last + 1)]
+        newest = source.query(NEWEST_PAGES)
+    assert 0 < workload.sweeps * PASSES <= newest[0][1], "MySQL lost a sweep, or none ran"
+
+    committed = [(page, each, f"{page}/{each}") for page, last, _ in newest for each in range(1, last + 1)]
     rows = [json.loads(record.value)["after"] for record in pipelines.read(pipelines.pages_topic)]
-    return compare("page topic", committed, [(row["id"], row["version"], row.get("body")) for row in rows])
+    found = compare("page topic", committed, [(row["id"], row["version"], row["note"]) for row in rows])
+    return found + ["mirror: pages differs"] * (pipelines.mirror.query(NEWEST_PAGES) != newest)

@@ -21,8 +21,8 @@ def send(number, pids):
             os.kill(pid, number)
 
 
-def paused(*pids):
-    return between(lambda: send(signal.SIGSTOP, pids), lambda: send(signal.SIGCONT, pids))
+def paused(*pids, then=signal.SIGCONT):
+    return between(lambda: send(signal.SIGSTOP, pids), lambda: send(then, pids))
 
 
 @contextmanager
@@ -86,13 +86,13 @@ def possible_faults(pipelines, chance):
                 lambda: fill(target), lambda: target.query("DROP DATABASE ballast")
             ),
         },
-        "decoder": {
-            "decoder killed": lambda: between(
-                lambda: send(signal.SIGKILL, pipelines.decoders()), lambda: None
-            ),
-            "decoder paused": lambda: paused(*pipelines.decoders()),
-        },
     }
+    if os.cpu_count() > 1:
+        victims["decoder"] = {
+            # After a pause, so that it dies with the jobs that came meanwhile.
+            "decoder killed": lambda: paused(*pipelines.decoders(), then=signal.SIGKILL),
+            "decoder paused": lambda: paused(*pipelines.decoders()),
+        }
     for name, process in pipelines.processes.items():
         victims[name] = {
             "process killed": lambda n=name, p=process: between(p.kill, lambda: pipelines.restart(n)),

@@ -7,13 +7,12 @@ import psutil
 import pymysql
 
 from tests.chaos.checker import differing_mirrors
-from tests.chaos.workload import CAPTURED, SOURCE_TABLES
+from tests.chaos.workload import CAPTURED, NEWEST_PAGES, SOURCE_TABLES
 from tests.support.database import Database
 from tests.support.topics import Topics
 from tests.support.waiting import wait_until
 
 RECOVERY_TIMEOUT = 240
-_PAGES = "SELECT id, version FROM pages ORDER BY id"
 
 
 class Pipelines:
@@ -64,7 +63,11 @@ class Pipelines:
     def decoders(self):
         """The ids of the processes that the relays have started."""
         relays = {process.pid for process in self.processes.values()}
-        return [each.pid for each in psutil.process_iter(["ppid"]) if each.info["ppid"] in relays]
+        return [
+            each.pid
+            for each in psutil.process_iter(["ppid", "status"])
+            if each.info["ppid"] in relays and each.info["status"] != psutil.STATUS_ZOMBIE
+        ]
 
     @contextmanager
     def source(self):
@@ -97,9 +100,9 @@ class Pipelines:
         """Waits for all that committed. What never arrives is for the checker to report."""
         with self.source() as source:
             newest = source.query("SELECT id, version, note FROM accounts")
-            pages = source.query(_PAGES)
+            pages = source.query(NEWEST_PAGES)
         with suppress(AssertionError):
-            self.wait_for(lambda: self.mirror.query(_PAGES) == pages, "the last sweep")
+            self.wait_for(lambda: self.mirror.query(NEWEST_PAGES) == pages, "the last sweep")
             for change in newest:
                 self.wait_for_arrival(change)
             self.wait_for(lambda: not differing_mirrors(self, CAPTURED), "equal mirrors")

@@ -33,4 +33,5 @@ def test_faults_break_no_promise_and_the_checker_would_tell(make_trial):
         "handler: misordered",
         "handler: altered",
         "mirror: accounts differs",
+        "mirror: pages differs",
     }

@@ -12,7 +12,9 @@ from relay import outbox
 from relay.errors import RelayError
 
 ACCOUNTS = 40
-PAGES = 200
+PAGES = 10
+# A sweep changes each page this often, so that reads which change places show in a key's order.
+PASSES = 20
 WRITERS = 4
 SOURCE_TABLES = (
     "CREATE TABLE accounts (id INT PRIMARY KEY, version INT NOT NULL, note VARCHAR(200) NOT NULL)",
@@ -23,9 +25,10 @@ SOURCE_TABLES = (
     "CREATE TABLE notes (id INT PRIMARY KEY, folder INT NOT NULL, body VARCHAR(200), amount DECIMAL(20, 4),"
     " FOREIGN KEY (folder) REFERENCES folders (id) ON DELETE CASCADE)",
     # Its bodies are not published. They make each transaction a backlog, and one that needs a temporary file.
-    "CREATE TABLE pages (id INT PRIMARY KEY, version INT NOT NULL, body TEXT NOT NULL)",
+    "CREATE TABLE pages (id INT PRIMARY KEY, version INT NOT NULL, note VARCHAR(20), body TEXT)",
     "CREATE TABLE scratch (id INT PRIMARY KEY, body VARCHAR(200))",
 )
+NEWEST_PAGES = "SELECT id, version, note FROM pages ORDER BY id"
 CAPTURED = ("accounts", "folders", "notes", "scratch")
 
 
@@ -58,6 +61,7 @@ class Workload:
         self.acknowledged = []
         self.rolled_back = set()
         self.statements_of_ddl = 0
+        self.sweeps = 0
 
     @contextmanager
     def running(self):
@@ -131,11 +135,13 @@ class Workload:
         cursor.execute(statement, values)
 
     def _sweep(self, connection, chance):
-        rows = ", ".join(f"({page}, 1, REPEAT('x', 20000))" for page in range(PAGES))
+        rows = ", ".join([f"({page}, 1, '{page}/1', REPEAT('x', 20000))" for page in range(PAGES)] * PASSES)
         connection.cursor().execute(
-            f"INSERT INTO pages VALUES {rows} ON DUPLICATE KEY UPDATE version = version + 1"
+            f"INSERT INTO pages VALUES {rows}"
+            " ON DUPLICATE KEY UPDATE version = version + 1, note = CONCAT(id, '/', version)"
         )
         connection.commit()
+        self.sweeps += 1
         self._done.wait(chance.uniform(4, 16))
 
     def _alter(self, connection, chance):
