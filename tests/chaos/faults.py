@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 import pymysql
 
 from tests.chaos.servers import BROKERS
+from tests.support.waiting import wait_until
 
 # Each server is as likely a victim as three processes. A lost decoder stays away for a minute.
 WEIGHTS = {"kafka": 3, "source": 3, "target": 3, "decoder": 0.3}
@@ -63,6 +64,15 @@ def fill(server):
                     cursor.execute("INSERT INTO ballast VALUES (REPEAT('x', %s))", [size])
 
 
+def make_room(servers):
+    def dropped():
+        servers.revive_target()
+        with suppress(pymysql.OperationalError):
+            return servers.target.query("DROP DATABASE IF EXISTS ballast") == []
+
+    wait_until(dropped, "the ballast to go", timeout=120, interval=0.2)
+
+
 def possible_faults(pipelines, chance):
     """By victim, since one victim suffers one fault at a time."""
     servers = pipelines.servers
@@ -82,9 +92,7 @@ def possible_faults(pipelines, chance):
                 lambda: target.query("SET GLOBAL super_read_only = ON"),
                 lambda: target.query("SET GLOBAL read_only = OFF"),
             ),
-            "target full": lambda: between(
-                lambda: fill(target), lambda: target.query("DROP DATABASE ballast")
-            ),
+            "target full": lambda: between(lambda: fill(target), lambda: make_room(servers)),
         },
     }
     if os.cpu_count() > 1:

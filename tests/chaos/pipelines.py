@@ -81,8 +81,8 @@ class Pipelines:
     def wait_for(self, condition, what, timeout=RECOVERY_TIMEOUT):
         def holds():
             self._supervise()
-            # A table may be swapped or dropped between two statements.
-            with suppress(pymysql.ProgrammingError):
+            # A table may be swapped or dropped between two statements, and the target may be ending.
+            with suppress(pymysql.ProgrammingError, pymysql.OperationalError):
                 return condition()
 
         wait_until(holds, what, timeout=timeout, interval=0.2)
@@ -110,6 +110,7 @@ class Pipelines:
 
     def _supervise(self):
         """Restarts after the one exit that a passing fault may cause: an outage at the start."""
+        self.servers.revive_target()
         for name, process in self.processes.items():
             assert "Traceback" not in process.stderr, f"{name} crashed:\n{process.stderr[-4000:]}"
             if not process.running:

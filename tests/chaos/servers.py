@@ -41,6 +41,12 @@ class Servers:
         self.target_link = link(self.target.port)
         self.brokers = ",".join(each.address for each in self.kafka.links)
 
+    def revive_target(self):
+        """InnoDB can abort once its tablespace has been full (MySQL bug 43665)."""
+        if not self.target.running:
+            print(f"The target MySQL has ended by itself:\n{self.target.processes[0].output()[-3000:]}")
+            self.target.start()
+
     def fail_over(self):
         """Loses no transaction, as with semi-synchronous replication."""
         old, new = self.primary, self.replica
