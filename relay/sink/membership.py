@@ -4,6 +4,7 @@ Kept apart, the group can be polled through any outage or slow batch without tak
 """
 
 import re
+import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
@@ -40,6 +41,8 @@ class Membership:
         self.may_have_stale_share = bool(settings.instance_id)
         # Set when `held` changes. The owner clears it.
         self.changed = False
+        self._polled_at = time.monotonic()
+        self._has_overslept = False
         session_ms = int(settings.session_timeout * 1000)
         self._consumer = cluster.consumer(
             {
@@ -89,9 +92,15 @@ class Membership:
             error = exception.args[0]
         except BARE_ERROR as bare:
             error = bare
+        now = time.monotonic()
+        self._has_overslept |= now - self._polled_at > self._settings.session_timeout / 2
+        self._polled_at = now
         if error is None or error.code() in _NOT_THE_GROUPS:
             return
         if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower():
+            if self._has_overslept:
+                # A client that rejoins after its session has ended can be fenced without any rival.
+                raise Fenced(f"{self._place}: this member was fenced after a pause.")
             raise Stop(
                 f"{self._place}: another sink has joined with --instance-id {self._settings.instance_id}. "
                 "Give each member its own."

@@ -1,5 +1,6 @@
 """Members share the partitions, and one that has lost them writes nothing."""
 
+import json
 import signal
 
 import pytest
@@ -79,6 +80,33 @@ def test_static_member_gets_its_partitions_back_at_once_and_new_topics_too(sink,
     assert sorted(sink.journal()) == ["1", "2", "3"]
     sink.start(*static)
     assert "another sink has joined with --instance-id one" in second.wait().stderr
+
+
+@pytest.mark.slow
+def test_static_member_that_is_fenced_after_a_pause_joins_again(sink, relay):
+    def members():
+        return json.loads(
+            relay.ok("groups", "describe", sink.group, "--brokers", sink.brokers, "--json").stdout
+        )["members"]
+
+    static = [*JOURNAL, "--instance-id", "one", *SHORT_SESSION]
+    sink.send(("a", "1"))
+    paused = sink.start(*static)
+    sink.wait_for_journal(1)
+    paused.signal(signal.SIGSTOP)
+    wait_until(lambda: not members(), "its session to end")
+    paused.signal(signal.SIGCONT)
+    wait_until(members, "its return")
+
+    # The client's own race is rare, so another process does the fencing.
+    other = sink.start(*static)
+    paused.wait_for_log("fenced after a pause")
+    other.kill()
+    sink.send(("a", "2"))
+
+    sink.wait_for_journal(2)
+    assert sink.journal() == ["1", "2"]
+    assert paused.stop().code == 0
 
 
 @pytest.mark.slow
