@@ -1,5 +1,14 @@
 import pytest
 
+from scripts.servers.mysql import DEFAULT_VERSION
+from tests.support.waiting import wait_until
+
+SERVER_LOGS_CASCADES = DEFAULT_VERSION == "9"
+
+
+def unless_logged(*tables):
+    return set() if SERVER_LOGS_CASCADES else set(tables)
+
 
 def create_family(db):
     db.execute_all(
@@ -37,8 +46,8 @@ def test_only_tables_that_a_cascade_may_reach_get_a_snapshot(cdc, family):
     cdc.drain()
 
     assert renewed_by(cdc, "UPDATE parent SET note = 1", "DELETE FROM grandchild WHERE id = 3") == set()
-    assert renewed_by(cdc, "UPDATE parent SET id = 9 WHERE id = 2") == {"child"}
-    assert renewed_by(cdc, "DELETE FROM parent WHERE id = 1") == {"child", "grandchild"}
+    assert renewed_by(cdc, "UPDATE parent SET id = 9 WHERE id = 2") == unless_logged("child")
+    assert renewed_by(cdc, "DELETE FROM parent WHERE id = 1") == unless_logged("child", "grandchild")
     cdc.assert_equal("parent", "child", "grandchild", "coded")
 
 
@@ -48,7 +57,7 @@ def test_cascade_from_a_table_that_is_not_captured_is_followed_unless_ignored(cd
     cdc.drain(*options)
 
     changes = ("UPDATE parent SET code = 8 WHERE id = 3", "DELETE FROM parent WHERE id = 1")
-    assert renewed_by(cdc, *changes, options=options) == {"coded", "grandchild"}
+    assert renewed_by(cdc, *changes, options=options) == unless_logged("coded", "grandchild")
     cdc.assert_equal("coded", "grandchild")
     assert (
         renewed_by(cdc, "DELETE FROM parent WHERE id = 2", options=(*options, "--cascades", "ignore"))
@@ -68,7 +77,7 @@ def test_cascade_from_a_routed_outbox_is_followed(cdc, db, change):
     options = ("--outbox-table", "events")
     cdc.drain(*options)
 
-    assert renewed_by(cdc, change, options=options) == {"receipts"}
+    assert renewed_by(cdc, change, options=options) == unless_logged("receipts")
     cdc.assert_equal("receipts")
 
 
@@ -95,8 +104,11 @@ def test_running_relay_learns_a_new_foreign_key_and_repeats_the_snapshot(cdc, db
     for root, left in ((1, [(3,), (4,)]), (3, [])):
         before = cdc.generation("tree")["number"]
         db.execute("DELETE FROM tree WHERE id = %s", [root])
-        cdc.wait_until_whole("tree", after=before)
-        assert sorted(cdc.fold("tree")) == left
+        if SERVER_LOGS_CASCADES:
+            wait_until(lambda left=left: sorted(cdc.fold("tree")) == left, "the cascaded deletes")
+        else:
+            cdc.wait_until_whole("tree", after=before)
+            assert sorted(cdc.fold("tree")) == left
 
 
 @pytest.mark.slow
