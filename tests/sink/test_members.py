@@ -1,6 +1,5 @@
 """Members share the partitions, and one that has lost them writes nothing."""
 
-import json
 import signal
 
 import pytest
@@ -85,9 +84,8 @@ def test_static_member_gets_its_partitions_back_at_once_and_new_topics_too(sink,
 @pytest.mark.slow
 def test_static_member_that_is_fenced_after_a_pause_joins_again(sink, relay):
     def members():
-        return json.loads(
-            relay.ok("groups", "describe", sink.group, "--brokers", sink.brokers, "--json").stdout
-        )["members"]
+        described = relay.ok("groups", "describe", sink.group, "--brokers", sink.brokers, "--json")
+        return described.json()["members"]
 
     static = [*JOURNAL, "--instance-id", "one", *SHORT_SESSION]
     sink.send(("a", "1"))
