@@ -2,15 +2,38 @@
 
 from collections.abc import Sequence
 from itertools import takewhile
-from typing import Any
+from typing import Any, NamedTuple
 
 from relay.mysql.session import Session, quote
-from relay.records.schema import Column, TableSchema
-from relay.records.sql import exact_sql, key_up_to, order_by
+from relay.records.schema import Column, KeyPart, TableSchema
+from relay.records.sql import exact_sql, key_after, key_up_to, order_by
 from relay.records.values import from_wire
 
 # Collations that give each character one weight.
 _PLAIN_COLLATIONS = ("_bin", "_general_ci", "latin1_swedish_ci")
+
+
+class Page(NamedTuple):
+    where: str
+    # Where the next page starts. None if this one is the last.
+    last_key: list[Any] | None
+
+
+def unordered_prefixes(schema: TableSchema) -> list[KeyPart]:
+    """The key's text prefixes that may sort otherwise than their whole values."""
+    return [
+        part
+        for part, column in zip(schema.key, schema.key_columns, strict=True)
+        if part.prefix and column.collation and not column.collation.endswith(_PLAIN_COLLATIONS)
+    ]
+
+
+def prefixes_of(schema: TableSchema, key: list[Any]) -> list[Any]:
+    """MySQL seeks only to text that fits the index's prefix."""
+    return [
+        value[: part.prefix] if part.prefix and column.collation and type(value) is str else value
+        for part, column, value in zip(schema.key, schema.key_columns, key, strict=True)
+    ]
 
 
 class Pager:
@@ -28,17 +51,19 @@ class Pager:
             # does not fail where the key has another name.
             self.hint, self._in_order = "INDEX(scanned PRIMARY)", self._ordered_parts(session)
 
+    def page(self, session: Session, after: list[Any] | None, count: int) -> Page:
+        start = "TRUE" if after is None else key_after(self._key, after)
+        last_key = self.end(session, start, count)
+        return Page(start if last_key is None else f"{start} AND {key_up_to(self._key, last_key)}", last_key)
+
     def end(self, session: Session, start: str, count: int) -> list[Any] | None:
         """Ends a chunk of at most `count` of the rows that `start` selects. None if fewer are left."""
         key = self._key
         bound = self._nth(session, start, count, key[: self._in_order])
         if bound is None or self._in_order == len(key):
             return bound
-        # Any value can end a chunk, and MySQL seeks only to text that fits the index's prefix.
-        short = [
-            value[: part.prefix] if part.prefix and column.collation and type(value) is str else value
-            for part, column, value in zip(self._schema.key, key, bound, strict=True)
-        ]
+        # Any value can end a chunk.
+        short = prefixes_of(self._schema, bound)
         if short != bound and self._nth(session, f"{start} AND {key_up_to(key, short)}", 1, ()):
             bound = short
         # The bound spares MySQL a sort of all the remaining rows.
@@ -56,9 +81,7 @@ class Pager:
     def _index_misses_rows(self, session: Session) -> bool:
         """Where ß weighs as ss, 'ssz' follows 'ßa' but its prefix 'ss' does not, and a seek passes it."""
         cut = [
-            f"CHAR_LENGTH({quote(part.name)}) > {part.prefix:d}"
-            for part, column in zip(self._schema.key, self._key, strict=True)
-            if part.prefix and column.collation and not column.collation.endswith(_PLAIN_COLLATIONS)
+            f"CHAR_LENGTH({quote(part.name)}) > {part.prefix:d}" for part in unordered_prefixes(self._schema)
         ]
         return bool(cut and session.row(f"SELECT 1 FROM {self.table} WHERE {' OR '.join(cut)} LIMIT 1"))
 

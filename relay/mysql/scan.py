@@ -10,13 +10,14 @@ from pymysql.constants import ER
 
 from relay.errors import Stop
 from relay.mysql.catalog import may_hide_characters
+from relay.mysql.index_walk import IndexWalk, needs_index_walk
 from relay.mysql.paging import Pager
 from relay.mysql.session import Session, quote
 from relay.records.charsets import charset
 from relay.records.chunk import ChunkEncoder
 from relay.records.envelope import Envelope, RecordOptions
 from relay.records.schema import GEOMETRY_TYPES, Column, TableSchema
-from relay.records.sql import exact_sql, key_after, key_up_to
+from relay.records.sql import exact_sql
 from relay.records.values import BYTES_TYPES, STRING_TYPES, UTF8
 
 # Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
@@ -66,7 +67,7 @@ class TableScan:
         self.envelope = Envelope(schema, options)
         self._schema = schema.without(options.excluded)
         self._encoder = ChunkEncoder(self._schema, options.format)
-        self._pager: Pager | None = None
+        self._pager: Pager | IndexWalk | None = None
         self._has_other_data = any(
             column.type in _BINARY or (column.type in STRING_TYPES and column.charset not in UTF8)
             for column in self._schema.columns
@@ -84,22 +85,22 @@ class TableScan:
         self, session: Session, after: list[Any] | None, max_rows: int, max_bytes: int
     ) -> Callable[[], Chunk]:
         """Sets MySQL to work on what `read` gives. Call the result before any other use of the session."""
-        key, width = self._schema.key_columns, len(self._schema.columns)
-        start = "TRUE" if after is None else key_after(key, after)
+        width = len(self._schema.columns)
         count = max(1, min(max_rows, max_bytes // (_CELL_OVERHEAD * width), self._fitting_rows or max_rows))
         # No UTF-8 text holds the first byte, and other data would have to guess the rest.
         separator = b"\xfe" + (secrets.token_hex(2).encode() if self._has_other_data else b"")
         null = b"\xff" + secrets.token_hex(12).encode()
         if after is None or self._pager is None:
-            self._pager = Pager(session, self._schema)
+            self._pager = (IndexWalk if needs_index_walk(self._schema, after) else Pager)(
+                session, self._schema
+            )
         pager = self._pager
-        last_key = pager.end(session, start, count)
+        where, last_key = pager.page(session, after, count)
         if after is not None and last_key == after:
             raise Stop(
                 f"MySQL finds a key of {self._schema} greater than itself, so the table can't be read in "
                 "chunks. Check it with CHECK TABLE, or exclude it."
             )
-        where = start if last_key is None else f"{start} AND {key_up_to(key, last_key)}"
         source = f"FROM {pager.table} WHERE {where}"
         if count > 1:
             session.send(self._packing(pager.hint, source, max_bytes, separator, null))

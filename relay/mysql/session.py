@@ -1,11 +1,12 @@
 """One open MySQL connection whose errors are ours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
 import pymysql
 from pymysql.constants import COMMAND
+from pymysql.cursors import SSDictCursor
 
 from relay.errors import RelayError
 from relay.mysql.errors import translate, translated
@@ -43,6 +44,19 @@ class Session:
         """The first column of the first row, or None."""
         row = self.row(statement, parameters)
         return row[0] if row else None
+
+    def raw_rows(self, statement: str) -> Generator[dict[str, bytes], None, None]:
+        """One row at a time, with text as its column stores it. Close it before the session's next use."""
+        connection: Any = self.connection
+        self.execute("SET character_set_results = binary")
+        decoders, connection.decoders, connection.use_unicode = connection.decoders, {}, False
+        try:
+            with translated(self.place), connection.cursor(SSDictCursor) as cursor:
+                cursor.execute(statement)
+                yield from iter(cursor.fetchone, None)
+        finally:
+            connection.decoders, connection.use_unicode = decoders, True
+            self.execute("SET character_set_results = utf8mb4")
 
     def set_read_timeout(self, seconds: float | None) -> None:
         self.connection._read_timeout = seconds  # type: ignore[attr-defined]
