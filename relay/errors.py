@@ -27,5 +27,9 @@ class Retry(RelayError):
     exit_code = 3
 
 
+class Busy(Retry):
+    """The server answers, but someone else's lock is in the way. That is no typo, so a service waits."""
+
+
 # `verify`, `doctor` and `status` ran to their end and found something wrong.
 FINDINGS_EXIT_CODE = 4

@@ -7,22 +7,20 @@ from dataclasses import dataclass, field
 from itertools import compress
 from typing import Any
 
-import pymysql
 from pymysql.constants import ER
 
 from relay.binlog.capture import TableName
 from relay.cdc.settings import Settings
-from relay.errors import Stop
-from relay.mysql.catalog import read_schema
-from relay.mysql.errors import translate
+from relay.errors import Busy, Stop
+from relay.mysql.catalog import read_probe, read_schema
+from relay.mysql.errors import Refused
 from relay.mysql.scan import Chunk, TableScan
+from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
 from relay.records.schema import TableSchema
 from relay.records.sql import SESSION_SETTINGS
 
 CHUNK_BYTES = 3_000_000
-_ER_QUERY_TIMEOUT = 3024
-_BUSY = {ER.LOCK_WAIT_TIMEOUT, ER.LOCK_DEADLOCK, ER.TABLE_DEF_CHANGED, _ER_QUERY_TIMEOUT}
 _MISSING = {ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR}
 _DENIED = {ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR}
 # The stream waits while this waits for a table that someone has locked.
@@ -30,10 +28,6 @@ _LOCK_WAIT_MS = 200
 # The stream shows DDL, so the catalog is asked again only for what was kept out of the binlog.
 _SCHEMA_TRUST_SECONDS = 1.0
 _MOST_NOTED_KEYS = 20_000
-
-
-class Busy(Exception):
-    """The table is locked or being altered."""
 
 
 class Denied(Stop):
@@ -50,6 +44,8 @@ class Reading:
     scan: TableScan | None = None
     chunk: Chunk | None = None
     failure: Stop | None = None
+    # Why the table cannot be read for now, as when it is locked or its tablespace is discarded.
+    obstacle: str | None = None
     # Keys that the stream has changed since.
     _changed: set[bytes | None] = field(default_factory=set)
     _receive: Callable[[], Chunk] | None = None
@@ -82,6 +78,10 @@ class Reading:
         """DDL between two statements can cause any of these, and then the stream discards the reading."""
         try:
             yield
+        except Busy:
+            self.obstacle = "It is locked, or being altered."
+        except Refused as refusal:
+            self.obstacle = str(refusal)
         except Stop as failure:
             self.failure = failure
         except (ValueError, LookupError, ArithmeticError) as error:
@@ -142,19 +142,17 @@ class ChunkReader:
 
     def _exists(self, name: TableName) -> bool:
         """Unlike information_schema, this tells a missing table from a forbidden one, and waits for DDL."""
-        statement = f"SELECT /*+ MAX_EXECUTION_TIME({_LOCK_WAIT_MS}) */ * FROM {quote(*name)} LIMIT 0"
         try:
-            self._session.connection.query(statement)
-        except pymysql.Error as error:
-            code = error.args[0] if error.args else 0
-            if code in _MISSING:
-                return False
-            if code in _BUSY:
-                raise Busy from None
-            if code in _DENIED:
+            self._session.execute(read_probe(name, _LOCK_WAIT_MS))
+        except Refused as refusal:
+            if refusal.code in _DENIED:
                 raise Denied(
-                    f"{self._session.place} does not let the relay read {'.'.join(name)}. Run GRANT "
-                    f"SELECT ON {quote(*name)} TO its user, or leave the table out with --exclude-table."
+                    f"{self._session.place} does not let the relay read {'.'.join(name)}. "
+                    f"Run: GRANT SELECT ON {quote(*name)} TO {current_account(self._session)}; "
+                    "Or leave the table out with --exclude-table."
                 ) from None
-            raise translate(error, f"{self._session.place}, reading {'.'.join(name)}") from None
+            # A view fails in ways of its own, and is no table.
+            if refusal.code in _MISSING or read_schema(self._session, *name) is None:
+                return False
+            raise
         return True

@@ -10,7 +10,8 @@ from relay.binlog.capture import TableName
 from relay.binlog.position import binlog_status
 from relay.cdc.commits import sees_commits
 from relay.cdc.settings import Settings
-from relay.errors import Stop
+from relay.errors import Busy, Stop
+from relay.mysql.catalog import read_probe
 from relay.mysql.errors import Refused
 from relay.mysql.server import current_account, require_mysql_8
 from relay.mysql.session import Row, Session, quote
@@ -31,6 +32,7 @@ _VARIABLES = (
 )
 _PROBES = {"REPLICATION SLAVE": "SHOW BINLOG EVENTS LIMIT 1", "REPLICATION CLIENT": "SHOW BINARY LOGS"}
 _DENIED = (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
+_LOCK_WAIT_MS = 20
 _SHORT_RETENTION = 86400
 
 
@@ -135,7 +137,7 @@ def _grants(session: Session, tables: Sequence[TableName], *, needs_locks: bool)
     user = current_account(session)
     if missing := [privilege for privilege, probe in _PROBES.items() if is_denied(session, probe)]:
         yield Finding("The user may not read the binlog.", f"GRANT {', '.join(missing)} ON *.* TO {user};")
-    unreadable = [name for name in tables if is_denied(session, f"SELECT * FROM {quote(*name)} LIMIT 0")]
+    unreadable = [name for name in tables if is_denied(session, read_probe(name, _LOCK_WAIT_MS))]
     if unreadable:
         yield Finding(
             "The user may not read every table for its snapshot.",
@@ -172,6 +174,8 @@ def is_denied(session: Session, probe: str) -> bool:
         session.execute(probe)
     except Refused as error:
         return error.code in _DENIED
+    except Busy:
+        pass  # MySQL checks a table's privileges before it waits for the table.
     return False
 
 

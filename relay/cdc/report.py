@@ -44,7 +44,10 @@ class Reporter:
         if ledger.stale:
             notices["cascades"] = f"Waiting for a snapshot after a cascade: {_listed(list(ledger.stale))}."
         if snapshots.busy:
-            notices["locked"] = f"Waiting for a lock to be released: {_listed(list(snapshots.busy))}."
+            first, blocked = next(iter(snapshots.busy.items()))
+            notices["locked"] = (
+                f"Waiting to read {_listed(list(snapshots.busy))}. {first[1]}: {blocked.cause}"
+            )
         activity.notices = notices
 
     def finish(self) -> None:

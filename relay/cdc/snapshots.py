@@ -7,11 +7,12 @@ changed meanwhile are dropped from it, and so is the chunk of any table that met
 import logging
 import time
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from relay.binlog.capture import TableName
 from relay.binlog.position import End, server_end
 from relay.binlog.stream import BinlogStream
-from relay.cdc.chunks import Busy, ChunkReader, Denied, Reading, Wanted
+from relay.cdc.chunks import ChunkReader, Denied, Reading, Wanted
 from relay.cdc.commits import await_commits
 from relay.cdc.inventory import keyless_findings, keyless_tables
 from relay.cdc.ledger import REQUESTED, SCANNED, UNSEEN, Ledger, needs_rows, table_of
@@ -33,6 +34,11 @@ _ROUND_SECONDS = 0.1
 _BUSY_PAUSE = 2.0
 _COMMIT_WAIT = 0.1
 _HELD_BACK_TOO_OFTEN = 10
+
+
+class Blocked(NamedTuple):
+    cause: str
+    retry_at: float
 
 
 class Snapshots:
@@ -59,8 +65,7 @@ class Snapshots:
         self._read_at_us = 0
         # How many rounds in a row could not start, because a commit took so long.
         self._held_back = 0
-        # Tables that were locked, and when to try them again.
-        self.busy: dict[TableName, float] = {}
+        self.busy: dict[TableName, Blocked] = {}
 
     def cursors(self) -> dict[str, Cursor]:
         """Those that still belong to a running snapshot."""
@@ -79,10 +84,12 @@ class Snapshots:
 
     def _ready_tables(self) -> list[TableName]:
         now = time.monotonic()
-        self.busy = {name: retry_at for name, retry_at in self.busy.items() if name in self._ledger.due}
-        ready = [name for name in self._ledger.due if self.busy.get(name, 0) <= now]
+        self.busy = {name: blocked for name, blocked in self.busy.items() if name in self._ledger.due}
+        retry_at = {name: blocked.retry_at for name, blocked in self.busy.items()}
+        ready = [name for name in self._ledger.due if retry_at.get(name, 0) <= now]
+        # Each try at a locked table takes a moment, so many of them would starve the tables behind them.
         # A look at the columns is quick, so it does not wait behind a long snapshot.
-        return sorted(ready, key=lambda name: needs_rows(self._ledger.live[name]))
+        return sorted(ready, key=lambda name: (retry_at.get(name, 0), needs_rows(self._ledger.live[name])))
 
     @property
     def is_reading(self) -> bool:
@@ -119,6 +126,7 @@ class Snapshots:
         while self._round:
             reading = next(reversed(self._held.values()))[1]
             reading.finish()
+            self._note_obstacle(reading)
             if chunk := reading.chunk:
                 rows, size = rows + chunk.count, size + chunk.size
             is_full = rows >= _ROUND_ROWS or size >= _ROUND_BYTES or bool(chunk and not chunk.done)
@@ -130,7 +138,7 @@ class Snapshots:
     def _start_round(self) -> None:
         if not self._ledger.due or not (names := self._ready_tables()):
             return
-        if needs_rows(self._ledger.live[names[-1]]) and not self._await_commits():
+        if any(needs_rows(self._ledger.live[name]) for name in names) and not self._await_commits():
             return
         self._read_at_us = time.time_ns() // 1000
         self._round = names[::-1]
@@ -141,17 +149,18 @@ class Snapshots:
         generation = self._ledger.live.get(self._round[-1]) if self._round else None
         if generation is None:
             return False
-        name = table_of(generation)
-        try:
-            self._held[generation.topic] = (
-                generation.number,
-                self._reader.start(name, self._wanted(generation)),
-            )
-        except Busy:
-            self.busy[name] = time.monotonic() + _BUSY_PAUSE
-            return False
-        self.busy.pop(name, None)
+        reading = self._reader.start(table_of(generation), self._wanted(generation))
+        self._held[generation.topic] = generation.number, reading
         return True
+
+    def _note_obstacle(self, reading: Reading) -> None:
+        earlier = self.busy.pop(reading.name, None)
+        if reading.obstacle:
+            self.busy[reading.name] = Blocked(reading.obstacle, time.monotonic() + _BUSY_PAUSE)
+            if not earlier or earlier.cause != reading.obstacle:
+                log.warning(
+                    "%s.%s cannot be read now, and is tried again. %s", *reading.name, reading.obstacle
+                )
 
     def _await_commits(self) -> bool:
         are_visible = await_commits(self._session, self._stream.position(), _COMMIT_WAIT)
@@ -186,7 +195,7 @@ class Snapshots:
         """Notes what the reading shows. Returns the generation that its rows belong to, if any."""
         ledger = self._ledger
         generation = ledger.live.get(reading.name)
-        if generation is None or generation.number != number:
+        if generation is None or generation.number != number or reading.obstacle:
             return None
         if (
             isinstance(reading.failure, Denied)

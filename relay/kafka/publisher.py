@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from relay.backoff import Backoff
-from relay.errors import RelayError, Retry, Stop
+from relay.errors import Busy, RelayError, Retry, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.leadership import Leadership, shared_settings
 from relay.kafka.names import client_name
@@ -70,7 +70,7 @@ class Publisher:
 
     def run(self) -> None:
         """Returns when the source is done or a shutdown is requested."""
-        self._source.preflight()
+        self._preflight()
         check_cluster(self._cluster, transactions=self._publishing.exactly_once)
         while not self._shutdown.requested:
             try:
@@ -83,6 +83,15 @@ class Publisher:
                 self._failures += 1
                 delay = _BACKOFF.report(error, self._failures, self._activity)
             self._shutdown.sleep(delay)
+
+    def _preflight(self) -> None:
+        while not self._shutdown.requested:
+            try:
+                self._source.preflight()
+                return
+            except Busy as error:
+                self._failures += 1
+                self._shutdown.sleep(_BACKOFF.report(error, self._failures, self._activity))
 
     def _take_part(self, topics: Topics) -> None:
         # Joining anew after a failure gives a standby its chance, and keeps a fenced relay from fencing back.

@@ -35,6 +35,11 @@ def read_schema(session: Session, database: str, table: str) -> TableSchema | No
     return TableSchema(database, table, tuple(exact), key)
 
 
+def read_probe(name: tuple[str, str], wait_ms: int) -> str:
+    """A statement that fails as reading the table would, and that waits only so long for a lock."""
+    return f"SELECT /*+ MAX_EXECUTION_TIME({wait_ms:d}) */ * FROM {quote(*name)} LIMIT 0"
+
+
 def may_hide_characters(column: Column) -> bool:
     """information_schema shows ? for what utf8mb3 lacks, such as an emoji in a label."""
     return any(b"?" in label for label in column.labels)

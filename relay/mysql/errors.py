@@ -6,8 +6,10 @@ from contextlib import contextmanager
 import pymysql
 from pymysql.constants import CR, ER
 
-from relay.errors import RelayError, Retry, Stop
+from relay.errors import Busy, RelayError, Retry, Stop
 
+_ER_QUERY_TIMEOUT = 3024
+_BUSY = {ER.LOCK_DEADLOCK, ER.LOCK_WAIT_TIMEOUT, ER.TABLE_DEF_CHANGED, _ER_QUERY_TIMEOUT}
 _PASSING = {
     ER.ABORTING_CONNECTION,
     ER.CANT_CREATE_THREAD,
@@ -16,8 +18,6 @@ _PASSING = {
     ER.ERROR_DURING_COMMIT,
     ER.ERROR_ON_WRITE,
     ER.GET_ERRNO,
-    ER.LOCK_DEADLOCK,
-    ER.LOCK_WAIT_TIMEOUT,
     ER.NET_ERROR_ON_WRITE,
     ER.NET_READ_ERROR,
     ER.NET_READ_INTERRUPTED,
@@ -29,13 +29,11 @@ _PASSING = {
     ER.QUERY_INTERRUPTED,
     ER.RECORD_FILE_FULL,
     ER.SERVER_SHUTDOWN,
-    ER.TABLE_DEF_CHANGED,
     ER.TOO_MANY_USER_CONNECTIONS,
     ER.USER_LIMIT_REACHED,
     1637,  # too many concurrent transactions
     1792,  # a read-only transaction
     1836,  # read-only mode
-    3024,  # max_execution_time
     3032,  # offline mode
     3058,  # a deadlock between named locks
     3100,  # a Group Replication member that is not online
@@ -74,6 +72,8 @@ def translate(error: pymysql.Error, place: str) -> RelayError:
     if code in _LINK_FAILURES:
         return Retry(f"{place} does not answer: {cause}. Check its address, and that it is running.")
     message = f"{place}: {cause} (error {code}). {_FIXES.get(code, '')}".rstrip()
+    if code in _BUSY:
+        return Busy(message)
     return Retry(message) if code in _PASSING else Refused(message, code)
 
 

@@ -120,3 +120,16 @@ def test_interrupted_drain_does_not_pass_for_a_finished_one(outbox):
     result = draining.stop()
 
     assert (result.code, "interrupted" in result.stderr) == (1, True)
+
+
+def test_table_that_is_locked_at_the_start_is_waited_out(outbox):
+    outbox.insert("first")
+    locker = outbox.db.connect().cursor()
+    locker.execute("LOCK TABLES outbox WRITE")
+
+    running = outbox.start("--drain")
+    running.wait_for_log("Lock wait timeout")
+    locker.execute("UNLOCK TABLES")
+
+    assert running.wait().code == 0
+    assert outbox.published_keys() == ["first"]
