@@ -5,6 +5,7 @@ from collections import deque
 
 _URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)\S*@")
 _SETTING = re.compile(r"""(?i)((?:password|secret|passphrase)=)("[^"]*"|'[^']*'|[^\s&]+)""")
+_SECRET_NAME = re.compile(r"(?i)password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 # Masking a password such as "shop" wherever that word occurs would garble messages, and give it away.
 _SHORTEST_MASKED = 9
 _secrets: set[str] = set()
@@ -25,3 +26,15 @@ def redact(text: str) -> str:
     for value in sorted([*_secrets, *_recent_tokens], key=len, reverse=True):
         text = text.replace(value, "***")
     return _SETTING.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a Kafka property or a URL's parameter of this name holds a secret."""
+    return bool(_SECRET_NAME.search(name))
+
+
+def url_without_secrets(url: str) -> str:
+    """A database URL that still works, once the password is given in another way."""
+    address, _, query = re.sub(r"(?s)(://[^:/]*):.*@", r"\1@", url.strip()).partition("?")
+    kept = "&".join(pair for pair in query.split("&") if not is_secret_name(pair.partition("=")[0]))
+    return f"{address}?{kept}" if kept else address

@@ -1,14 +1,20 @@
 """The options that say how to reach MySQL."""
 
+import os
+from dataclasses import replace
 from typing import Any
 
 import click
+from pymysql.constants import ER
 
 from relay.cli.options import Decorator, bundle, file_name, option
-from relay.errors import BadInput
+from relay.cli.output import ask_secret, has_terminal
+from relay.errors import BadInput, RelayError
 from relay.files import read_secret
 from relay.mysql.database import Database
+from relay.mysql.errors import Refused
 from relay.mysql.tls import MODES
+from relay.redact import url_without_secrets
 
 
 def database_options(
@@ -31,9 +37,15 @@ def database_options(
             return None
         password = read_secret(password_file, f"{variable}_PASSWORD")
         key_password = read_secret(None, f"{variable}_KEY_PASSWORD")
-        return Database.from_url(
+        # A message prints the variable's URL without its secrets.
+        if url == url_without_secrets(whole := os.environ.get(variable, "")):
+            url = whole
+        database = Database.from_url(
             url, password, mode=tls, ca=ca, cert=cert, key=key, key_password=key_password
         )
+        if not database.password and has_terminal() and _wants_password(database):
+            return replace(database, password=ask_secret(f"Password of {database.user} for {database}"))
+        return database
 
     def detail(name: str, text: str, metavar: str = "FILE", kind: Any = file_name) -> Decorator:
         names = f"--{flag}-{name.replace('_', '-')}", f"{parameter}_{name}"
@@ -63,3 +75,11 @@ def database_options(
         detail("key", "That certificate's key."),
         prefix=f"{parameter}_",
     )
+
+
+def _wants_password(database: Database) -> bool:
+    try:
+        database.connect().close()
+    except RelayError as error:  # The command meets any other failure itself.
+        return isinstance(error, Refused) and error.code == ER.ACCESS_DENIED_ERROR
+    return False

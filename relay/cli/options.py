@@ -3,21 +3,40 @@
 import functools
 import inspect
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from typing import Any
 
 import click
+from click.core import ParameterSource
+
+from relay import advice
 
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
+
+
+class _Option(click.Option):
+    """Notes its value as it was written, for the commands that messages print."""
+
+    def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
+        value, source = super().consume_value(ctx, opts)
+        if source in (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT):
+            flag, written = max(self.opts, key=len), value
+            if self.is_flag:
+                written = self.type_cast_value(ctx, value)
+                if not written and self.secondary_opts:
+                    flag, written = self.secondary_opts[0], True
+            subcommand = ctx.command_path.partition(" ")[2]
+            advice.note_option(subcommand, flag, written, from_variable=source is ParameterSource.ENVIRONMENT)
+        return value, source
 
 
 def option(*names: str, **settings: Any) -> Decorator:
     """A click option that also comes from its RELAY_* variable."""
     flag = next(name for name in names if name.startswith("--")).partition("/")[0]
     settings.setdefault("envvar", "RELAY_" + flag.removeprefix("--").replace("-", "_").upper())
-    return click.option(*names, **settings)
+    return click.option(*names, cls=_Option, **settings)
 
 
 def bundle(parameter: str, build: Callable[..., object], *options: Decorator, prefix: str = "") -> Decorator:

@@ -9,6 +9,7 @@ import click
 import orjson
 
 from relay.errors import BadInput, Stop
+from relay.redact import secret
 
 
 def print_json(data: object) -> None:
@@ -40,10 +41,18 @@ def printable(text: str) -> str:
     return text if text.isprintable() else repr(text)[1:-1]
 
 
+def has_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def ask_secret(question: str) -> str:
+    return secret(click.prompt(question, hide_input=True, err=True))
+
+
 def confirm(question: str, *, yes: bool) -> None:
     if yes:
         return
-    if not sys.stdin.isatty():
+    if not has_terminal():
         raise BadInput(f"{question} There is no terminal to ask on, so add --yes.")
     click.confirm(question, abort=True, err=True)
 

@@ -8,7 +8,7 @@ from typing import Any
 from confluent_kafka import KafkaError
 
 from relay.errors import BadInput, Stop
-from relay.redact import secret
+from relay.redact import is_secret_name, secret
 
 _ALL_ACKS = (("all", "-1"), "a record that one broker alone holds can be lost")
 # For each property: the values that do no harm, and what any other would break.
@@ -36,14 +36,13 @@ _GUARDED: dict[str, tuple[tuple[str, ...], str]] = {
 }
 _VERIFICATION = "enable.ssl.certificate.verification"
 _FILES = ("ssl.ca.location", "ssl.certificate.location", "ssl.key.location")
-_SECRET_NAME = re.compile(r"password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
 _JAAS_LOGIN = re.compile(r"""\b(username|password)\s*=\s*(["'])(.*?)(?<!\\)\2""")
 
 
 def checked_properties(given: Mapping[str, Any], brokers: str) -> dict[str, Any]:
     properties = dict(given)
     for name, value in given.items():
-        if _SECRET_NAME.search(name):
+        if is_secret_name(name):
             secret(str(value))
         if name in _FILES and value != "probe" and not os.access(value, os.R_OK):
             raise BadInput(

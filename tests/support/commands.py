@@ -5,6 +5,7 @@ import signal
 import subprocess
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from scripts.servers.process import RELAY, environment
 from tests.support.waiting import TIMEOUT, wait_until
@@ -40,11 +41,22 @@ class Running:
 
     def __init__(self, command, files, *, env=None, stdin=b"", cwd=None):
         self.command = [str(part) for part in command]
+        self.env, self.cwd = env, cwd
         given, self._stdout, self._stderr = (files.with_suffix(end) for end in (".in", ".out", ".err"))
-        given.write_bytes(stdin.encode() if isinstance(stdin, str) else stdin)
+        if isinstance(stdin, Path):
+            given = stdin
+        else:
+            given.write_bytes(stdin.encode() if isinstance(stdin, str) else stdin)
         with given.open("rb") as source, self._stdout.open("wb") as out, self._stderr.open("wb") as err:
             self.popen = subprocess.Popen(
-                self.command, stdin=source, stdout=out, stderr=err, cwd=cwd, env=environment(env)
+                self.command,
+                stdin=source,
+                stdout=out,
+                stderr=err,
+                cwd=cwd,
+                env=environment(env),
+                # A prompt must not reach the terminal of whoever runs the tests.
+                start_new_session=isinstance(stdin, Path),
             )
         self.pid = self.popen.pid
 
