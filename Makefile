@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 .DEFAULT_GOAL := help
 .PHONY: help outbox-up cdc-up up down bench lint format reference
-.PHONY: test-setup test test-slow test-versions test-debezium test-browser chaos soak
+.PHONY: test-setup test test-slow test-versions test-debezium test-browser test-upgrade golden chaos soak
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
@@ -51,6 +51,12 @@ test-debezium: test-setup ## Compare records and the takeover with real Debezium
 test-browser: test-setup ## Test the page in Chromium, which must be installed
 	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[browser]'
 	$(BIN)/pytest -m browser $(ARGS)
+
+test-upgrade: test-setup ## Install the first release, run it under writes, and upgrade it live
+	$(BIN)/pytest tests/upgrade/live_upgrade.py $(ARGS)
+
+golden: test-setup ## Have the first release write tests/upgrade/golden/ again
+	$(BIN)/pytest tests/upgrade/recorder.py $(ARGS)
 
 chaos: test-setup ## Inflict 1,000 faults on both pipelines, and check the result (FAULTS, SEED)
 	$(BIN)/pytest tests/chaos/long_runs.py::test_chaos --capture=no $(ARGS)
