@@ -4,9 +4,11 @@ from typing import Any
 
 import click
 
+from relay import advice
 from relay.cli.database_options import database_options
 from relay.cli.options import Command, json_option, option, yes_option
 from relay.cli.output import confirm, print_json, print_table, printable
+from relay.counts import counted
 from relay.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.kafka import record_json
 from relay.mysql.database import Database
@@ -27,7 +29,7 @@ def _filters(command: Command) -> Command:
     command = click.option("--topic", "patterns", multiple=True, metavar="PATTERN", help="Only these.")(
         command
     )
-    return click.option("--group", help="Only this sink's.")(command)
+    return option("--group", envvar=None, help="Only this sink's.")(command)
 
 
 @click.group("dead-letters")
@@ -100,7 +102,7 @@ def discard(database: Database, yes: bool, **choice: Any) -> None:
     """Give letters up. Events that waited behind them remain, to be retried."""
     with _target(database) as target:
         if chosen := _choose(target, **choice):
-            confirm(f"Discard {len(chosen)} letter(s) without applying them?", yes=yes)
+            confirm(f"Discard {counted(len(chosen), 'letter')} unapplied?", yes=yes)
             redelivery.discard(target, chosen)
     click.echo(f"{len(chosen)} discarded.")
 
@@ -125,7 +127,7 @@ def _choose(
     if missing := sorted(set(ids) - {letter.id for letter in found}):
         raise BadInput(
             f"There is no letter {missing[0]}; a later change may have superseded it. "
-            "`relay dead-letters list` shows those that are open."
+            f"{advice.command('dead-letters list')} shows those that are open."
         )
     return [each for each in found if group in (None, each.group) and matches(each.topic, patterns or ["*"])]
 

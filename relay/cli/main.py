@@ -7,6 +7,8 @@ import sys
 import click
 
 from relay.cli.output import printable
+from relay.cli.streams import guard_streams
+from relay.cli.variables import check_variables
 from relay.errors import BadInput, RelayError
 from relay.redact import redact
 
@@ -56,6 +58,14 @@ class _LazyGroup(click.Group):
         command: click.Command = importlib.import_module(f"relay.cli.{cmd_name.replace('-', '_')}").command
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command and not set(rest) & set(ctx.help_option_names):
+            check_variables(ctx, command)
+        return name, command, rest
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _COMMANDS.items():
             with formatter.section(title):
@@ -81,6 +91,7 @@ def _fail(message: str, exit_code: int) -> None:
 
 
 def main() -> None:
+    guard_streams()
     try:
         sys.exit(relay.main(prog_name="relay", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

@@ -17,9 +17,23 @@ Decorator = Callable[[Command], Command]
 
 
 class _Option(click.Option):
-    """Notes its value as it was written, for the commands that messages print."""
+    """Refuses a second value, where click would take the last. Notes its value for printed commands."""
+
+    def add_to_parser(self, parser: Any, ctx: click.Context) -> None:
+        if not self.is_flag:
+            parser.add_option(obj=self, opts=self.opts, dest=self.name, action="append")
+            return
+        for names, value in ((self.opts, True), (self.secondary_opts, False)):
+            parser.add_option(obj=self, opts=names, dest=self.name, action="append_const", const=value)
 
     def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
+        if not self.multiple and isinstance(values := opts.get(str(self.name)), list):
+            if len(set(values)) > 1:
+                names = " or ".join([*self.opts, *self.secondary_opts])
+                raise click.UsageError(
+                    f"{names} is given more than once, but takes one value. Keep one.", ctx
+                )
+            opts = {str(self.name): values[0]}
         value, source = super().consume_value(ctx, opts)
         if source in (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT):
             flag, written = max(self.opts, key=len), value

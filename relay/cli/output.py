@@ -8,7 +8,7 @@ from typing import Any
 import click
 import orjson
 
-from relay.errors import BadInput, Stop
+from relay.errors import BadInput
 from relay.redact import secret
 
 
@@ -26,14 +26,9 @@ def print_table(headings: Sequence[str], rows: Iterable[Any]) -> None:
 
 
 def write_bytes(data: bytes) -> None:
-    """Returns only when the data has left the process. Click ends quietly when a pipe's reader has gone."""
-    try:
-        sys.stdout.buffer.write(data)
-        sys.stdout.buffer.flush()
-    except BrokenPipeError:
-        raise
-    except OSError as error:
-        raise Stop(f"Standard output cannot be written: {error.strerror}. Send it somewhere else.") from None
+    """Returns only when the data has left the process."""
+    sys.stdout.buffer.write(data)
+    sys.stdout.buffer.flush()
 
 
 def printable(text: str) -> str:

@@ -11,6 +11,8 @@ from scripts.servers.process import RELAY, environment
 from tests.support.waiting import TIMEOUT, wait_until
 
 RUN_TIMEOUT = 120
+# Fixtures give these, and a test may add its own value. The command would refuse the two.
+_REPLACEABLE = ("--db", "--brokers", "--name", "--group", "--from", "--to", "--target-brokers", "--wait")
 
 
 @dataclass
@@ -123,7 +125,12 @@ class Relay:
         return process
 
     def start(self, *arguments, **options):
-        return self.spawn(RELAY, *arguments, **options)
+        words = list(arguments)
+        for flag in _REPLACEABLE:
+            while words.count(flag) > 1:
+                first = words.index(flag)
+                del words[first : first + 2]
+        return self.spawn(RELAY, *words, **options)
 
     def run(self, *arguments, timeout=RUN_TIMEOUT, **options):
         return self.start(*arguments, **options).wait(timeout)
