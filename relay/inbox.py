@@ -89,10 +89,15 @@ def _claim(
 def _require_known_version(sql: SqlTarget) -> None:
     if sql.is_sqlite or INBOX in sql.memo():
         return
-    [(_, definition)] = sql.query(f"SHOW CREATE TABLE {INBOX}")
-    if (found := re.search(rf"{_MARK}(\d+)", str(definition))) and int(found[1]) > _VERSION:
+    # In ANSI mode, SHOW CREATE TABLE leaves the comment out.
+    comments = sql.query(
+        "SELECT table_comment FROM information_schema.tables"
+        f" WHERE table_schema = DATABASE() AND table_name = '{INBOX}'"
+    )
+    if (found := re.search(rf"{_MARK}(\d+)", str(comments))) and int(found[1]) > _VERSION:
         raise InvalidTarget(f"{INBOX} has version {found[1]}, from a later release. Upgrade outbox-relay.")
-    sql.memo()[INBOX] = True
+    if comments:
+        sql.memo()[INBOX] = True
 
 
 def _insert(sql: SqlTarget, consumer: str, ids: list[str]) -> list[str]:

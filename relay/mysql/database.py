@@ -21,11 +21,12 @@ _CONNECT_TIMEOUT = 5
 READ_TIMEOUT = 30
 # Shorter, so that a locked table is not taken for a server that does not answer.
 _LOCK_WAIT = 20
-# The server's own defaults must not change how our statements are read, hide rows, refuse a join,
+# The server's own defaults must not change how statements are read or shown, hide rows, refuse a join,
 # or do more at a COMMIT than end the transaction.
 _SESSION_SETUP = (
     "SET time_zone = '+00:00', sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',"
     " sql_select_limit = 18446744073709551615, sql_big_selects = ON, sql_safe_updates = OFF,"
+    " sql_quote_show_create = ON, sql_auto_is_null = OFF,"
     f" completion_type = 'NO_CHAIN', lock_wait_timeout = {_LOCK_WAIT}"
 )
 

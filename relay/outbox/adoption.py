@@ -15,6 +15,15 @@ _COLUMNS = sa.text(
 _ENGINE = sa.text(
     "SELECT engine FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = :name"
 )
+# SQLAlchemy's inspector parses SHOW CREATE TABLE, whose text depends on the session's settings.
+_CHECKS = sa.text(
+    "SELECT constraint_name FROM information_schema.table_constraints"
+    " WHERE table_schema = DATABASE() AND table_name = :name AND constraint_type = 'CHECK'"
+)
+_KEY = sa.text(
+    "SELECT column_name FROM information_schema.statistics"
+    " WHERE table_schema = DATABASE() AND table_name = :name AND index_name = 'PRIMARY' ORDER BY seq_in_index"
+)
 _TYPE_ALIASES = {"integer": "int", "bool": "tinyint"}
 
 
@@ -33,7 +42,7 @@ def foreign_table(name: str, difference: str) -> Stop:
 
 def missing_checks_statement(connection: sa.Connection) -> str | None:
     """Schema tools that copy a table's columns often leave its CHECKs behind."""
-    present = {check["name"] for check in sa.inspect(connection).get_check_constraints(names.OUTBOX)}
+    present = set(connection.scalars(_CHECKS, {"name": names.OUTBOX}))
     additions = [
         f"ADD CONSTRAINT {name} CHECK ({condition})"
         for name, condition in table.OUTBOX_CHECKS.items()
@@ -64,7 +73,7 @@ def _differences(connection: sa.Connection, ours: sa.Table) -> Iterator[str]:
         elif column.server_default is not None and default is None:
             yield f"its column `{column.name}` has no default"
     key = [column.name for column in ours.primary_key]
-    if sa.inspect(connection).get_pk_constraint(ours.name)["constrained_columns"] != key:
+    if list(connection.scalars(_KEY, {"name": ours.name})) != key:
         yield f"its primary key is not `{key[0]}`"
     if (engine := connection.scalar(_ENGINE, {"name": ours.name})) != "InnoDB":
         yield f"its engine is {engine}, not InnoDB"
