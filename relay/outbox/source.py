@@ -20,6 +20,7 @@ from relay.outbox.preflight import connect_to_primary, open_outbox
 from relay.outbox.pruner import Pruner
 from relay.outbox.routing import Router, Unroutable
 from relay.outbox.rows import Page, RowReader
+from relay.outbox.throttle import Throttle
 
 KIND = "outbox"
 TEMPLATE_SETTING = "topic-template"
@@ -63,7 +64,8 @@ class OutboxSource(Source):
             owner.claim(session, self._name)
             pruner = Pruner(self._database, self._retention, self._activity, start)
             with nullcontext() if self._drain else pruner.in_background():
-                yield from self._follow(Poller(session, start, self._activity), pruner, topics)
+                poller = Poller(session, start, self._activity)
+                yield from self._follow(poller, Throttle(session), pruner, topics)
             for _ in pruner.prune():
                 yield Batch()
 
@@ -104,12 +106,13 @@ class OutboxSource(Source):
             )
         return OutboxPosition(found.token)
 
-    def _follow(self, poller: Poller, pruner: Pruner, topics: Topics) -> Iterator[Batch]:
+    def _follow(self, poller: Poller, throttle: Throttle, pruner: Pruner, topics: Topics) -> Iterator[Batch]:
         yielded = poller.position
         last_event_at = time.monotonic()
         while True:
             polled_at = time.monotonic()
             poll = poller.poll()
+            poll_seconds = time.monotonic() - polled_at
             # A failover may have taken the row that was the newest at the start.
             goal = min(self._newest_at_start, poller.newest_id)
             done = self._drain and poller.position.cursor >= goal and not poll.late_left_over
@@ -133,6 +136,11 @@ class OutboxSource(Source):
             else:
                 pause = (time.monotonic() - last_event_at) * _PAUSE_SHARE_OF_SILENCE
                 time.sleep(min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE))
+            if not poll.more:
+                throttle.note_poll(poll_seconds, poller.position.gaps, poller.newest_id)
+                while not throttle.allows_poll():
+                    time.sleep(_LONGEST_PAUSE)
+                    yield Batch()
 
     def _route(self, page: Page, topics: Topics) -> list[Run]:
         try:
