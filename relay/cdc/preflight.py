@@ -8,11 +8,11 @@ from pymysql.constants import ER
 
 from relay.binlog.capture import TableName
 from relay.binlog.position import binlog_status
-from relay.cdc.commits import sees_commits
 from relay.cdc.settings import Settings
 from relay.errors import Busy, Stop
 from relay.mysql.catalog import read_probe
 from relay.mysql.errors import Refused
+from relay.mysql.metadata_locks import LocksHidden, require_complete_list
 from relay.mysql.server import current_account, require_mysql_8
 from relay.mysql.session import Row, Session, quote
 
@@ -143,13 +143,12 @@ def _grants(session: Session, tables: Sequence[TableName], *, needs_locks: bool)
             "The user may not read every table for its snapshot.",
             " ".join(f"GRANT SELECT ON {quote(*name)} TO {user};" for name in unreadable),
         )
-    if needs_locks and not sees_commits(session):
-        problem = "Without GTIDs a snapshot has to see commits in flight, and the user cannot."
-        if is_denied(session, "SELECT 1 FROM performance_schema.metadata_locks LIMIT 0"):
-            yield Finding(problem, f"GRANT SELECT ON performance_schema.metadata_locks TO {user};")
-        else:
+    if needs_locks:
+        try:
+            require_complete_list(session)
+        except LocksHidden as hidden:
             yield Finding(
-                problem, "Turn on performance_schema and its instrument wait/lock/metadata/sql/mdl."
+                f"Without GTIDs a snapshot has to see commits in flight. {hidden.cause}", hidden.fix
             )
 
 

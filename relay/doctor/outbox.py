@@ -17,11 +17,10 @@ from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
-from relay.mysql.server import current_account
+from relay.mysql.metadata_locks import LocksHidden, require_complete_list
 from relay.mysql.session import Session
 from relay.outbox import owner
 from relay.outbox import preflight as outbox
-from relay.outbox.gaps import LOCKS_GRANT
 from relay.outbox.routing import Router
 from relay.outbox.source import OutboxSource
 from relay.sink import discovery
@@ -91,8 +90,7 @@ def has_no_outbox(database: Database) -> bool:
 
 def _check_locks(session: Session) -> Iterator[Check]:
     try:
-        session.execute("SELECT 1 FROM performance_schema.metadata_locks LIMIT 0")
-    except Refused:
-        user = current_account(session)
+        require_complete_list(session)
+    except LocksHidden as hidden:
         message = "If the outbox is never idle, the relay cannot close the gaps that rollbacks leave."
-        yield fault("grants", message, f"{LOCKS_GRANT} TO {user};", fatal=False)
+        yield fault("grants", f"{message} {hidden.cause}", hidden.fix, fatal=False)

@@ -6,8 +6,8 @@ Once every statement that took an id has ended, each id either has a row, commit
 
 from collections.abc import Sequence
 
-from relay.mysql.errors import Refused
-from relay.mysql.session import Row, Session, quote
+from relay.mysql.metadata_locks import Lock, LocksHidden, RecordingOff, granted_locks
+from relay.mysql.session import Session, quote
 from relay.outbox.position import Span, span_holding
 from relay.outbox.preflight import require_primary
 from relay.outbox.rows import SPANS_PER_QUERY, ids_in
@@ -16,13 +16,8 @@ _QUIET_ATTEMPTS = 3
 # Looking at a few published rows between two gaps is cheaper than one more range.
 _MERGE_DISTANCE = 32
 _IDS_PER_LOOK = 20_000
-_LOCKS = (
-    "SELECT lock_type, object_instance_begin, owner_thread_id, owner_event_id"
-    " FROM performance_schema.metadata_locks WHERE object_type = 'TABLE'"
-    " AND object_schema = DATABASE() AND object_name = 'outbox' AND lock_status = 'GRANTED'"
-)
+_ON_THE_OUTBOX = "object_type = 'TABLE' AND object_schema = DATABASE() AND object_name = 'outbox'"
 _READ_LOCKS = {"SHARED", "SHARED_HIGH_PRIO", "SHARED_READ", "SHARED_READ_ONLY"}
-LOCKS_GRANT = "GRANT SELECT ON performance_schema.metadata_locks"
 
 
 class GapProver:
@@ -33,19 +28,23 @@ class GapProver:
         # Every statement that took an id up to this one has ended.
         self._settled = 0
         # Who held the table at some moment, and the highest id that had been handed out by then.
-        self._holders: set[Row] = set()
+        self._holders: set[Lock] = set()
         self._held_up_to = 0
-        # The last proof failed for want of a look at the locks, so waiting may not help.
-        self.is_blind = False
+        # Why the last proof had no look at the locks, and the fix.
+        self._blindness: str | None = None
+        # Recording was off, and the table has not been idle since.
+        self._missed_locks = False
+
+    @property
+    def is_blind(self) -> bool:
+        """Whether waiting may not help."""
+        return self._blindness is not None
 
     @property
     def obstacle(self) -> str:
-        if not self.is_blind:
+        if self._blindness is None:
             return "A transaction that wrote to the outbox is still open. End it."
-        return (
-            "The outbox is never idle, and the relay cannot see who holds it. Keep the Performance Schema "
-            f"and its metadata lock instrument on, and run {LOCKS_GRANT} TO the relay's user."
-        )
+        return f"The outbox is never idle, and the relay cannot see who holds it. {self._blindness}"
 
     def open_gaps(self, gaps: Sequence[Span], newest_id: int) -> list[Span]:
         """The gaps that may still be filled. `newest_id` must have been seen before this call."""
@@ -56,8 +55,8 @@ class GapProver:
 
     def _settle(self, newest_id: int) -> None:
         settled = self._settled
-        if any(self._is_quiet() for _ in range(_QUIET_ATTEMPTS)):
-            settled, self.is_blind = newest_id, False
+        if any(self._statements() == 0 for _ in range(_QUIET_ATTEMPTS)):
+            settled, self._blindness, self._missed_locks = newest_id, None, False
         elif (holders := self._writers()) is not None:
             self._holders &= holders
             if not self._holders:
@@ -67,24 +66,34 @@ class GapProver:
         require_primary(self._session)
         self._settled = settled
 
-    def _is_quiet(self) -> bool:
-        return [in_use for _, _, in_use, _ in self._session.rows(self._open_tables)] == [0]
+    def _statements(self) -> int | None:
+        """How many use the table now. MySQL counts them without the Performance Schema."""
+        counts = [in_use for _, _, in_use, _ in self._session.rows(self._open_tables)]
+        return counts[0] if len(counts) == 1 else None
 
-    def _writers(self) -> set[Row] | None:
+    def _writers(self) -> set[Lock] | None:
         """None where the Performance Schema cannot be trusted to list them all."""
-        self.is_blind = True
         try:
             with self._session.transaction():
-                # A list without our own lock is not being kept.
+                # If the list lacks this lock of ours, it spells the table's name in another way.
                 self._session.execute("SELECT 1 FROM outbox LIMIT 0")
-                locks = self._session.rows(_LOCKS)
-        except Refused:
+                locks = granted_locks(self._session, _ON_THE_OUTBOX)
+                statements = self._statements()
+        except LocksHidden as hidden:
+            self._blindness = str(hidden)
+            self._missed_locks |= isinstance(hidden, RecordingOff)
             return None
-        lost = self._session.row("SHOW GLOBAL STATUS LIKE 'Performance_schema_metadata_lock_lost'")
-        if not locks or lost is None or lost[1] != "0":
+        if self._missed_locks:
+            self._blindness = (
+                "Its locks were not recorded for a while. "
+                "Start the relay again once the transactions from that time have ended."
+            )
             return None
-        self.is_blind = False
-        return {lock for lock in locks if lock[0] not in _READ_LOCKS}
+        self._blindness = None
+        # Each statement has a lock. Either one has just begun, or its lock was never recorded.
+        if statements is None or statements > len(locks) - 1:
+            return None
+        return {lock for lock in locks if lock.type not in _READ_LOCKS}
 
     def _occupied(self, gaps: list[Span]) -> list[Span]:
         occupied: set[Span] = set()

@@ -1,6 +1,3 @@
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-
 import pytest
 
 from relay.errors import Stop
@@ -9,7 +6,7 @@ from relay.mysql.database import Database
 from relay.outbox import poller
 from relay.outbox.gaps import GapProver
 from relay.outbox.position import OutboxPosition
-from tests.support.outbox import Outbox, texts
+from tests.support.outbox import Outbox, blocked_insert, texts
 
 
 def test_event_that_commits_late_is_published_and_delays_no_other(outbox):
@@ -38,25 +35,6 @@ def test_late_event_survives_a_kill_and_pruning(outbox):
 
     assert outbox.published_keys() == [*texts(range(2, 1001)), "slow"]
     assert outbox.ids() == [1000]
-
-
-@contextmanager
-def blocked_insert(outbox):
-    """Holds an INSERT that has id 2 and no row, with ids 1 and 3 committed."""
-    outbox.insert("first")
-    locker, gap_holder, waiter = outbox.begin(), outbox.begin(), outbox.db.connect()
-    locker.cursor().execute("SELECT id FROM outbox WHERE id > 1 FOR UPDATE")
-    with ThreadPoolExecutor() as pool:
-        inserted = pool.submit(outbox.insert, "blocked", connection=waiter)
-        outbox.db.wait_for_lock_wait()
-        outbox.insert("third", connection=locker)
-        gap_holder.cursor().execute("SELECT id FROM outbox WHERE id = 2 FOR SHARE")
-        locker.commit()
-        try:
-            yield
-        finally:
-            gap_holder.rollback()
-        inserted.result()
 
 
 @pytest.mark.parametrize("grants", [(), ("SELECT ON performance_schema.metadata_locks",)])
@@ -131,8 +109,12 @@ def test_too_many_unproved_gaps_stop_the_relay_and_name_the_grant(outbox, monkey
         polling = poller.Poller(session, OutboxPosition("token"), Activity("outbox", "name"))
         polling.poll()
         polling.poll()
-        with pytest.raises(Stop, match=r"GRANT SELECT ON performance_schema\.metadata_locks"):
+        with pytest.raises(Stop, match="GRANT") as stop:
             polling.poll()
+
+        outbox.db.execute(str(stop.value).partition("To correct that: ")[2])
+        polling.retire_gaps()
+        assert polling.position.gaps == []
 
 
 def test_gap_closes_while_another_databases_outbox_is_in_use(outbox, make_db):

@@ -1,6 +1,8 @@
 """An outbox, its topic and its relay, as one test needs them."""
 
 import json
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 from relay.outbox.migrate import migrate
 from relay.outbox.preflight import GRANTS
@@ -67,6 +69,25 @@ class Outbox(Service):
 
     def position(self):
         return json.loads(self.topics.read(self.position_topic)[-1].value)["position"]
+
+
+@contextmanager
+def blocked_insert(outbox, waiter=None):
+    """Holds an INSERT that has id 2 and no row, with ids 1 and 3 committed."""
+    outbox.insert("first")
+    locker, gap_holder, waiter = outbox.begin(), outbox.begin(), waiter or outbox.db.connect()
+    locker.cursor().execute("SELECT id FROM outbox WHERE id > 1 FOR UPDATE")
+    with ThreadPoolExecutor() as pool:
+        inserted = pool.submit(outbox.insert, "blocked", connection=waiter)
+        outbox.db.wait_for_lock_wait()
+        outbox.insert("third", connection=locker)
+        gap_holder.cursor().execute("SELECT id FROM outbox WHERE id = 2 FOR SHARE")
+        locker.commit()
+        try:
+            yield
+        finally:
+            gap_holder.rollback()
+        inserted.result()
 
 
 def texts(numbers):
