@@ -21,6 +21,8 @@ _TEMPORARY_TABLE = re.compile(rb"\s*(CREATE|DROP)\s+(/\*!\d+ )?TEMPORARY\b", re.
 # How CREATE TABLE ... SELECT starts, ahead of its rows.
 _CREATE_TABLE = re.compile(rb"CREATE TABLE\b")
 
+_DEFINITION = re.compile(rb"CREATE TABLE [^\n]+ \(\n  ")
+
 
 class Outcome(Enum):
     COMMITTED = auto()
@@ -134,20 +136,21 @@ class Transaction:
             self.outcome = Outcome.XA_COMMITTED if verb == "COMMIT" else Outcome.XA_ROLLED_BACK
 
     def _judge_write(self, query: Query) -> None:
-        if may_change_captured_rows(query, statement(query, self.origin()).sql, self._tables.capture):
+        if may_change_captured_rows(query, self._tables.capture):
             # The text is not quoted, because it holds the users' data.
             self.problem = (
-                f"Connection {query.thread} logged a write to a captured database as a statement, "
-                "so its rows are not in the binlog. Keep binlog_format=ROW in every session."
+                f"Connection {query.thread} logged a write as a statement, which may have reached a captured "
+                "table. Its rows are not in the binlog. Keep binlog_format=ROW in every session."
             )
 
 
 def statement(query: Query, origin: Origin) -> Statement:
     session = query.session()
     collation = charset_by_id(session.collation_id)
-    # MySQL writes the text of CREATE TABLE ... SELECT itself, in UTF-8 whatever the client uses.
-    is_clients = collation and not query.text.endswith(b" START TRANSACTION")
-    name = collation.collation.partition("_")[0] if is_clients else "utf8mb4"
+    # For CREATE TABLE ... SELECT, and LIKE a temporary table, MySQL writes a definition itself, in UTF-8.
+    # A client may send the same text, but then its database is listed.
+    is_servers = session.databases is None and _DEFINITION.match(query.text)
+    name = collation.collation.partition("_")[0] if collation and not is_servers else "utf8mb4"
     return Statement(charset(name).decode(query.text), query.database, session.sql_mode, origin)
 
 

@@ -11,6 +11,7 @@ from relay.binlog.rows import row_encoder
 from relay.cdc.preflight import is_denied
 from relay.cdc.selection import Selection
 from relay.errors import Stop
+from relay.mysql.names import fold_name
 from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
 from relay.records.envelope import Origin, RecordOptions
@@ -47,8 +48,8 @@ def _read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKe
     for row in session.rows(_FOREIGN_KEYS, [_ACTING_RULES] * 2):
         key = ForeignKey(selection.fold(row[:2]), selection.fold(row[3:5]), *row[5:7])
         key = keys.setdefault(row[:3], key)
-        key.columns.add(row[7].lower())
-        key.referenced.add(row[8].lower())
+        key.columns.add(fold_name(row[7]))
+        key.referenced.add(fold_name(row[8]))
     return list(keys.values())
 
 
@@ -131,7 +132,7 @@ class ParentWatch:
         self._report = report
         self._after_delete = cascades.after_delete(name)
         self._after_update = cascades.after_update(name)
-        key = {part.name.lower() for part in schema.key}
+        key = {fold_name(part.name) for part in schema.key}
         self._watches_only_key = all(columns <= key for columns, _ in self._after_update)
 
     def append(
@@ -157,9 +158,13 @@ class ParentWatch:
         try:
             changes = row_encoder(self._schema, RecordOptions()).changes(kind, data, start, end)
             changed = {
-                name.lower() for old, new in changes if old and new for name in old if old[name] != new[name]
+                fold_name(name)
+                for old, new in changes
+                if old and new
+                for name in old
+                if old[name] != new[name]
             }
         except Stop:
             # A table that is not captured must not stop the relay.
-            changed = {column.name.lower() for column in self._schema.columns}
+            changed = {fold_name(column.name) for column in self._schema.columns}
         return {name for columns, tables in self._after_update if columns & changed for name in tables}

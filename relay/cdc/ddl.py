@@ -6,6 +6,7 @@ from enum import Enum, auto
 
 from relay.binlog.capture import TableName
 from relay.cdc.tokens import Token
+from relay.mysql.names import fold_name
 
 # A literal's kind ("null", "number", "string", or "implicit" where no default is given) and its text.
 Default = tuple[str, str]
@@ -216,10 +217,10 @@ def _renamed(clause: _Cursor) -> dict[str, str | None]:
     if clause.accept("RENAME", "COLUMN") or clause.accept("CHANGE", "COLUMN") or clause.accept("CHANGE"):
         old = clause.identifier()
         clause.accept("TO")
-        return {old.lower(): clause.identifier()}
+        return {fold_name(old): clause.identifier()}
     if clause.accept("DROP") and clause.keyword not in _INDEX_WORDS | _CONSTRAINT_WORDS | {"PARTITION"}:
         clause.accept("COLUMN")
-        return {clause.identifier().lower(): None}
+        return {fold_name(clause.identifier()): None}
     return {}
 
 

@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from relay.binlog.capture import TableName
 from relay.errors import BadInput
 from relay.kafka.names import LONGEST_TOPIC, is_legal_topic
+from relay.mysql.names import fold_name
 from relay.outbox.names import TABLE_NAMES as OUTBOX_TABLES
 from relay.records.schema import TableSchema
 from relay.sink.names import is_sink_table
@@ -68,7 +69,7 @@ class Selection:
                 )
 
     def fold(self, name: TableName) -> TableName:
-        return (name[0].lower(), name[1].lower()) if self.ignore_case else name
+        return (fold_name(name[0]), fold_name(name[1])) if self.ignore_case else name
 
     def captures(self, name: TableName) -> bool:
         database, table = name
@@ -87,14 +88,14 @@ class Selection:
     def may_want(self, database: str) -> bool:
         """False only where no table of the database can match."""
         for pattern in (*(self.tables or ("*",)), *self.outbox_tables):
-            start = re.split(r"[*?[]", qualified(pattern, self.database).lower())[0]
-            if start.startswith(name := f"{database.lower()}.") or name.startswith(start):
+            start = re.split(r"[*?[]", fold_name(qualified(pattern, self.database)))[0]
+            if start.startswith(name := f"{fold_name(database)}.") or name.startswith(start):
                 return database not in SYSTEM_DATABASES
         return False
 
     def names(self, pattern: str, name: TableName) -> bool:
         pattern = qualified(pattern, self.database)
-        return matches(pattern.lower() if self.ignore_case else pattern, *name)
+        return matches(fold_name(pattern) if self.ignore_case else pattern, *name)
 
     def excluded_from(self, schema: TableSchema) -> frozenset[str]:
         return self.excluded_among((schema.database, schema.table), [each.name for each in schema.columns])
@@ -107,8 +108,8 @@ class Selection:
 
     def names_column(self, pattern: str, table: TableName, column: str) -> bool:
         # Letter case never lets a column through that was meant to be left out.
-        pattern, name = pattern.lower(), f"{table[1]}.{column}".lower()
-        return matches(pattern, name) or matches(pattern, table[0].lower(), name)
+        names = f"{table[1]}.{column}", f"{table[0]}.{table[1]}.{column}"
+        return any(matches(fold(pattern), fold(name)) for name in names for fold in (fold_name, str.lower))
 
     def topic(self, name: TableName) -> str:
         topic = ".".join((self.prefix, *map(_escape, name)))

@@ -17,7 +17,10 @@ class Token(NamedTuple):
     @property
     def keyword(self) -> str:
         """What to compare with SQL's own words and marks. Quoted text never equals one."""
-        return self.text.upper() if self.kind in ("word", "mark") else ""
+        if self.kind not in ("word", "mark"):
+            return ""
+        # Python's upper case would make a keyword of a name with a dotless i.
+        return self.text.upper() if self.text.isascii() else self.text
 
     @property
     def is_identifier(self) -> bool:

@@ -39,7 +39,7 @@ def test_write_logged_as_a_statement_stops_without_quoting_it(either):
     ("statement", "stops"),
     [
         ("INSERT INTO {other}.t VALUES (1, '{ours}.t')", False),
-        ("REPLACE INTO `{other}`.`t` SELECT COUNT(*), 'x' FROM `{ours}`.`t`", False),
+        ("REPLACE INTO `{other}`.`t` SELECT COUNT(*), 'x' FROM `{ours}`.`t`", True),
         ("INSERT INTO {other}.triggering VALUES (1, 'x')", True),
         ("INSERT INTO {other}.window_on_t VALUES (1, 'x')", True),
         ("UPDATE {other}.t JOIN {ours}.t AS o SET o.v = 'x'", True),
