@@ -4,6 +4,8 @@ The options that this process was given are noted as they are read, before any t
 command repeats those that say where Kafka and MySQL are and which relay is meant, but never a secret.
 """
 
+import os
+import re
 import shlex
 from dataclasses import dataclass, field
 from urllib.parse import unquote
@@ -20,6 +22,7 @@ _FAMILIES = {
 _WITHOUT_KAFKA = ("migrate", "dead-letters", "verify")
 _WITHOUT_DATABASE = ("resnapshot", "skip", "position show")
 _URL_OPTIONS = ("--db", "--source", "--target")
+_JAAS_USER = re.compile(r"""(?s)\s*sasl\.jaas\.config\s*=.*?\busername\s*=\s*(["'])(.*?)\1""")
 
 # For each option, the values that it is given with. True stands for a switch, and None for no option.
 Options = dict[str, object]
@@ -40,7 +43,9 @@ def note_option(subcommand: str, flag: str, value: object, *, from_variable: boo
         harmless = [pair for pair in value if not is_secret_name(pair.partition("=")[0])]
         if from_variable and len(harmless) < len(value):
             return  # One -X would replace the whole variable, and its secret with it.
-        value = harmless
+        # The user's name is no secret, even where it stands in a secret property.
+        users = (_JAAS_USER.match(pair) for pair in value)
+        value = harmless + [f"sasl.username={user[2]}" for user in users if user]
     _given.options[flag] = value
 
 
@@ -60,6 +65,17 @@ def command_line(subcommand: str, /, *arguments: object, **options: object) -> s
     return _spell(subcommand, [str(argument) for argument in arguments], own | inherited)
 
 
+def target_command(subcommand: str, /, *arguments: object, **options: object) -> str:
+    """Like `command`, for a replay's target where that is reached with the --target-kafka-* options."""
+    client = {
+        flag.replace("target-", "", 1): value for flag, value in _starting_with("--target-kafka-").items()
+    }
+    line = _spell(subcommand, [str(argument) for argument in arguments], client | _flags(options))
+    # The source's credentials are never shown to another cluster.
+    unset = [f"-u {shlex.quote(name)}" for name in sorted(os.environ) if name.startswith("RELAY_KAFKA_")]
+    return f"`env {' '.join(unset)} {line}`" if unset else f"`{line}`"
+
+
 def again(**options: object) -> str:
     """This process's own command with all its options, and these too. A list adds to the values given."""
     merged = dict(_given.options)
@@ -73,7 +89,8 @@ def doctor() -> str | None:
     if _given.subcommand in ("outbox", "cdc", "sink"):
         return f"`{_spell(f'doctor {_given.subcommand}', [], _given.options)}`"
     family = _family(_given.subcommand)
-    if family in ("outbox", "cdc") and {"--db", "--brokers"} <= _given.options.keys():
+    is_doctor = _given.subcommand.startswith("doctor")
+    if family in ("outbox", "cdc") and not is_doctor and {"--db", "--brokers"} <= _given.options.keys():
         return command(f"doctor {family}")
     return None
 

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import dataclass
 
+from relay.counts import counted
 from relay.errors import Retry, Stop
 from relay.monitor.activity import Activity
 
@@ -24,7 +25,9 @@ class Backoff:
     def report(self, error: Retry, failures: int, activity: Activity) -> float:
         """Returns the delay before the next attempt, or stops if there is to be none."""
         if self.max_retries is not None and failures > self.max_retries:
-            raise Stop(f"{error} Giving up after {self.max_retries} retries (--max-retries).")
+            raise Stop(
+                f"{error} Giving up after {counted(self.max_retries, 'retry', 'retries')} (--max-retries)."
+            )
         activity.note_outage(error)
         delay = self.delay(failures)
         log.warning("%s Trying again in %g s.", error, delay)

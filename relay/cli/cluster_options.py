@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from relay.cli.options import Decorator, bundle, file_name, option
+from relay.cli.output import ask_secret, has_terminal
 from relay.errors import BadInput
 from relay.files import read_secret
 from relay.imports import load_function
@@ -25,12 +26,13 @@ class Client:
 
     properties: dict[str, str] = field(repr=False)
     tokens: Tokens | None
+    is_target: bool
 
     def __bool__(self) -> bool:
         return bool(self.properties)
 
     def cluster(self, brokers: str) -> Cluster:
-        return Cluster(brokers, self.properties, self.tokens)
+        return Cluster(brokers, self.properties, self.tokens, self.is_target)
 
 
 def cluster_options(*, required: bool = True) -> Decorator:
@@ -83,7 +85,10 @@ def client_options(parameter: str, prefix: str = "") -> Decorator:
             properties["security.protocol"] = ("sasl_" if logs_in else "") + ("ssl" if tls else "plaintext")
         tokens = Tokens(token, load_function(token, f"{start}kafka-token")) if token else None
         _check_token_source(properties, tokens, start)
-        return Client(properties, tokens)
+        if _lacks_password(properties) and has_terminal():
+            whose = f"{properties['sasl.username']} for Kafka{' (the target)' if prefix else ''}"
+            properties["sasl.password"] = ask_secret(f"Password of {whose}")
+        return Client(properties, tokens, is_target=bool(prefix))
 
     def detail(name: str, text: str, *aliases: str, **settings: Any) -> Decorator:
         flag = f"{start}kafka-{name.replace('_', '-')}"
@@ -123,6 +128,12 @@ def _pairs(texts: Sequence[str]) -> dict[str, str]:
             "A Kafka property cannot be read. Write it as name=value, with the name in lower case."
         )
     return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _lacks_password(properties: dict[str, str]) -> bool:
+    needs_one = properties.get("sasl.mechanism", "").startswith(("PLAIN", "SCRAM"))
+    has_one = {"sasl.password", "sasl.jaas.config"} & properties.keys()
+    return needs_one and "sasl.username" in properties and not has_one
 
 
 def _check_token_source(properties: dict[str, str], tokens: Tokens | None, start: str) -> None:

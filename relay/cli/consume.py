@@ -8,6 +8,7 @@ from relay.cli.cluster_options import cluster_options
 from relay.cli.options import bundle, duration, json_option, time
 from relay.cli.output import print_json, print_table, printable, write_bytes
 from relay.cli.record_options import count, offset, own_options, partition, separator
+from relay.counts import counted
 from relay.errors import FINDINGS_EXIT_CODE
 from relay.kafka.cluster import Cluster
 from relay.kafka.consuming import Reading, consume
@@ -102,15 +103,15 @@ def command(topic: str, cluster: Cluster, reading: Reading, printer: LinePrinter
     report = audit.finish()
     if printer.as_json:
         print_json(report)
-    else:
+    elif report.series:
         _print_report(report)
+    else:
+        produce = cluster.command("produce", topic, verifiable=1000)
+        click.echo(f"No numbered records were found. Write some with {produce}.")
     sys.exit(0 if report.intact else FINDINGS_EXIT_CODE)
 
 
 def _print_report(report: AuditReport) -> None:
-    if not report.series:
-        click.echo("No numbered records were found. Write some with `relay produce TOPIC --verifiable N`.")
-        return
     print_table(
         ["series", "expected", "received", "missing", "repeated", "out-of-order"],
         [
@@ -125,6 +126,6 @@ def _print_report(report: AuditReport) -> None:
                 more = ", ..." if len(cases) > _SHOWN else ""
                 click.echo(f"{printable(one.series)} {what}: {', '.join(map(str, cases[:_SHOWN]))}{more}")
     if report.other_records:
-        click.echo(f"Passed over {report.other_records:,} records that are not numbered.")
+        click.echo(f"Passed over {counted(report.other_records, 'record')} without a number.")
     if report.intact:
         click.echo("Every record arrived once, and in order.")

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from relay import advice
 from relay.backoff import Backoff
 from relay.cli import cdc, outbox, sink
 from relay.cli.cluster_options import cluster_options
@@ -13,6 +14,7 @@ from relay.cli.options import json_option
 from relay.cli.output import print_json, printable
 from relay.cli.publishing_options import publishing_options
 from relay.cli.service import Service
+from relay.counts import counted
 from relay.doctor.capture import CapturePatient
 from relay.doctor.checks import fault
 from relay.doctor.examination import Entry, examine
@@ -80,10 +82,11 @@ def _capture(database: Database, publishing: Publishing, options: dict[str, Any]
 def _both(database: Database, cluster: Cluster, publishing: Publishing, as_json: bool, **options: Any) -> int:
     """Check for both `relay outbox` and `relay cdc`. This is the default."""
     if options["name"]:
-        raise BadInput("A --name belongs to one command. Run `relay doctor outbox` or `relay doctor cdc`.")
+        raise BadInput("A --name belongs to one command. Write outbox or cdc after the word doctor.")
     patients, notes = [_capture(database, publishing, options)], []
     if has_no_outbox(database):
-        notes.append(("outbox", fault("outbox", "There is no outbox table.", "relay migrate", fatal=False)))
+        migrate = advice.command_line("migrate")
+        notes.append(("outbox", fault("outbox", "There is no outbox table.", migrate, fatal=False)))
     else:
         patients.insert(0, _outbox(database, publishing, options))
     return _report([*examine(patients, database, cluster, publishing), *notes], as_json)
@@ -132,7 +135,8 @@ def _report(entries: Sequence[Entry], as_json: bool) -> int:
         print_json({"ok": "problem" not in levels, "checks": checks})
     else:
         _print(entries)
-        click.echo(f"\n{levels.count('problem')} problem(s), {levels.count('warning')} warning(s).")
+        problems, warnings = (counted(levels.count(level), level) for level in ("problem", "warning"))
+        click.echo(f"\n{problems}, {warnings}.")
     return FINDINGS_EXIT_CODE if "problem" in levels else 0
 
 

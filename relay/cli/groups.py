@@ -43,7 +43,8 @@ def list_groups(cluster: Cluster, as_json: bool) -> None:
 def describe(group: str, cluster: Cluster, as_json: bool) -> None:
     """Show a group's members, and its lag in each partition."""
     if (details := group_admin.describe_group(connect(cluster), group)) is None:
-        raise BadInput(f"{cluster} has no group {group}. `relay groups list` shows those that it has.")
+        listing = cluster.command("groups list")
+        raise BadInput(f"{cluster} has no group {group}. {listing} shows those that it has.")
     if as_json:
         print_json(details)
         return

@@ -100,12 +100,11 @@ def command(
             cluster, topic, number, verifiable, Pace(interval or 0), _print_events, shutdown
         )
         if totals["failed"]:
-            raise Stop(
-                f"{cluster} did not acknowledge {totals['failed']:,} records. The lines above say why."
-            )
+            failed = counted(totals["failed"], "record")
+            raise Stop(f"{cluster} did not acknowledge {failed}. The lines above say why.")
     else:
         produced = produce(topics, topic, number, parser, sys.stdin.fileno(), shutdown)
-        blank = f" Passed over {produced.blank_lines:,} blank lines." if produced.blank_lines else ""
+        blank = f" Passed over {counted(produced.blank_lines, 'blank line')}." if produced.blank_lines else ""
         click.echo(f"Wrote {counted(produced.records, 'record')} to {topic}.{blank}", err=True)
     if shutdown.requested:
         raise click.Abort

@@ -92,7 +92,10 @@ def create(
     shape = TopicShape(partitions or BROKER_DEFAULT, replication_factor or BROKER_DEFAULT)
     created = topic_admin.create_topic(connect(cluster), name, shape, dict(config))
     if not created and not if_not_exists:
-        raise Stop(f"{cluster} already has a topic {name}. Use `relay topics alter`, or add --if-not-exists.")
+        raise Stop(
+            f"{cluster} already has a topic {name}, which {cluster.command('topics describe', name)} shows. "
+            "Add --if-not-exists to accept it."
+        )
     text = f"Created {name}." if created else f"{name} exists already."
     _report({"name": name, "created": created}, text, as_json)
 

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Literal
@@ -15,10 +15,12 @@ from relay.doctor.checks import Check, fault, ok
 from relay.kafka.cluster import READER_GROUP, REQUEST_TIMEOUT
 from relay.kafka.errors import DENIED, patiently, translate
 from relay.kafka.names import client_name
+from relay.kafka.security import uses
 from relay.kafka.topics import Topics
 from relay.monitor.report import STATUS_TOPIC
 
 WRITING = ("Write", "Create")
+_CLIENT_CERTIFICATE = ("ssl.certificate.", "ssl.keystore.")
 
 
 @dataclass(frozen=True)
@@ -69,17 +71,24 @@ def check_acls(topics: Topics, needs: Sequence[Need]) -> Iterator[Check]:
 
 
 def acl_command(topics: Topics, need: Need, operations: Sequence[str]) -> str:
-    user = topics.cluster.properties.get("sasl.username", "NAME")
     words = ["kafka-acls.sh", "--bootstrap-server", topics.cluster.brokers, "--add"]
     words += [
         "--allow-principal",
-        f"User:{user}",
+        f"User:{_principal(topics.cluster.properties)}",
         f"--{need.resource}",
         need.pattern.removesuffix("*") or "*",
     ]
     if need.pattern.endswith("*") and need.pattern != "*":
         words += ["--resource-pattern-type", "prefixed"]
     return shlex.join(words + [word for operation in operations for word in ("--operation", operation)])
+
+
+def _principal(properties: Mapping[str, Any]) -> str:
+    if "sasl.username" in properties:
+        return str(properties["sasl.username"])
+    # The broker's own rules make a name of a certificate or a token.
+    is_named = uses(properties, "sasl") or any(name.startswith(_CLIENT_CERTIFICATE) for name in properties)
+    return "NAME" if is_named else "ANONYMOUS"
 
 
 def _topics_lack(topics: Topics, need: Need) -> set[str]:

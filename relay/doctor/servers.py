@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from relay.addresses import Address, is_loopback
+from relay.advice import command_line
+from relay.counts import counted
 from relay.doctor.checks import Check, fault, ok
 from relay.kafka.cluster import ADVERTISING_FIX, Cluster
 from relay.kafka.preflight import broker_config, check_cluster
@@ -37,7 +39,7 @@ def check_mysql(database: Database) -> Iterator[Check]:
 def check_kafka(cluster: Cluster, *, transactions: bool) -> Iterator[Check]:
     brokers = {number: Address(str(each.host), each.port) for number, each in cluster.reach().brokers.items()}
     protocol = cluster.properties["security.protocol"]
-    yield ok("Kafka", f"{cluster} answers: {len(brokers)} broker(s), {protocol}.")
+    yield ok("Kafka", f"{cluster} answers: {counted(len(brokers), 'broker')}, {protocol}.")
     with ThreadPoolExecutor(16) as threads:
         failures = list(threads.map(_failure_to_connect, brokers.values()))
     for (number, address), failure in zip(brokers.items(), failures, strict=True):
@@ -73,15 +75,16 @@ def check_replication(topics: Topics, names: Sequence[str]) -> Iterator[Check]:
     if wanted == 1:
         advice.append(("There is one broker, so its disk holds the only copy.", "In production, run three."))
     if thin := sorted(name for name, factor in factors.items() if factor < wanted):
-        message = f"{len(thin)} topic(s) have under {wanted} replicas: {', '.join(thin[:_MOST_NAMED])}."
+        count = counted(len(thin), "topic has", "topics have")
+        message = f"{count} under {wanted} replicas: {', '.join(thin[:_MOST_NAMED])}."
         advice.append((message, "Add replicas with kafka-reassign-partitions.sh."))
     if for_new < wanted:
         fix = f"Add --replication-factor {wanted}, or raise the brokers' default.replication.factor."
-        advice.append((f"New topics would have {for_new} replica(s).", fix))
+        advice.append((f"New topics would have {counted(for_new, 'replica')}.", fix))
     for name in [name for name, factor in factors.items() if factor >= _SAFE_REPLICAS][:_MOST_NAMED]:
         if visible_config(topics, name).get("min.insync.replicas") == "1":
             message = f"{name} has min.insync.replicas=1, so one broker alone may acknowledge a record."
-            advice.append((message, f"relay topics alter {name} --config min.insync.replicas=2"))
+            advice.append((message, command_line("topics alter", name, config="min.insync.replicas=2")))
     yield from (fault("replication", message, fix, fatal=False) for message, fix in advice)
     if not advice:
         yield ok("replication", f"No topic was seen with under {wanted} replicas.")
@@ -91,7 +94,9 @@ def check_compaction(topics: Topics, names: Sequence[str]) -> Iterator[Check]:
     for name in topics.describe_all(names):
         if (policy := visible_config(topics, name).get("cleanup.policy", "compact")) != "compact":
             message = f"{name} has cleanup.policy={policy}, so Kafka will delete what the relay keeps there."
-            yield fault("topics", message, f"relay topics alter {name} --config cleanup.policy=compact")
+            yield fault(
+                "topics", message, command_line("topics alter", name, config="cleanup.policy=compact")
+            )
 
 
 def _failure_to_connect(address: Address) -> str | None:

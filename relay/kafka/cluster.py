@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
+from relay import advice
 from relay.errors import BadInput, Retry, Stop
 from relay.kafka.errors import translate
 from relay.kafka.security import checked_properties, login_failure
@@ -76,6 +77,8 @@ class Cluster:
     # The user's client properties. They override our tuning, but not what a caller requires.
     properties: Properties = field(default_factory=dict, repr=False)
     tokens: Tokens | None = field(default=None, repr=False)
+    # Whether its options are a replay's --target-kafka-* ones.
+    is_target: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         if not self.brokers.strip(", ") or "@" in self.brokers:
@@ -90,6 +93,11 @@ class Cluster:
 
     def __str__(self) -> str:
         return f"Kafka at {self.brokers}"
+
+    def command(self, subcommand: str, /, *arguments: object, **options: object) -> str:
+        """`advice.command` for this very cluster, since a replay has two."""
+        spell = advice.target_command if self.is_target else advice.command
+        return spell(subcommand, *arguments, **options, brokers=self.brokers)
 
     @property
     def is_encrypted(self) -> bool:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
+from relay import advice
 from relay.errors import RelayError, Retry, Stop
 
 _Result = TypeVar("_Result")
@@ -22,7 +23,7 @@ BARE_ERROR: Any = KafkaError
 _LOGIN_FIX = "Check the SASL mechanism and the credentials."
 # Whatever is not listed here may pass.
 _FIXES = {
-    **dict.fromkeys(DENIED, "Add the ACL; `relay doctor` lists what is missing."),
+    **dict.fromkeys(DENIED, "Add the ACL."),
     KafkaError.SASL_AUTHENTICATION_FAILED: _LOGIN_FIX,
     KafkaError.UNSUPPORTED_SASL_MECHANISM: _LOGIN_FIX,
     KafkaError._AUTHENTICATION: _LOGIN_FIX,
@@ -48,6 +49,8 @@ def translate(error: KafkaError, place: str) -> RelayError:
     # The client ends some texts where the broker's explanation would have gone.
     message = f"{place}: {cause} {error.name()}." if cause.endswith(":") else f"{place}: {cause}."
     fix = None if any(text in cause for text in _OUTAGES) else _FIXES.get(error.code())
+    if error.code() in DENIED and (doctor := advice.doctor()):
+        fix = f"Add the ACLs that {doctor} prints."
     return Stop(f"{message} {fix}") if fix else Retry(message)
 
 

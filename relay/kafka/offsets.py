@@ -39,7 +39,8 @@ def timestamp_of(moment: datetime) -> int:
 def require_topic(topics: Topics, topic: str) -> TopicDescription:
     check_topic_name(topic)
     if (description := topics.describe(topic)) is None:
-        raise BadInput(f"{topics.cluster} has no topic {topic}. `relay topics list` shows those that it has.")
+        listing = topics.cluster.command("topics list")
+        raise BadInput(f"{topics.cluster} has no topic {topic}. {listing} shows those that it has.")
     return description
 
 

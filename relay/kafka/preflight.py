@@ -3,6 +3,7 @@
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import ClusterMetadata, ConfigResource, ResourceType
 
+from relay.counts import counted
 from relay.errors import Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 
@@ -30,7 +31,8 @@ def check_cluster(cluster: Cluster, *, transactions: bool) -> None:
     ]
     if faults:
         found, fixes = (" and ".join(texts) for texts in zip(*faults, strict=True))
-        raise Stop(f"{cluster} has {count} broker(s) but {found}. Set {fixes} on the broker, or add brokers.")
+        brokers = counted(count, "broker")
+        raise Stop(f"{cluster} has {brokers} but {found}. Set {fixes} on the broker, or add brokers.")
 
 
 def broker_config(cluster: Cluster, metadata: ClusterMetadata) -> dict[str, str]:

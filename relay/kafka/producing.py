@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import repeat
 
+from relay.counts import counted
 from relay.errors import BadInput, RelayError, Stop
 from relay.kafka.cluster import LARGEST_RECORD, REQUEST_SIZE
 from relay.kafka.names import check_topic_name
@@ -55,15 +56,14 @@ def produce(
         try:
             _send(writer, _runs(topic, parser, _lines(descriptor, shutdown), produced), partition, produced)
         except Rejected as rejected:
-            fix = f"`relay topics describe {topic} --all` shows what the topic allows."
+            fix = f"{topics.cluster.command('topics describe', topic, all=True)} shows what the topic allows."
             if rejected.key is None and "compact" in config.get("cleanup.policy", ""):
                 fix = "The topic is compacted, so give each record a key, as with --key-separator."
             raise Stop(f"{rejected} Lines before it may have been written. {fix}") from None
         except RelayError as error:
             certainty = "The" if isinstance(error, BadInput) else "At least"
-            raise type(error)(
-                f"{error} {certainty} {produced.records:,} records before it were written."
-            ) from None
+            written = counted(produced.records, "record")
+            raise type(error)(f"{error} {certainty} {written} before it reached the topic.") from None
     return produced
 
 

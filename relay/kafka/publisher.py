@@ -10,7 +10,7 @@ import orjson
 
 from relay.backoff import Backoff
 from relay.errors import Busy, RelayError, Retry, Stop
-from relay.kafka.cluster import Cluster
+from relay.kafka.cluster import LARGEST_RECORD, Cluster
 from relay.kafka.leadership import Leadership, shared_settings
 from relay.kafka.names import client_name
 from relay.kafka.pace import Pause
@@ -78,11 +78,20 @@ class Publisher:
                     self._take_part(topics)
                 return
             except Rejected as rejected:
-                raise Stop(f"{rejected} {self._source.explain(rejected)}") from None
+                raise self._stop_at(rejected) from None
             except Retry as error:
                 self._failures += 1
                 delay = _BACKOFF.report(error, self._failures, self._activity)
             self._shutdown.sleep(delay)
+
+    def _stop_at(self, rejected: Rejected) -> Stop:
+        message = f"{rejected} {self._source.explain(rejected)}"
+        if not rejected.over_topic_limit:
+            return Stop(message)
+        widen = self._cluster.command(
+            "topics alter", rejected.topic, config=f"max.message.bytes={LARGEST_RECORD}"
+        )
+        return Stop(f"{message} To raise the topic's limit, run {widen}.")
 
     def _preflight(self) -> None:
         while not self._shutdown.requested:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from relay.counts import counted
 from relay.errors import BadRecord
 from relay.kafka.topics import Topics
 
@@ -46,11 +47,23 @@ class Batch:
 class Rejected(BadRecord):
     """The broker will never take this record."""
 
-    def __init__(self, topic: str, key: bytes | None, value: bytes | None, size: int, reason: str) -> None:
-        super().__init__(f"Kafka rejects a record of {size} bytes for the topic {topic}: {reason}.")
+    def __init__(
+        self,
+        topic: str,
+        key: bytes | None,
+        value: bytes | None,
+        size: int,
+        reason: str,
+        *,
+        over_topic_limit: bool = False,
+    ) -> None:
+        super().__init__(
+            f"Kafka rejects a record of {counted(size, 'byte')} for the topic {topic}: {reason}."
+        )
         self.topic = topic
         self.key = key
         self.value = value
+        self.over_topic_limit = over_topic_limit
 
 
 class Source(ABC):

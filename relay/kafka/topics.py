@@ -141,15 +141,25 @@ class Topics:
                 if forbidden and config.keys() & _PREFERRED:
                     self._create([name], partitions, {key: config[key] for key in config.keys() - _PREFERRED})
                 elif forbidden or error.code() in DENIED:
-                    options = [f"--config {key}={value}" for key, value in config.items()]
-                    if partitions != BROKER_DEFAULT:
-                        options.append(f"--partitions {partitions}")
                     raise Stop(
                         f"{self.cluster} has no topic {name}, and does not let us create it: {error.str()} "
-                        f"Have an operator run `{' '.join(['relay topics create', name, *options])}`."
+                        "Have an operator, with credentials that may create topics, run "
+                        f"{self._create_command(name, partitions, config)}."
                     ) from None
                 elif error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
                     raise translate(error, f"{self.cluster}, creating the topic {name}") from None
+
+    def _create_command(self, name: str, partitions: int, config: Mapping[str, str]) -> str:
+        shape = {"partitions": partitions, "replication_factor": self.shape.replication}
+        return self.cluster.command(
+            "topics create",
+            name,
+            config=[f"{key}={value}" for key, value in config.items()],
+            **{option: number for option, number in shape.items() if number != BROKER_DEFAULT},
+            # Our own user has just been refused.
+            kafka_user=None,
+            kafka_password_file=None,
+        )
 
     def await_leaders(self, *names: str) -> dict[str, TopicDescription]:
         # The controller answers before the brokers know of the topic.

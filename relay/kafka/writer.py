@@ -179,7 +179,14 @@ class Writer:
                 f"{self._place}: the topic {topic} refuses {self.request_size} bytes at once."
             )
         if cause.code() in _REJECTIONS:
-            return Rejected(topic, message.key(), message.value(), size, cause.str())
+            return Rejected(
+                topic,
+                message.key(),
+                message.value(),
+                size,
+                cause.str(),
+                over_topic_limit=cause.code() in _TOO_LARGE,
+            )
         return translate(cause, f"{self._place}, topic {topic}")
 
     def _transaction_error(self) -> KafkaError | None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from relay import advice, counts
 from relay.monitor.activity import STUCK_SECONDS
 from relay.monitor.report import Report
 
@@ -75,10 +76,10 @@ def _status(reports: list[Report], now: float, limits: Limits) -> Status:
     if problem is None and age > limits.age and live:
         state, problem = "behind", f"Its oldest pending change has waited {span(age)}."
     elif problem is None and first.dead_letters:
-        state, problem = (
-            "dead letters",
-            f"{first.dead_letters:,} record(s) not applied: see `relay dead-letters list`.",
-        )
+        # A report does not say where a sink's database is.
+        letters = counts.counted(first.dead_letters, "record")
+        state = "dead letters"
+        problem = f"{letters} not applied: give this sink's --db to `relay dead-letters list`."
     return Status(
         kind=first.kind,
         name=first.name,
@@ -121,10 +122,8 @@ def _of_ended(last: Report, now: float) -> tuple[str, str | None]:
         case "finished":
             return "finished", None
         case "stopped":
-            return (
-                "stopped",
-                f"It was stopped {ago} ago. Start it, or run `relay status --forget {last.name}`.",
-            )
+            forget = advice.command("status", last.name, forget=True)
+            return "stopped", f"It was stopped {ago} ago. Start it, or run {forget}."
         case None:
             return "silent", f"{last.process} last reported {ago} ago. It is dead, frozen or cut off."
     return "failed", last.last_error or "It ended unexpectedly. See its log."

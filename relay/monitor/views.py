@@ -6,6 +6,7 @@ from typing import Any
 
 from pymysql.constants import ER
 
+from relay import advice
 from relay.errors import RelayError
 from relay.kafka.browse import latest_records
 from relay.kafka.cluster import Cluster
@@ -18,7 +19,7 @@ from relay.monitor.status import Limits, Status, assess
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.redact import redact
-from relay.sink.letters import read_letters
+from relay.sink.letters import Letter, read_letters
 
 SAMPLE_INTERVAL = 2.0
 _SAMPLES = 150
@@ -85,7 +86,8 @@ class Views:
         with Topics(self._cluster) as topics:
             names = [each.name for each in list_groups(topics) if each.name not in elections]
             details = [describe_group(topics, name) for name in names[:_MOST_ROWS]]
-        return {"total": len(names), "groups": list(filter(None, details))}
+        listing = advice.command_line("groups list")
+        return {"total": len(names), "groups": list(filter(None, details)), "command": listing}
 
     def dead_letters(self, _query: Query) -> object:
         """The oldest. None without a sink's database."""
@@ -98,9 +100,12 @@ class Views:
                 if error.code != ER.NO_SUCH_TABLE:
                     raise
                 return []
-        return shortened(
-            [vars(each) | {"key": _text(each.key), "cause": redact(each.cause)} for each in letters]
-        )
+        return shortened([vars(each) | _for_page(each) for each in letters])
+
+
+def _for_page(letter: Letter) -> dict[str, str | None]:
+    show = advice.command_line("dead-letters show", letter.id)
+    return {"key": _text(letter.key), "cause": redact(letter.cause), "command": show}
 
 
 def shortened(value: Any) -> Any:

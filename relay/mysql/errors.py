@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import pymysql
 from pymysql.constants import CR, ER
 
+from relay import advice
 from relay.errors import Busy, RelayError, Retry, Stop
 
 _ER_QUERY_TIMEOUT = 3024
@@ -47,7 +48,7 @@ _PASSING = {
 }
 _LINK_FAILURES = {0, CR.CR_CONN_HOST_ERROR, CR.CR_SERVER_GONE_ERROR, CR.CR_SERVER_LOST}
 
-_GRANT_FIX = "Grant that privilege; `relay doctor` prints the statement."
+_GRANT_FIX = "Grant that privilege."
 _FIXES = {
     ER.ACCESS_DENIED_ERROR: "Check the user and the password in the URL.",
     ER.BAD_DB_ERROR: "Create the database, or correct its name in the URL.",
@@ -71,7 +72,10 @@ def translate(error: pymysql.Error, place: str) -> RelayError:
     cause = str(error.args[-1] if error.args else "").rstrip(".") or "the connection is closed"
     if code in _LINK_FAILURES:
         return Retry(f"{place} does not answer: {cause}. Check its address, and that it is running.")
-    message = f"{place}: {cause} (error {code}). {_FIXES.get(code, '')}".rstrip()
+    fix = _FIXES.get(code, "")
+    if fix == _GRANT_FIX and (doctor := advice.doctor()):
+        fix = f"Grant that privilege; {doctor} prints the statement."
+    message = f"{place}: {cause} (error {code}). {fix}".rstrip()
     if code in _BUSY:
         return Busy(message)
     return Retry(message) if code in _PASSING else Refused(message, code)

@@ -84,7 +84,7 @@ def test_bad_line_is_named_and_only_the_lines_before_it_are_written(relay, topic
 
     assert (result.code, len(result.stderr.splitlines())) == (2, 1)
     assert "Line 3 " in result.stderr
-    assert "The 2 records before it were written" in result.stderr
+    assert "The 2 records before it reached the topic" in result.stderr
     assert [each.value for each in topics.read(name)] == [b"v", b"v"]
 
 
@@ -94,7 +94,7 @@ def test_record_that_kafka_rejects_fails_the_command(relay, topics, name):
     result = relay.run("produce", name, stdin=random.Random(1).randbytes(5000).hex())
 
     assert result.code == 1
-    assert "Kafka rejects a record of 10000 bytes" in result.stderr
+    assert "Kafka rejects a record of 10,000 bytes" in result.stderr
 
 
 def test_compacted_topic_asks_for_keys(relay, topics, name):

@@ -4,6 +4,7 @@ import pytest
 
 from scripts.servers.process import free_port
 from tests.ops.shop import Site
+from tests.support.advice import paste
 from tests.support.waiting import wait_until
 
 HTTP = ("--http", "127.0.0.1:0")
@@ -68,7 +69,7 @@ def test_a_frozen_relay_and_then_a_stopped_one_are_unhealthy_until_forgotten(sho
     code, entry = shop.status()
     assert (code, entry["state"]) == (4, "stopped")
 
-    relay.ok("status", "--forget", shop.name)
+    paste(relay, relay.run("status", shop.name).stdout, "status")
     assert shop.status() == (4, None)
 
 

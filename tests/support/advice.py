@@ -10,7 +10,8 @@ from tests.support.commands import RUN_TIMEOUT
 from tests.support.waiting import wait_until
 
 _SHELL_WORDS = r"""(?:[^`'"\n]|'[^']*'|"[^"]*")*"""
-_COMMAND = re.compile(rf"`(relay {_SHELL_WORDS})`|^ *(relay {_SHELL_WORDS})$", re.MULTILINE)
+_RELAY = r"(?:env (?:-u \w+ )+)?relay "
+_COMMAND = re.compile(rf"`({_RELAY}{_SHELL_WORDS})`|^ *(relay {_SHELL_WORDS})$", re.MULTILINE)
 _VERBS = "GRANT|REVOKE|SET (?:PERSIST|GLOBAL)|(?:ALTER|CREATE|DROP|RENAME) [A-Z]+|DELETE FROM|UPDATE|KILL|XA"
 _STATEMENT = re.compile(rf"\b(?:{_VERBS}) (?:[^`';\n]|`[^`]*`|'[^']*')*;")
 _PASSWORDS = {"MySQL": r"://[^:/]*:(.*)@", "Kafka": r"""sasl\.password=(.*)|password="(.*)";"""}
@@ -19,7 +20,7 @@ _PASSWORDS = {"MySQL": r"://[^:/]*:(.*)@", "Kafka": r"""sasl\.password=(.*)|pass
 def commands_in(message, subcommand=""):
     """Those with an option. Without one, as in "written by `relay cdc`", it is only a command's name."""
     found = [quoted or bare for quoted, bare in _COMMAND.findall(message)]
-    return [each for each in found if " --" in each and each.startswith(f"relay {subcommand}")]
+    return [each for each in found if " --" in each and re.match(_RELAY + subcommand, each)]
 
 
 def statements_in(message):
@@ -33,23 +34,24 @@ def paste_sql(db, message):
     db.execute_all(*statements)
 
 
-def paste(relay, message, subcommand="", *, code=0):
+def paste(relay, message, subcommand="", *, code=0, env=None):
     """Runs the message's first `relay SUBCOMMAND ...` to its end, and checks its exit code."""
     commands = commands_in(message, subcommand)
     assert commands, f"No `relay {subcommand} ...` in: {message}"
-    result = _run_on_terminal(relay, commands[0])
+    result = _run_on_terminal(relay, commands[0], env or {})
     assert result.code == code, f"{commands[0]}\n{result.output}"
     return result
 
 
-def _run_on_terminal(relay, command):
+def _run_on_terminal(relay, command, more_env):
     """With the variables and the directory of the process that printed it.
 
     The user agrees to each question, and types the password that stood in that process's options.
     """
     printers = (each for each in reversed(relay.processes) if command in each.output)
     origin = next(printers, relay.processes[-1] if relay.processes else None)
-    env = {**(origin.env if origin else {}), "PATH": f"{RELAY.parent}{os.pathsep}{os.environ['PATH']}"}
+    path = f"{RELAY.parent}{os.pathsep}{os.environ['PATH']}"
+    env = {**(origin.env if origin else {}), **more_env, "PATH": path}
     keyboard, terminal = os.openpty()
     try:
         stdin = Path(os.ttyname(terminal))

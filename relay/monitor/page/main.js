@@ -76,7 +76,7 @@ function partitionButton(value, label, attributes = {}) {
 function partitionButtons({ partition, leader, replicas, in_sync, first_offset, end_offset }) {
   const state = leader === null ? "no leader" : `offsets ${whole(first_offset)}–${whole(end_offset)}`;
   const attributes = {
-    title: `Leader ${leader ?? "none"}; ${in_sync.length} of ${replicas.length} replicas in sync`,
+    title: `Leader ${leader ?? "none"}; replicas in sync: ${in_sync.length} of ${replicas.length}`,
     class: leader === null || in_sync.length < replicas.length ? "bad" : "",
   };
   return partitionButton(String(partition), `${partition}: ${state}`, attributes);
@@ -101,7 +101,7 @@ async function loadRecords() {
 }
 
 async function loadGroups() {
-  const { total, groups } = await get("groups");
+  const { total, groups, command } = await get("groups");
   const columns = [
     ["Name", (group) => group.name, "wide"],
     ["State", (group) => group.state],
@@ -111,7 +111,7 @@ async function loadGroups() {
   ];
   const lagOf = (each) => `offset ${each.offset ?? "none"} of ${each.end_offset}, lag ${each.lag ?? "unknown"}`;
   const onChoose = (group) => openDetail(group.name, group.partitions.map((each) => [`${each.topic}, partition ${each.partition}`, lagOf(each)]));
-  const more = total > groups.length ? [empty(`relay groups list shows all ${whole(total)}.`)] : [];
+  const more = total > groups.length ? [empty(`To see all ${whole(total)}, run: ${command}`)] : [];
   show("groups", groups.length ? table(columns, groups, { onChoose }) : empty("No consumer groups."), ...more);
 }
 
@@ -131,7 +131,7 @@ async function loadLetters() {
       ["Key", text(letter.key)],
       ["Failed", new Date(letter.failed_at).toLocaleString()],
       ["Cause", letter.cause],
-      ["Its value", `relay dead-letters show ${letter.id}`],
+      ["Its value", letter.command],
     ]);
   show("letters", letters.length ? table(columns, letters, { onChoose }) : empty("None."));
 }

@@ -23,7 +23,7 @@ function card(relay, now, dotClass) {
   const standbys = relay.standbys.length ? ` + ${relay.standbys.length} standby` : "";
   const where = relay.working.length > 1 ? counted(relay.working.length, "member") : (relay.working[0] ?? "");
   const snapshot = ([table, [done, expected]]) =>
-    html("p", {}, html("progress", { value: done, max: Math.max(done, expected, 1) }), `${table}: ${whole(done)} rows`);
+    html("p", {}, html("progress", { value: done, max: Math.max(done, expected, 1) }), `${table}: ${whole(done)} ${done === 1 ? "row" : "rows"}`);
   const erred = relay.last_error !== null && relay.last_error !== relay.problem;
   return html(
     "article",
