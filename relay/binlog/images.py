@@ -42,6 +42,9 @@ class Images:
         self._columns = schema.columns
         self._required = sum(1 << index for index, column in enumerate(schema.columns) if not column.nullable)
         self._excluded = options.excluded
+        self.documents = [
+            each.name for each in schema.without(options.excluded).columns if each.type == "json"
+        ]
         self._on_new_bitmap = on_new_bitmap
         self._fields = [field_of(column, options.format, self.scope, raw_json) for column in schema.columns]
         self._frequent = Frequent(_ROWS_BEFORE_SPECIALISING, _MAX_COUNTED)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from relay.binlog.json_spelling import (
     DOUBLE,
     INT16,
+    INT64,
     LITERAL,
     LITERALS,
     NUMBERS,
@@ -64,7 +65,7 @@ def shape_writer(
         if index in nested:
             value = f"{scope.bind(nested[index])}(data, at + {entry})"
         elif kind in (INT16, UINT16):
-            slot, value = b"%d", entry
+            slot, value = spelling.integer_slot(kind), entry
         elif kind == LITERAL:
             value = f"{scope.bind(LITERALS)}[{entry}]"
         elif kind == STRING:
@@ -73,10 +74,12 @@ def shape_writer(
                 f"{entry} = data[(p := p + 1) : p + size] if size < 128 else {scope.bind(sized)}(data, p)"
             )
             slot, value = QUOTE + b"%b" + QUOTE, entry
-        elif kind in NUMBERS:
+        elif kind in NUMBERS and kind != INT64:
             number = f"{scope.bind(NUMBERS[kind].unpack_from)}(data, at + {entry})[0]"
             slot, value = (
-                (b"%b", f"{scope.bind(spelling.double)}({number})") if kind == DOUBLE else (b"%d", number)
+                (b"%b", f"{scope.bind(spelling.double)}({number})")
+                if kind == DOUBLE
+                else (spelling.integer_slot(kind), number)
             )
         else:
             value = f"{scope.bind(spelling.scalar)}({kind}, data, at + {entry})"

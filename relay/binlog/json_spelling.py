@@ -11,6 +11,7 @@ from relay.binlog.decimals import decimal_reader, decimal_size
 from relay.binlog.temporal import packed_text
 from relay.records import debezium
 from relay.records.json_numbers import double_text
+from relay.records.json_types import FIRST_UNSIGNED, TypedJson, Types
 from relay.records.values import ESCAPED
 
 SMALL_OBJECT, LARGE_OBJECT, SMALL_ARRAY, LARGE_ARRAY, LITERAL = range(5)
@@ -19,17 +20,20 @@ OPAQUE = 15
 
 # Stands for the quotes around a string until the whole document is escaped in one call. UTF-8 never has it.
 QUOTE = b"\xff"
+# Brackets the name of a type that the text cannot show, before its value. UTF-8 never has this byte either.
+_MARK = b"\xfe"
 LITERALS = (b"null", b"true", b"false")
 NUMBERS = dict(zip(range(INT16, STRING), (struct.Struct("<" + code) for code in "hHiIqQd"), strict=True))
 
-# Puts the quotes in, and marks each byte that needs an escape.
-_QUOTING = bytes.maketrans(QUOTE + ESCAPED, b'"' + b"\xff" * len(ESCAPED))
+# Puts the quotes in, and marks each byte that needs more work.
+_QUOTING = bytes.maketrans(QUOTE + _MARK + ESCAPED, b'"' + b"\xff" * len(_MARK + ESCAPED))
+_KEY_OR_SCALAR = re.compile(rb"\xff[^\xff]*\xff(:?)|[^\[\]{}, \xff]+")
 _ESCAPE = re.compile(rb"\\(?:u....|.)")
 _TEMPORAL = {
     FIELD_TYPE.DATE: "date",
     FIELD_TYPE.TIME: "time",
     FIELD_TYPE.DATETIME: "datetime",
-    FIELD_TYPE.TIMESTAMP: "datetime",
+    FIELD_TYPE.TIMESTAMP: "timestamp",
 }
 
 
@@ -47,6 +51,16 @@ def sized(data: bytes, at: int) -> bytes:
     raise ValueError("a JSON value is cut short")
 
 
+def _marked_types(parts: list[bytes]) -> Types:
+    """From a document that is split at its marks, so that text and the names of types take turns."""
+    types: Types = {}
+    place = 0
+    for text, name in zip(parts[::2], parts[1::2], strict=False):
+        place += _KEY_OR_SCALAR.findall(text).count(b"")
+        types.setdefault(name.decode(), []).append(place)
+    return types
+
+
 class Spelling:
     """As SELECT prints a document."""
 
@@ -61,7 +75,18 @@ class Spelling:
         if kind == OPAQUE:
             return self._opaque(data[at], sized(data, at + 1))
         (number,) = NUMBERS[kind].unpack_from(data, at)
-        return self.double(number) if kind == DOUBLE else b"%d" % number
+        if kind == DOUBLE:
+            return self.double(number)
+        if kind == INT64 and number >= FIRST_UNSIGNED:
+            return self.mark("signed") + b"%d" % number
+        return self.integer_slot(kind) % number
+
+    def integer_slot(self, kind: int) -> bytes:
+        """MySQL stores an integer in the fewest bytes, and its parser would read these two kinds as signed."""
+        return self.mark("unsigned") + b"%d" if kind in (UINT16, UINT32) else b"%d"
+
+    def mark(self, name: str) -> bytes:
+        return _MARK + name.encode() + _MARK
 
     def container(self, keys: list[bytes] | None, texts: list[bytes]) -> bytes:
         if keys is None:
@@ -74,6 +99,9 @@ class Spelling:
     def finish(self, text: bytes) -> str:
         """Escapes all strings at once, since nothing between them needs an escape."""
         if 0xFF in (quoted := text.translate(_QUOTING)):
+            if _MARK in text:
+                parts = text.split(_MARK)
+                return TypedJson.of(self.finish(b"".join(parts[::2])), _marked_types(parts))
             quoted = self._escaped(text).replace(QUOTE, b'"')
         return quoted.decode()
 
@@ -88,12 +116,13 @@ class Spelling:
                 scale <= precision <= 81 and precision and len(raw) == 2 + decimal_size(precision, scale)
             ):
                 raise ValueError("a DECIMAL in a JSON document has an impossible size")
-            return decimal_reader(precision, scale)(raw[2:]).encode()
+            return self.mark("decimal") + decimal_reader(precision, scale)(raw[2:]).encode()
         if column_type in _TEMPORAL:
+            name = _TEMPORAL[column_type]
             return (
-                QUOTE + self._time(packed_text(_TEMPORAL[column_type], *NUMBERS[INT64].unpack(raw))) + QUOTE
+                self.mark(name) + QUOTE + self._time(packed_text(name, *NUMBERS[INT64].unpack(raw))) + QUOTE
             )
-        return QUOTE + self._binary(column_type, raw) + QUOTE
+        return self.mark("binary") + QUOTE + self._binary(column_type, raw) + QUOTE
 
     def _time(self, text: str) -> bytes:
         return text.encode()
@@ -107,6 +136,9 @@ class DebeziumSpelling(Spelling):
 
     comma, colon = b",", b":"
     double = staticmethod(debezium.json_double)
+
+    def mark(self, name: str) -> bytes:
+        return b""
 
     def _escaped(self, text: bytes) -> bytes:
         escaped = super()._escaped(text)

@@ -8,6 +8,7 @@ from pymysqlreplication.constants import BINLOG
 from relay.binlog.images import Images, Row
 from relay.records.codegen import indented
 from relay.records.envelope import Origin, ending, object_template
+from relay.records.json_types import TypedJson, types_field
 from relay.records.schema import INTEGER_BYTES, TableSchema
 
 WRITE = BINLOG.WRITE_ROWS_EVENT_V2
@@ -45,6 +46,9 @@ def row_loop(
     def record(op: bytes, key: str) -> list[str]:
         after = f"{bind(dumps)}(row)"
         before = after if event_type == DELETE else "old"
+        if images.documents:
+            typed = " or ".join(f"type(row[{bind(name)}]) is {bind(TypedJson)}" for name in images.documents)
+            after += f", {bind(types_field)}(row, {bind(images.documents)}) if {typed} else b''"
         rows = {
             b"c": f"""b'{{"before":null,"after":', {after}""",
             b"u": f"""b'{{"before":', {before}, b',"after":', {after}""",

@@ -16,6 +16,7 @@ from relay.mysql.session import Session, quote
 from relay.records.charsets import charset
 from relay.records.chunk import ChunkEncoder
 from relay.records.envelope import Envelope, RecordOptions
+from relay.records.json_types import typed_sql
 from relay.records.schema import GEOMETRY_TYPES, Column, TableSchema
 from relay.records.sql import exact_sql
 from relay.records.values import BYTES_TYPES, STRING_TYPES, UTF8
@@ -66,6 +67,7 @@ class TableScan:
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
         self.envelope = Envelope(schema, options)
         self._schema = schema.without(options.excluded)
+        self._format = options.format
         self._encoder = ChunkEncoder(self._schema, options.format)
         self._pager: Pager | IndexWalk | None = None
         self._has_other_data = any(
@@ -125,15 +127,20 @@ class TableScan:
 
         return finish
 
+    def _selected(self, column: Column) -> str:
+        if column.type == "json" and self._format == "json":
+            return typed_sql(quote(column.name))
+        return exact_sql(column)
+
     def _packing(self, hint: str, source: str, max_bytes: int, separator: bytes, null: bytes) -> str:
         columns = self._schema.columns
         between = f"x'{separator.hex()}'"
 
         def value(column: Column) -> str:
             if column.nullable:
-                return f"IFNULL({exact_sql(column)}, x'{null.hex()}')"
+                return f"IFNULL({self._selected(column)}, x'{null.hex()}')"
             # Beside a separator that is cast to binary, text is not converted, so it needs no cast.
-            return quote(column.name) if column.type in STRING_TYPES else exact_sql(column)
+            return quote(column.name) if column.type in STRING_TYPES else self._selected(column)
 
         return (
             f"SELECT /*+ {hint} SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
@@ -142,7 +149,7 @@ class TableScan:
         )
 
     def _plain(self, session: Session, source: str, null: bytes) -> list[bytes]:
-        values = (f"CAST({exact_sql(column)} AS BINARY)" for column in self._schema.columns)
+        values = (f"CAST({self._selected(column)} AS BINARY)" for column in self._schema.columns)
         rows = session.rows(f"SELECT {', '.join(values)} {source}")
         cells = [null if cell is None else cell for row in rows for cell in row]
         if self._was_cut(session):

@@ -1,11 +1,13 @@
 """Many selected rows at once into JSON. It works a column at a time, so that the loops run in C."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
 from relay.records.envelope import object_template
+from relay.records.json_types import TYPES_FOLLOW, from_selected, types_field
 from relay.records.schema import INTEGER_BYTES, Column, TableSchema
 from relay.records.values import STRING_TYPES, UTF8, Format, from_wire, needs_escapes
 
@@ -22,20 +24,32 @@ class ChunkEncoder:
         }
 
     def encode(self, cells: list[bytes], null: bytes) -> tuple[list[bytes], list[bytes]]:
-        """Keys and rows, from the `exact_sql` values of row after row. `null` stands for NULL."""
+        """Keys and rows, from the `exact_sql` values of row after row. `null` stands for NULL.
+
+        A row is the envelope's `after`, and behind it the types inside its JSON documents, if it needs any.
+        """
         if not cells:
             return [], []
         columns = self._schema.columns
-        rendered = {
-            column.name: self._render(column, cells[index :: len(columns)], null)
-            for index, column in enumerate(columns)
-        }
+        rendered: dict[str, Rendered] = {}
+        typed: dict[int, dict[str, str]] = defaultdict(dict)
+        for index, column in enumerate(columns):
+            own = cells[index :: len(columns)]
+            if column.type == "json" and TYPES_FOLLOW in b"".join(own):
+                for number, cell in enumerate(own):
+                    if TYPES_FOLLOW in cell:
+                        document = typed[number][column.name] = from_selected(cell)
+                        own[number] = document.encode()
+            rendered[column.name] = self._render(column, own, null)
 
         def objects(members: Sequence[Column]) -> list[bytes]:
             slots, values = zip(*(rendered[column.name] for column in members), strict=True)
             return list(map(object_template(members, slots).__mod__, zip(*values, strict=True)))
 
-        return objects(self._schema.key_columns), objects(columns)
+        rows = objects(columns)
+        for number, documents in typed.items():
+            rows[number] += types_field(documents, documents)
+        return objects(self._schema.key_columns), rows
 
     def _render(self, column: Column, cells: list[bytes], null: bytes) -> Rendered:
         if not (column.nullable and null in cells):

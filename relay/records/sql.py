@@ -13,7 +13,7 @@ from orjson import Fragment
 from relay.errors import BadRecord
 from relay.mysql.session import quote
 from relay.records.codegen import Scope
-from relay.records.json_numbers import fragile_numbers
+from relay.records.json_sql import json_literal
 from relay.records.schema import INTEGER_BYTES, Column
 from relay.records.values import (
     STRING_TYPES,
@@ -94,14 +94,6 @@ def _decimal(value: str) -> Fragment:
     return Fragment(value)
 
 
-def _json(document: str) -> Any:
-    numbers = fragile_numbers(document)
-    if not numbers:
-        return document
-    arguments = [document, *(part for path, sql in numbers for part in (path, Fragment(sql.encode())))]
-    return Fragment(b"JSON_REPLACE(%b)" % orjson.dumps(arguments)[1:-1])
-
-
 def _enum(column: Column) -> Callable[[Any], Any]:
     number, labels = label_number(column), label_texts(column)
     # Strict mode refuses the number 0, but takes a string of zeros that is no label.
@@ -125,7 +117,7 @@ def _converter(column: Column) -> Callable[[Any], Any]:
         "float": lambda value: _double(as_float32(value)),
         "decimal": _decimal,
         "timestamp": lambda value: value.removesuffix("Z"),
-        "json": _json,
+        "json": json_literal,
     }
     if column.type in simple:
         return simple[column.type]

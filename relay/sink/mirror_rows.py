@@ -9,6 +9,8 @@ from confluent_kafka import Message
 
 from relay.errors import BadRecord
 from relay.mysql.session import quote
+from relay.records.json_sql import TEMPORARY_TABLE
+from relay.records.json_types import FIELD, typed_after
 from relay.records.schema import Column, TableSchema
 from relay.records.sql import literal, row_sql
 from relay.records.values import label_number
@@ -18,6 +20,8 @@ from relay.sink.target import joined
 
 _NEW = f"{PREFIX}row"
 _UPSERTS = ("c", "u", "r")
+# MySQL holds all of a statement's temporary tables until it ends.
+_MOST_ROWS_WITH_TEMPORARY_TABLES = 16
 
 
 class Statement(NamedTuple):
@@ -41,6 +45,7 @@ class Renderer:
             f" AS {_NEW} ON DUPLICATE KEY UPDATE {','.join(f'{n}={_NEW}.{n}' for n in changing)}".encode()
         )
         self._key_columns = key
+        self._has_documents = any(column.type == "json" for column in schema.columns)
         # A scan would wait for rows that other members have locked.
         self._where = f" {_NEW} FORCE INDEX (PRIMARY) WHERE ".encode()
         self._listed: Callable[[Mapping[str, Any]], bytes] | None = None
@@ -57,7 +62,7 @@ class Renderer:
                 if (value := record.value()) is None or (op := (change := loads(value))["op"]) == "d":
                     gone.append(loads(record.key() or b""))
                 elif op in _UPSERTS:
-                    rows.append(render(change["after"]))
+                    rows.append(render(typed_after(change) if FIELD in change else change["after"]))
                 elif op != "t":
                     raise BadRecord(f"The record's op is {op!r:.20}, not one of c, u, r and d.")
             deletions = self._deletions(gone)
@@ -70,10 +75,16 @@ class Renderer:
         return [
             *(
                 Statement(b"INSERT INTO ", b"".join((self._values, each, self._update)))
-                for each in joined(rows)
+                for each in self._row_lists(rows)
             ),
             *(Statement(f"DELETE {_NEW} FROM ".encode(), self._where + each) for each in deletions),
         ]
+
+    def _row_lists(self, rows: list[bytes]) -> Iterable[bytes]:
+        if not self._has_documents or not (costly := [row for row in rows if TEMPORARY_TABLE in row]):
+            return joined(rows)
+        plain = [row for row in rows if TEMPORARY_TABLE not in row]
+        return [*joined(plain), *joined(costly, _MOST_ROWS_WITH_TEMPORARY_TABLES)]
 
     def _deletions(self, keys: list[Mapping[str, Any]]) -> list[bytes]:
         if self._listed:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from relay.mysql.session import quote
+from relay.records.json_types import types_sql
 from relay.records.schema import BLOB_TYPES, GEOMETRY_TYPES, TEXT_TYPES, Column
 from relay.records.sql import exact_sql
 
@@ -20,6 +21,8 @@ def cell_sql(column: Column, counterpart: Column) -> str:
     Where the two sides store the column differently, both spell it in a form that they share.
     """
     name, types = quote(column.name), {column.type, counterpart.type}
+    if types == {"json"}:
+        return f"IFNULL(SHA2({name}, 256), 'N'), IFNULL(SHA2({types_sql(name)}, 256), '')"
     if "json" in types:
         return f"IFNULL(SHA2({name}, 256), 'N')"
     same_labels = (column.type, column.labels) == (counterpart.type, counterpart.labels)

@@ -11,6 +11,7 @@ from relay.mysql.database import Database
 from relay.mysql.scan import TableScan
 from relay.mysql.session import quote
 from relay.records.envelope import Origin, RecordOptions
+from relay.records.json_types import typed_after
 from relay.records.sql import SESSION_SETTINGS, row_sql, type_sql
 
 ORIGIN = Origin(1_700_000_000_123_456, 7, "3e11fa47-71ca-11e1-9e33-c80aa9429562:5", "binlog.000002", 44, 9)
@@ -88,9 +89,9 @@ class Bench:
         for key, value in self.records(table, **options):
             if value is not None:
                 change = json.loads(value)
-                assert_same(change["before"], rows.pop(key, None))
+                assert repr(change["before"]) == repr(rows.pop(key, None))
                 if change["after"] is not None:
-                    rows[key] = change["after"]
+                    rows[key] = after_of(change)
         return rows
 
     def schema(self, table="t"):
@@ -110,7 +111,7 @@ class Bench:
     def scanned(self, table="t", **options):
         pairs = [pair for c in self.chunks(table, **options) for pair in zip(c.keys, c.rows, strict=True)]
         assert len(dict(pairs)) == len(pairs)
-        return {key: json.loads(row) for key, row in pairs}
+        return {key: after_of(json.loads(b'{"after":%b}' % row)) for key, row in pairs}
 
     def mirror(self, schema, rows):
         """Creates and fills a table from records alone, and returns its name."""
@@ -160,6 +161,10 @@ class Bench:
         return list(rows.values())
 
 
+def after_of(change):
+    return typed_after(change) if "json_types" in change else change["after"]
+
+
 def assert_same(found, expected):
     """Stricter than ==, which takes 1 for 1.0 and 0.0 for -0.0."""
     if isinstance(found, dict) and isinstance(expected, dict):
@@ -168,3 +173,4 @@ def assert_same(found, expected):
             assert_same(found[key], expected[key])
     else:
         assert repr(found) == repr(expected)
+        assert getattr(found, "types", None) == getattr(expected, "types", None)
