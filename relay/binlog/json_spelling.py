@@ -79,10 +79,10 @@ class Spelling:
             return self.double(number)
         if kind == INT64 and number >= FIRST_UNSIGNED:
             return self.mark("signed") + b"%d" % number
-        return self.integer_slot(kind) % number
+        return self.integer_slot(kind) % (number,)
 
     def integer_slot(self, kind: int) -> bytes:
-        """MySQL stores an integer in the fewest bytes, and its parser would read these two kinds as signed."""
+        """MySQL stores an integer in the fewest bytes, and its parser reads a small one as signed."""
         return self.mark("unsigned") + b"%d" if kind in (UINT16, UINT32) else b"%d"
 
     def mark(self, name: str) -> bytes:

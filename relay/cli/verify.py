@@ -6,10 +6,12 @@ import click
 import orjson
 
 from relay.cdc.selection import Selection
+from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import duration, json_option, option
 from relay.cli.output import print_json, print_table, printable
 from relay.errors import FINDINGS_EXIT_CODE
+from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
 from relay.verify.report import Report, TableReport
 from relay.verify.run import Options, Status, verify
@@ -35,6 +37,7 @@ from relay.verify.run import Options, Status, verify
     metavar="N",
     help="Keys to name for each table.",
 )
+@cluster_options(required=False)
 @json_option
 def command(
     source: Database,
@@ -44,11 +47,13 @@ def command(
     excluded_columns: tuple[str, ...],
     wait: float,
     max_keys: int,
+    cluster: Cluster | None,
     as_json: bool,
 ) -> None:
     """Compare a mirror with its source, while both are in use.
 
     It locks nothing and writes nothing. It exits with 0 if they are proved equal, and with 4 if not.
+    The Kafka options only go into the command that it prints for a repair.
 
     \b
     relay verify --source mysql://reader:secret@primary/shop --target mysql://reader:secret@replica/shop
@@ -59,7 +64,7 @@ def command(
     if as_json:
         print_json(report)
     else:
-        _print_report(report, wait)
+        _print_report(report, wait, knows_brokers=cluster is not None)
     sys.exit(0 if report.equal else FINDINGS_EXIT_CODE)
 
 
@@ -83,7 +88,7 @@ def _progress_bar() -> Iterator[Callable[[Status], None]]:
         )
 
 
-def _print_report(report: Report, wait: float) -> None:
+def _print_report(report: Report, wait: float, *, knows_brokers: bool) -> None:
     print_table(
         ["table", "rows", "missing", "extra", "different", "result"],
         [
@@ -99,7 +104,7 @@ def _print_report(report: Report, wait: float) -> None:
         ],
     )
     for table in report.tables:
-        if lines := list(_details(table)):
+        if lines := list(_details(table, knows_brokers)):
             click.echo("\n" + "\n  ".join(map(printable, [table.source, *lines])))
     if report.equal:
         click.echo("\nThe target is equal to its source.")
@@ -112,7 +117,7 @@ def _print_report(report: Report, wait: float) -> None:
         )
 
 
-def _details(table: TableReport) -> Iterator[str]:
+def _details(table: TableReport, knows_brokers: bool) -> Iterator[str]:
     yield from table.problems
     for each in table.differences:
         columns = f" in {', '.join(each.columns)}" if each.columns else ""
@@ -125,4 +130,5 @@ def _details(table: TableReport) -> Iterator[str]:
         yield f"{table.unproved:,} kept changing, and never showed a version seen in the source."
     yield from table.notes
     if table.repair:
-        yield f"To snapshot it again: {table.repair}"
+        yield f"To snapshot it again{'' if knows_brokers else ', set RELAY_BROKERS and run'}:"
+        yield f"  {table.repair}"

@@ -51,9 +51,10 @@ def typed_after(change: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def types_sql(column: str) -> str:
-    """Lists such values of a quoted column, or is NULL. SQL can't read a document's bytes, so it visits each value.
+    """Lists such values of a quoted column, or is NULL.
 
-    An entry is the value's JSON_TYPE, its number among all members of objects, and among all items of arrays.
+    SQL can't read a document's stored bytes, so this visits every value. An entry is the JSON_TYPE,
+    then the value's number among all members of objects, then its number among all items of arrays.
     """
     value = "COALESCE(_relay_member, _relay_item, _relay_root)"
     return (
@@ -61,10 +62,12 @@ def types_sql(column: str) -> str:
         f"FROM JSON_TABLE({column}, '$' COLUMNS("
         "NESTED PATH '$' COLUMNS(_relay_root JSON PATH '$'), "
         "NESTED PATH '$**.*' COLUMNS(_relay_members FOR ORDINALITY, _relay_member JSON PATH '$'), "
-        "NESTED PATH '$**[*]' COLUMNS(_relay_items FOR ORDINALITY, _relay_item JSON PATH '$'))) _relay_values "
+        "NESTED PATH '$**[*]' COLUMNS(_relay_items FOR ORDINALITY, _relay_item JSON PATH '$')"
+        ")) AS _relay_values "
         f"WHERE CASE CAST(JSON_TYPE({value}) AS BINARY) WHEN 'STRING' THEN 0 "
         f"WHEN 'INTEGER' THEN {value} >= {FIRST_UNSIGNED} "
-        "WHEN 'OBJECT' THEN 0 WHEN 'ARRAY' THEN 0 WHEN 'DOUBLE' THEN 0 WHEN 'BOOLEAN' THEN 0 WHEN 'NULL' THEN 0 "
+        "WHEN 'OBJECT' THEN 0 WHEN 'ARRAY' THEN 0 WHEN 'DOUBLE' THEN 0 "
+        "WHEN 'BOOLEAN' THEN 0 WHEN 'NULL' THEN 0 "
         f"WHEN 'UNSIGNED INTEGER' THEN {value} < {FIRST_UNSIGNED} ELSE {value} IS NOT NULL END)"
     )
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from relay.mysql.catalog import may_hide_characters
 from relay.mysql.session import quote
 from relay.records.json_types import types_sql
 from relay.records.schema import BLOB_TYPES, GEOMETRY_TYPES, TEXT_TYPES, Column
@@ -26,6 +27,7 @@ def cell_sql(column: Column, counterpart: Column) -> str:
     if "json" in types:
         return f"IFNULL(SHA2({name}, 256), 'N')"
     same_labels = (column.type, column.labels) == (counterpart.type, counterpart.labels)
+    same_labels &= not may_hide_characters(column)
     if not types & _STRINGS and (same_labels or not types & _LABELLED):
         return f"IFNULL({exact_sql(column)}, 'N')" if column.nullable else exact_sql(column)
     if types & _LABELLED or (

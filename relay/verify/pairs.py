@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from relay.cdc.selection import Selection
 from relay.mysql.catalog import read_schema
+from relay.mysql.names import fold_name
 from relay.mysql.session import Session
 from relay.records.schema import INTEGER_BYTES, Column, TableSchema
 from relay.sink.names import PREFIX
@@ -12,10 +13,14 @@ from relay.sink.state import Mirror, read_identity, read_mirrors
 
 @dataclass(frozen=True)
 class Subject:
-    # The source's database and table. The target's table has the same name.
+    # The source's database and table. The target finds its table under the same name.
     database: str
     table: str
     mirror: Mirror | None
+
+    @property
+    def name(self) -> tuple[str, str]:
+        return self.database, self.table
 
     def __str__(self) -> str:
         return f"{self.database}.{self.table}"
@@ -30,25 +35,31 @@ class Pair:
     same_order: bool = False
 
 
+def folds_names(session: Session) -> bool:
+    return bool(session.value("SELECT @@lower_case_table_names"))
+
+
 def find_subjects(source: Session, target: Session, target_name: str, selection: Selection) -> list[Subject]:
     home = selection.database
     mirrors = read_mirrors(target)
     # A relay may capture several databases. If the URL's is none of them, it is a copy under another name.
-    is_origin = any(mirror.schema.database == home for mirror in mirrors)
-    subjects = {table: Subject(home, table, None) for table in _tables(source, home)}
-    if read_identity(target) is None:
-        # Beside a sink's mirrors there may be read models, which have no source.
-        subjects |= {table: Subject(home, table, None) for table in _tables(target, target_name)}
+    is_origin = any(selection.fold((mirror.schema.database, ""))[0] == home for mirror in mirrors)
+    # Beside a sink's mirrors there may be read models, which have no source.
+    theirs = _tables(target, target_name) if read_identity(target) is None else []
+    tables = _each_once(_tables(source, home), selection.ignore_case, theirs, folds_names(target))
+    subjects = {table: Subject(home, table, None) for table in tables}
     for mirror in mirrors:
-        subjects[mirror.table] = Subject(mirror.schema.database if is_origin else home, mirror.table, mirror)
+        database, table = mirror.schema.database if is_origin else home, mirror.schema.table
+        subjects.pop(selection.fold((database, table))[1], None)
+        subjects[table] = Subject(database, table, mirror)
     chosen = [
         subject
         for subject in subjects.values()
-        if selection.captures((subject.database, subject.table))
+        if selection.captures(selection.fold(subject.name))
         or (subject.mirror and not selection.tables and not _left_out(selection, subject))
     ]
     if selection.tables:
-        chosen += _unmirrored_elsewhere(source, selection, {(each.database, each.table) for each in chosen})
+        chosen += _unmirrored_elsewhere(source, selection, {selection.fold(each.name) for each in chosen})
     return sorted(chosen, key=str)
 
 
@@ -70,7 +81,7 @@ def pair_up(
 
     by_option = selection.excluded_from(ours) | selection.excluded_from(replace(ours, columns=theirs.columns))
     excluded = {
-        name.lower() for name in (*by_option, *(subject.mirror.excluded if subject.mirror else ()))
+        fold_name(name) for name in (*by_option, *(subject.mirror.excluded if subject.mirror else ()))
     } - set(key)
     left, right = _by_name(ours, excluded), _by_name(theirs, excluded)
     problems = [f"The target has no column {left[name].name}." for name in left if name not in right]
@@ -90,6 +101,15 @@ def pair_up(
     return Pair(problems, schemas, same_order)
 
 
+def _each_once(ours: list[str], we_fold: bool, theirs: list[str], they_fold: bool) -> list[str]:
+    """The tables of both sides. A server that folds names also finds its table under the other's spelling."""
+    if not (we_fold or they_fold):
+        return [*ours, *theirs]
+    spelled, folded = (ours, theirs) if they_fold else (theirs, ours)
+    known = set(map(fold_name, spelled))
+    return [*spelled, *(table for table in folded if fold_name(table) not in known)]
+
+
 def _without_sinks_key(mirror: TableSchema, source: TableSchema) -> TableSchema:
     """Where its index could not tell two keys apart, a mirror's key ends in a hash of the real one."""
     added = {part.name for part in mirror.key if part.name.startswith(PREFIX)} - set(_names(source.columns))
@@ -99,7 +119,7 @@ def _without_sinks_key(mirror: TableSchema, source: TableSchema) -> TableSchema:
 
 
 def _left_out(selection: Selection, subject: Subject) -> bool:
-    return any(selection.names(each, (subject.database, subject.table)) for each in selection.excluded_tables)
+    return any(selection.names(each, selection.fold(subject.name)) for each in selection.excluded_tables)
 
 
 def _unmirrored_elsewhere(
@@ -111,7 +131,7 @@ def _unmirrored_elsewhere(
         Subject(database, table, None)
         for database in databases
         for table in _tables(source, database)
-        if (database, table) not in known and selection.captures((database, table))
+        if (name := selection.fold((database, table))) not in known and selection.captures(name)
     ]
 
 
@@ -122,7 +142,7 @@ def _tables(session: Session, database: str) -> list[str]:
 
 
 def _names(columns: tuple[Column, ...]) -> list[str]:
-    return [column.name.lower() for column in columns]
+    return [fold_name(column.name) for column in columns]
 
 
 def _by_name(schema: TableSchema, excluded: set[str]) -> dict[str, Column]:

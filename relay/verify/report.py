@@ -1,8 +1,10 @@
 """What a verification found."""
 
-import shlex
+import glob
 from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from relay import advice
 
 Kind = Literal["missing", "extra", "different", "unproved"]
 
@@ -56,4 +58,6 @@ class Report:
 
 
 def resnapshot_command(relay: str, table: str) -> str:
-    return shlex.join(["relay", "resnapshot", "--brokers", "HOSTS", "--name", relay, "--table", table])
+    # --table takes globs, with commas between them. A report can't print a control character either.
+    pattern = "".join(each if each.isprintable() and each != "," else "?" for each in glob.escape(table))
+    return advice.command_line("resnapshot", name=relay, table=pattern)

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pymysql.constants import ER
 
@@ -13,11 +13,12 @@ from relay.cdc.selection import Selection
 from relay.errors import BadInput
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
+from relay.mysql.names import fold_name
 from relay.mysql.server import require_mysql_8
 from relay.mysql.session import Session
 from relay.records.sql import SESSION_SETTINGS
 from relay.sink.state import read_mirrors
-from relay.verify.pairs import Pair, Subject, find_subjects, pair_up
+from relay.verify.pairs import Pair, Subject, find_subjects, folds_names, pair_up
 from relay.verify.report import Report, TableReport, resnapshot_command
 from relay.verify.side import Side, Sides
 from relay.verify.table import TableCheck
@@ -59,6 +60,9 @@ def verify(source: Database, target: Database, options: Options, show: Callable[
         identity = "SELECT @@server_uuid, DATABASE(), @@hostname, @@port"
         if ours.row(identity) == theirs.row(identity):
             raise BadInput(f"--source and --target are both {source}. Give the mirror's URL as --target.")
+        if folds_names(ours):
+            selection = replace(options.selection, database=fold_name(source.name), ignore_case=True)
+            options = replace(options, selection=selection)
         return _Verification(ours, theirs, target.name, helper, options, show).run()
 
 
@@ -127,7 +131,7 @@ class _Verification:
     def _require_matches(self, subjects: list[Subject]) -> None:
         selection = self._options.selection
         for pattern in selection.tables:
-            if not any(selection.names(pattern, (each.database, each.table)) for each in subjects):
+            if not any(selection.names(pattern, selection.fold(each.name)) for each in subjects):
                 raise BadInput(
                     f"--table {pattern} matches no table of {self._source.place}. Correct the pattern."
                 )
@@ -206,7 +210,7 @@ class _Verification:
         return sum(self._source.value(query, [each.database, each.table]) or 0 for each in subjects)
 
     def _conclude(self, subjects: list[Subject]) -> Report:
-        mirrors = {mirror.table: mirror for mirror in read_mirrors(self._target)}
+        mirrors = {mirror.schema.table: mirror for mirror in read_mirrors(self._target)}
         for subject in subjects:
             report, mirror = self._reports[str(subject)], mirrors.get(subject.table)
             report.equal = not report.is_damaged and not report.unproved

@@ -118,7 +118,7 @@ def test_real_mirror_is_equal_without_its_excluded_column_and_the_named_command_
     [table] = relay.run("verify", *both.urls, "--wait", "0", "--json").json()["tables"]
     assert table["differences"] == [{"kind": "missing", "key": {"name": "Bob"}, "columns": []}]
 
-    relay.ok(*shlex.split(table["repair"].replace("HOSTS", kafka.bootstrap))[1:])
+    relay.ok(*shlex.split(table["repair"])[1:])
     mirror()
 
     relay.ok("verify", *both.urls)

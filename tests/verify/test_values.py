@@ -110,14 +110,33 @@ def test_small_packet_limit_never_hides_a_difference(own_mysql, make_db, relay):
     assert "max_allowed_packet" in relay.run(*command, "wide").stderr
 
 
-def test_json_is_compared_as_text_since_that_is_what_a_record_carries(both):
+def test_types_inside_json_count_although_the_text_is_equal(both):
+    pairs = [
+        ("DATE'2024-05-01'", "'2024-05-01'"),
+        ("TIME'10:00:00'", "'10:00:00.000000'"),
+        ("x'cafe'", "'base64:type15:yv4='"),
+        ("1.5", "1.5e0"),
+        ("5.", "5"),
+        ("CAST(5 AS UNSIGNED)", "5"),
+        ("4294967296", "CAST(4294967296 AS UNSIGNED)"),
+    ]
+    shapes = ["JSON_EXTRACT(JSON_ARRAY({}), '$[0]')", "JSON_OBJECT('a', JSON_ARRAY(1, JSON_OBJECT('b', {})))"]
+    cases = [(shape.format(ours), shape.format(theirs)) for shape in shapes for ours, theirs in pairs]
+    cases.append(("JSON_ARRAY(1.5, 1.5e0)", "JSON_ARRAY(1.5e0, 1.5)"))
     both.execute("CREATE TABLE t (id INT PRIMARY KEY, doc JSON)")
-    both.source.execute("INSERT INTO t VALUES (1, JSON_ARRAY(DATE '2024-05-01', NOW(6), x'00ff', 1.5))")
-    both.target.execute("INSERT INTO t VALUES (1, %s)", [both.source.scalar("SELECT doc FROM t")])
+    for key, (ours, theirs) in enumerate(cases, 1):
+        both.source.execute(f"INSERT INTO t VALUES ({key}, {ours}), (-{key}, {ours})")
+        both.target.execute(f"INSERT INTO t VALUES ({key}, {theirs}), (-{key}, {ours})")
 
-    types = "SELECT JSON_TYPE(doc->'$[0]'), JSON_TYPE(doc->'$[3]') FROM t"
-    assert (both.source.query(types), both.target.query(types)) == (
-        [("DATE", "DECIMAL")],
-        [("STRING", "DOUBLE")],
-    )
-    assert both.verify().equal
+    texts = "SELECT doc FROM t ORDER BY id"
+    assert both.source.query(texts) == both.target.query(texts)
+    assert both.findings() == [("different", key, "doc") for key in range(1, len(cases) + 1)]
+
+
+def test_labels_that_the_catalog_hides_are_compared_by_their_text(both):
+    for side, labels in ((both.source, "'😀','😡'"), (both.target, "'😡','😀'")):
+        side.execute(f"CREATE TABLE t (id INT PRIMARY KEY, mood ENUM({labels}) COLLATE utf8mb4_bin)")
+    both.source.execute("INSERT INTO t VALUES (1, '😀'), (2, '😀')")
+    both.target.execute("INSERT INTO t VALUES (1, '😀'), (2, '😡')")
+
+    assert both.findings() == [("different", 2, "mood")]
