@@ -12,8 +12,9 @@ from typing import NamedTuple
 import click
 import psutil
 
+from scripts import release
 from scripts.bench import figures, report, tuning
-from scripts.bench.arena import Arena
+from scripts.bench.arena import Arena, Earlier
 from scripts.bench.scenarios import SCENARIOS
 from scripts.servers.kafka import Kafka
 from scripts.servers.mysql import MySQL
@@ -102,6 +103,7 @@ def _run(arena: Arena, sizes: dict[str, Size], results_file: Path) -> list[str]:
 @click.option(
     "--servers", type=Path, help="Use the servers running in this directory, untuned, for debugging."
 )
+@click.option("--against", metavar="COMMIT", help="Measure rates beside that commit, in the peers' place.")
 @click.option("--list", "only_list", is_flag=True, help="Print the scenarios' names.")
 @click.option("--write-docs", is_flag=True, help="Run nothing; put the saved results in docs/benchmark.md.")
 def main(
@@ -111,6 +113,7 @@ def main(
     repeats: int,
     results: Path,
     servers: Path | None,
+    against: str | None,
     only_list: bool,
     write_docs: bool,
 ) -> None:
@@ -120,6 +123,9 @@ def main(
     and PATTERN=Nx3 or PATTERN=x3 their own repeats.
     """
     sizes = _select(patterns, skip, Size(rows, repeats))
+    if against:
+        # Apart from the figures that go into the docs.
+        results = results.with_stem(f"{results.stem}-against-commit")
     saved = figures.load(results)
     if only_list:
         click.echo("\n".join(sizes))
@@ -128,7 +134,9 @@ def main(
             raise click.UsageError(f"{results} has no results. Run the benchmark first.")
         report.update_page(ROOT / "docs" / "benchmark.md", saved)
     else:
+        earlier = Earlier(against, release.install(against)) if against else None
         with _arena(servers, rows, repeats) as arena:
+            arena.earlier = earlier
             failed = _run(arena, sizes, results)
         saved = figures.load(results)
         if finished := {name: saved[name] for name in sizes if name not in failed}:

@@ -4,7 +4,8 @@ import itertools
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -12,7 +13,7 @@ from confluent_kafka.admin import AdminClient
 from confluent_kafka.cimpl import NewTopic
 
 from scripts.bench import tuning
-from scripts.bench.figures import Figure
+from scripts.bench.figures import Figure, Sample
 from scripts.bench.workers import Worker
 from scripts.servers.cleanup import clean_kafka, clean_mysql
 from scripts.servers.debezium import Config, Debezium
@@ -22,6 +23,7 @@ from scripts.servers.mysql import MySQL
 from scripts.servers.process import RELAY, Process
 
 Data = TypeVar("Data")
+LEAST_LEAD_OVER_EARLIER = 0.95
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,14 @@ class BinlogPosition:
     gtids: str
 
 
+@dataclass(frozen=True)
+class Earlier:
+    """An earlier commit's `relay`, which takes the peers' place."""
+
+    commit: str
+    program: Path
+
+
 class Arena:
     def __init__(self, directory: Path, mysql: MySQL, kafka: Kafka, rows: int, repeats: int) -> None:
         self.directory = directory
@@ -38,6 +48,8 @@ class Arena:
         self.kafka = kafka
         self.rows = rows
         self.repeats = repeats
+        self.program = RELAY
+        self.earlier: Earlier | None = None
         self._servers = (mysql.pid, kafka.pid)
         self._run = f"b{secrets.token_hex(3)}"
         self._serial = itertools.count()
@@ -93,7 +105,7 @@ class Arena:
     @contextmanager
     def relay(self, *arguments: str) -> Iterator[Worker]:
         process = Process(self.directory, "relay")
-        process.spawn([RELAY, *arguments])
+        process.spawn([self.program, *arguments])
 
         def check() -> None:
             if not process.running:
@@ -146,6 +158,21 @@ class Arena:
         """Take turns, so that a machine that drifts treats the sides alike."""
         rounds = [[side() for side in sides] for _ in range(max(self.repeats, at_least))]
         return [list(samples) for samples in zip(*rounds, strict=True)]
+
+    def contest(self, figure: Figure, ours: Callable[[], Sample], theirs: Callable[[], Sample]) -> Figure:
+        """The figure with both sides' samples."""
+        if earlier := self.earlier:
+            figure = replace(figure, peer=earlier.commit, least_lead=LEAST_LEAD_OVER_EARLIER)
+            theirs = partial(self._run_with, earlier.program, ours)
+        their_samples, our_samples = self.alternate(theirs, ours)
+        return replace(figure, ours=our_samples, theirs=their_samples)
+
+    def _run_with(self, program: Path, side: Callable[[], Sample]) -> Sample:
+        self.program = program
+        try:
+            return side()
+        finally:
+            self.program = RELAY
 
     def _clean(self, name: str) -> None:
         clean_kafka(self.kafka, name)

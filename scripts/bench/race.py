@@ -48,9 +48,10 @@ class Race(ABC):
             return sample
 
     def figure(self, title: str, most_mb: float = 200) -> Figure:
-        self._warm_up()
-        theirs, ours = self.arena.alternate(lambda: self.run(self.theirs), lambda: self.run(self.ours))
-        return Figure(title, "records/s", self.count, ours, "Debezium", theirs, least_lead=2, most_mb=most_mb)
+        if not self.arena.earlier:
+            self._warm_up()
+        figure = Figure(title, "records/s", self.count, [], "Debezium", least_lead=2, most_mb=most_mb)
+        return self.arena.contest(figure, lambda: self.run(self.ours), lambda: self.run(self.theirs))
 
     def _warm_up(self) -> None:
         self.arena.debezium(self.exactly_once)

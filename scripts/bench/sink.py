@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 
 import orjson
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
@@ -17,7 +17,6 @@ from scripts.bench.tools import timed
 from scripts.bench.topics import Output, consumer
 from scripts.bench.workers import STALL_SECONDS, Worker
 from scripts.servers.debezium import Config
-from scripts.servers.process import RELAY
 
 SHAPE = shapes.NARROW
 COLUMNS = [column.name for column in SHAPE.columns]
@@ -147,10 +146,10 @@ def _ready_made(tables: Tables) -> Sample:
 def _race(tables: Tables, title: str, *, mixed: bool) -> Figure:
     arena = tables.arena
     race = Mirroring(tables, mixed=mixed)
-    with race.ours() as our_sink, race.theirs() as their_sink:
+    figure = Figure(title, "records/s", tables.count, [], "Debezium", least_lead=4, most_mb=200)
+    with race.ours() as our_sink, nullcontext(our_sink) if arena.earlier else race.theirs() as their_sink:
         race.run(their_sink, FIRST_WARM_UP_SECONDS if arena.needs_warming("sink") else LATER_WARM_UP_SECONDS)
-        theirs, ours = arena.alternate(lambda: race.run(their_sink), lambda: race.run(our_sink))
-    return Figure(title, "records/s", tables.count, ours, "Debezium", theirs, least_lead=4, most_mb=200)
+        return arena.contest(figure, lambda: race.run(our_sink), lambda: race.run(their_sink))
 
 
 def inserts(arena: Arena) -> list[Figure]:
@@ -187,7 +186,9 @@ def verify(arena: Arena) -> list[Figure]:
 
         urls = ("--source", arena.mysql.url(source), "--target", arena.mysql.url(target))
         scan()
-        bare, ours = arena.alternate(scan, lambda: timed(arena, [RELAY, "verify", *urls, "--table", "t0"]))
-    return [
-        Figure("`relay verify`", "s", arena.rows, ours, "Checksum scan", bare, least_lead=0.5, most_mb=200)
-    ]
+        figure = Figure("`relay verify`", "s", arena.rows, [], "Checksum scan", least_lead=0.5, most_mb=200)
+        return [
+            arena.contest(
+                figure, lambda: timed(arena, [arena.program, "verify", *urls, "--table", "t0"]), scan
+            )
+        ]

@@ -15,7 +15,7 @@ from scripts.bench.arena import Arena
 from scripts.bench.figures import Figure, Sample, WrongOutput, require
 from scripts.bench.topics import Output
 from scripts.servers.kafka import java
-from scripts.servers.process import RELAY, environment
+from scripts.servers.process import environment
 
 Command = Sequence[str | Path]
 PEER = "Kafka's tools"
@@ -58,7 +58,7 @@ def timed(
 
 
 def relay_command(arena: Arena, *arguments: str) -> Command:
-    return [RELAY, *arguments, "--brokers", arena.kafka.bootstrap]
+    return [arena.program, *arguments, "--brokers", arena.kafka.bootstrap]
 
 
 def kafka_tool(arena: Arena, name: str, *arguments: str) -> Command:
@@ -128,19 +128,25 @@ def _fill(arena: Arena, pipeline: Callable[[str], Sequence[Command]]) -> Sample:
 
 def replay(arena: Arena) -> list[Figure]:
     source = _lines(arena).topic
-    theirs, ours = arena.alternate(
-        lambda: _fill(arena, lambda to: [_console_consumer(arena, source), _console_producer(arena, to)]),
-        lambda: _fill(arena, lambda to: [relay_command(arena, "replay", "--from", source, "--to", to)]),
-    )
-    return [Figure("`relay replay`", "records/s", arena.rows, ours, PEER, theirs, least_lead=2, most_mb=150)]
+    figure = Figure("`relay replay`", "records/s", arena.rows, [], PEER, least_lead=2, most_mb=150)
+    return [
+        arena.contest(
+            figure,
+            lambda: _fill(arena, lambda to: [relay_command(arena, "replay", "--from", source, "--to", to)]),
+            lambda: _fill(arena, lambda to: [_console_consumer(arena, source), _console_producer(arena, to)]),
+        )
+    ]
 
 
 def produce(arena: Arena) -> list[Figure]:
-    theirs, ours = arena.alternate(
-        lambda: _fill(arena, lambda to: [_console_producer(arena, to)]),
-        lambda: _fill(arena, lambda to: [_our_producer(arena, to)]),
-    )
-    return [Figure("`relay produce`", "records/s", arena.rows, ours, PEER, theirs, least_lead=1)]
+    figure = Figure("`relay produce`", "records/s", arena.rows, [], PEER, least_lead=1)
+    return [
+        arena.contest(
+            figure,
+            lambda: _fill(arena, lambda to: [_our_producer(arena, to)]),
+            lambda: _fill(arena, lambda to: [_console_producer(arena, to)]),
+        )
+    ]
 
 
 def consume(arena: Arena) -> list[Figure]:
@@ -152,8 +158,11 @@ def consume(arena: Arena) -> list[Figure]:
         require(filecmp.cmp(printed, lines.file, shallow=False), "What was printed differs from the input.")
         return _rate(arena, sample)
 
-    theirs, ours = arena.alternate(
-        lambda: run(_console_consumer(arena, lines.topic)),
-        lambda: run(relay_command(arena, "consume", lines.topic, "--drain", "--keys")),
-    )
-    return [Figure("`relay consume`", "records/s", arena.rows, ours, PEER, theirs, least_lead=1)]
+    figure = Figure("`relay consume`", "records/s", arena.rows, [], PEER, least_lead=1)
+    return [
+        arena.contest(
+            figure,
+            lambda: run(relay_command(arena, "consume", lines.topic, "--drain", "--keys")),
+            lambda: run(_console_consumer(arena, lines.topic)),
+        )
+    ]
