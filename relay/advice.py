@@ -22,7 +22,7 @@ _FAMILIES = {
 _WITHOUT_KAFKA = ("migrate", "dead-letters", "verify")
 _WITHOUT_DATABASE = ("resnapshot", "skip", "position show")
 _URL_OPTIONS = ("--db", "--source", "--target")
-_JAAS_USER = re.compile(r"""(?s)\s*sasl\.jaas\.config\s*=.*?\busername\s*=\s*(["'])(.*?)\1""")
+_JAAS_USER = re.compile(r"""\busername\s*=\s*(["'])(.*?)\1""")
 
 # For each option, the values that it is given with. True stands for a switch, and None for no option.
 Options = dict[str, object]
@@ -40,12 +40,10 @@ _given = _Invocation()
 def note_option(subcommand: str, flag: str, value: object, *, from_variable: bool) -> None:
     _given.subcommand = subcommand
     if flag.endswith("kafka-property") and isinstance(value, list | tuple):
-        harmless = [pair for pair in value if not is_secret_name(pair.partition("=")[0])]
-        if from_variable and len(harmless) < len(value):
+        printable = [_property_without_secret(pair) for pair in value]
+        if from_variable and printable != list(value):
             return  # One -X would replace the whole variable, and its secret with it.
-        # The user's name is no secret, even where it stands in a secret property.
-        users = (_JAAS_USER.match(pair) for pair in value)
-        value = harmless + [f"sasl.username={user[2]}" for user in users if user]
+        value = [pair for pair in printable if pair]
     _given.options[flag] = value
 
 
@@ -93,6 +91,16 @@ def doctor() -> str | None:
     if family in ("outbox", "cdc") and not is_doctor and {"--db", "--brokers"} <= _given.options.keys():
         return command(f"doctor {family}")
     return None
+
+
+def _property_without_secret(pair: str) -> str | None:
+    """The pasted command asks for a SASL password that it lacks, and for a secret that is only named."""
+    name = pair.partition("=")[0].strip()
+    if name == "sasl.jaas.config" and (user := _JAAS_USER.search(pair)):
+        return f"sasl.username={user[2]}"
+    if name == "sasl.password":
+        return None
+    return name if is_secret_name(name) else pair
 
 
 def _family(subcommand: str) -> str | None:

@@ -15,6 +15,7 @@ from relay.kafka.cluster import Cluster
 from relay.kafka.properties import is_property_name, read_properties
 from relay.kafka.security import uses
 from relay.kafka.tokens import Tokens
+from relay.redact import is_secret_name
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 _MECHANISM_NAMES = ("sasl.mechanism", "sasl.mechanisms")
@@ -122,12 +123,19 @@ def client_options(parameter: str, prefix: str = "") -> Decorator:
 
 
 def _pairs(texts: Sequence[str]) -> dict[str, str]:
-    parts = [text.partition("=") for text in texts]
+    parts = [_with_secret(text).partition("=") for text in texts]
     if not all(is_property_name(name.strip()) and equals for name, equals, _ in parts):
         raise BadInput(
             "A Kafka property cannot be read. Write it as name=value, with the name in lower case."
         )
     return {name.strip(): value.strip() for name, _, value in parts}
+
+
+def _with_secret(text: str) -> str:
+    """A message prints only the name of a secret property."""
+    if is_property_name(text) and is_secret_name(text) and has_terminal():
+        return f"{text}={ask_secret(f'Password of {text} for Kafka')}"
+    return text
 
 
 def _lacks_password(properties: dict[str, str]) -> bool:

@@ -10,7 +10,7 @@ from pymysql.constants import ER
 from relay.cli.options import Decorator, bundle, file_name, option
 from relay.cli.output import ask_secret, has_terminal
 from relay.errors import BadInput, RelayError
-from relay.files import read_secret
+from relay.files import read_secret, read_text
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.mysql.tls import MODES
@@ -43,9 +43,7 @@ def database_options(
         database = Database.from_url(
             url, password, mode=tls, ca=ca, cert=cert, key=key, key_password=key_password
         )
-        if not database.password and has_terminal() and _wants_password(database):
-            return replace(database, password=ask_secret(f"Password of {database.user} for {database}"))
-        return database
+        return _with_typed_secrets(database) if has_terminal() else database
 
     def detail(name: str, text: str, metavar: str = "FILE", kind: Any = file_name) -> Decorator:
         names = f"--{flag}-{name.replace('_', '-')}", f"{parameter}_{name}"
@@ -75,6 +73,16 @@ def database_options(
         detail("key", "That certificate's key."),
         prefix=f"{parameter}_",
     )
+
+
+def _with_typed_secrets(database: Database) -> Database:
+    tls = database.tls
+    if (key := tls.key or tls.cert) and not tls.key_password and "ENCRYPTED" in read_text(key):
+        tls = replace(tls, key_password=ask_secret(f"Password of the key {key} for MySQL"))
+        database = replace(database, tls=tls)
+    if not database.password and _wants_password(database):
+        return replace(database, password=ask_secret(f"Password of {database.user} for {database}"))
+    return database
 
 
 def _wants_password(database: Database) -> bool:

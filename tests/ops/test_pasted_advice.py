@@ -1,8 +1,10 @@
 """For the stops that any command or relay can meet: what the message prints ends the trouble."""
 
 import os
+from pathlib import Path
 
 import pytest
+from cryptography.hazmat.primitives import serialization
 
 from tests.ops.secure import PASSWORD
 from tests.support.advice import commands_in, paste, paste_sql
@@ -19,6 +21,15 @@ def outbox(db, kafka, topics, relay):
 def login(acl_kafka, certificates):
     brokers = acl_kafka.address("LOGIN")
     return ["--brokers", brokers, "--kafka-ca", certificates.ca, "--kafka-sasl", "SCRAM-SHA-512"]
+
+
+@pytest.fixture
+def locked_key(certificates, tmp_path):
+    key = serialization.load_pem_private_key(Path(certificates.key).read_bytes(), None)
+    lock = serialization.BestAvailableEncryption(b"key-secret")
+    path = tmp_path / "locked.pem"
+    path.write_bytes(key.private_bytes(serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, lock))
+    return path
 
 
 def test_doctors_fix_for_a_cleanup_policy(outbox, relay):
@@ -92,6 +103,28 @@ def test_login_in_a_jaas_property_is_asked_for_again(relay, acl_kafka, login, na
 
     assert "Password of everywhere for Kafka" in paste(relay, message, "topics list").stderr
     assert PASSWORD not in message
+
+
+def test_secret_property_is_asked_for_again(relay, acl_kafka, certificates, locked_key, name):
+    mutual = ["--brokers", acl_kafka.address("MUTUAL"), "--kafka-ca", certificates.ca]
+    mutual += ["--kafka-cert", certificates.cert, "--kafka-key", locked_key]
+
+    message = relay.run("consume", name, *mutual, "-X", "ssl.key.password=key-secret").last_words(2)
+
+    assert "key-secret" not in message + paste(relay, message, "topics list").output
+
+
+def test_password_of_a_mysql_key_is_asked_for_again(
+    relay, make_db, tls_mysql, kafka, certificates, locked_key
+):
+    db = make_db(server=tls_mysql)
+    # The user at the terminal knows one password.
+    url = db.user("ALL ON *", password="key-secret") + "?ssl_key_password=key-secret"
+    key = ("--db-cert", certificates.cert, "--db-key", locked_key)
+
+    diagnosis = relay.run("doctor", "--db", url, *key, "--brokers", kafka.bootstrap).stdout
+
+    assert "key-secret" not in diagnosis + paste(relay, diagnosis, "migrate").output
 
 
 def test_command_for_a_replays_target_leaves_out_the_sources_login(

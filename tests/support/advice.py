@@ -14,7 +14,7 @@ _RELAY = r"(?:env (?:-u \w+ )+)?relay "
 _COMMAND = re.compile(rf"`({_RELAY}{_SHELL_WORDS})`|^ *(relay {_SHELL_WORDS})$", re.MULTILINE)
 _VERBS = "GRANT|REVOKE|SET (?:PERSIST|GLOBAL)|(?:ALTER|CREATE|DROP|RENAME) [A-Z]+|DELETE FROM|UPDATE|KILL|XA"
 _STATEMENT = re.compile(rf"\b(?:{_VERBS}) (?:[^`';\n]|`[^`]*`|'[^']*')*;")
-_PASSWORDS = {"MySQL": r"://[^:/]*:(.*)@", "Kafka": r"""sasl\.password=(.*)|password="(.*)";"""}
+_PASSWORDS = {"MySQL": r"://[^:/]*:(.*)@", "Kafka": r"""\.password=(.*)|password="(.*)";"""}
 
 
 def commands_in(message, subcommand=""):
