@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from relay import advice
 from relay.errors import Stop
 from relay.records.envelope import Origin
 
@@ -72,12 +73,16 @@ class Skipped:
     tables: frozenset[TableName] | None
 
 
+class Unskippable(Stop):
+    """A handler's stop that names its own remedy, since to skip the transaction would not end it."""
+
+
 class PositionLost(Stop):
     """The server cannot go on from the position. Only a new snapshot, or a new position, helps."""
 
     def __init__(self, cause: str) -> None:
         super().__init__(
-            f"{cause} Correct --db if it names the wrong server. Otherwise run `relay resnapshot --all` "
-            "to start again from the server's current state."
+            f"{cause} Correct --db if it names the wrong server. Otherwise, to start again from the "
+            f"server's current state, run {advice.command('resnapshot', all=True)}."
         )
         self.cause = cause

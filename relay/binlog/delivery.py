@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from zlib_ng.zlib_ng import crc32
 
 from relay.binlog import events
-from relay.binlog.capture import Statement, TableName
+from relay.binlog.capture import Statement, TableName, Unskippable
 from relay.binlog.spool import Change
 from relay.binlog.tables import Tables
 from relay.binlog.transaction import statement
@@ -41,9 +41,10 @@ class Budget:
 class Undeliverable(Exception):
     """The stream adds the place, and the command that passes it."""
 
-    def __init__(self, cause: str, table: TableName | None = None) -> None:
+    def __init__(self, cause: str, table: TableName | None = None, *, is_skippable: bool = True) -> None:
         super().__init__(cause)
         self.table = table
+        self.is_skippable = is_skippable
 
 
 class Delivery:
@@ -93,6 +94,8 @@ class Delivery:
             self._budget.rows -= handler.append(
                 kind, body, 0, len(body), self._origin, handler.keys, handler.values
             )
+        except Unskippable as error:
+            raise Undeliverable(str(error), table.name, is_skippable=False) from None
         except (Stop, BadRecord) as error:
             raise Undeliverable(str(error), table.name) from None
         except events.MALFORMED as error:

@@ -109,7 +109,7 @@ class RowEncoder:
             if ~cursor.integer(self._images.bitmap_size) & (1 << columns) - 1:
                 raise Stop(
                     f"A change to {self._schema} was logged without some columns. Set binlog_row_image "
-                    "= 'FULL' on the server and in every session that writes, then snapshot the table again."
+                    "= 'FULL' on the server and in every session that writes, for later changes."
                 )
         self._full_headers[event_type] = data[start : cursor.position]
         return cursor.position

@@ -5,6 +5,7 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import Any, Self
 
+from relay import advice
 from relay.binlog.capture import Capture, PositionLost, Skipped, Statement
 from relay.binlog.delivery import Budget, Delivery, Done, Undeliverable, transaction_key
 from relay.binlog.events import FIRST_OFFSET, OFFSET_MASK
@@ -14,13 +15,13 @@ from relay.binlog.link import Link
 from relay.binlog.packets import Packets
 from relay.binlog.position import (
     End,
+    FileOffset,
     StreamPosition,
     binlog_files,
     has_gtids,
     locate,
     order,
     server_end,
-    skip_command,
 )
 from relay.binlog.prepared import Prepared
 from relay.binlog.reader import FileStart, Reader
@@ -54,6 +55,9 @@ class BinlogStream:
         self.more = False
         # Of the last transaction handled, in seconds since 1970.
         self.commit_time: float | None = None
+        # The transaction that cannot be published.
+        self.stopped_at: FileOffset | None = None
+        self._barrier: tuple[FileOffset, Undeliverable] | None = None
         self._name = name
         self._place = str(database)
         self._start = start
@@ -127,6 +131,10 @@ class BinlogStream:
         )
         return max(whole + end.offset - offset, 0)
 
+    def stop_before(self, place: FileOffset, cause: Undeliverable) -> None:
+        """Hands over all that precedes the transaction at this place, and none of that one."""
+        self._barrier = place, cause
+
     def forget_tables(self) -> None:
         self._tables.forget()
 
@@ -158,7 +166,7 @@ class BinlogStream:
             return Skipped(f"{self._start.file}:{self._start.offset}", None)
         reader, budget = self._reader, self._budget
         deadline = time.monotonic() + wait + _LONGEST_READ
-        is_plain = not self._skips and self._has_passed_start()
+        is_plain = not self._skips and not self._barrier and self._has_passed_start()
         while budget.size > 0 and budget.rows > 0 and time.monotonic() < deadline:
             if self._steps:
                 for notice in self._steps:
@@ -223,11 +231,13 @@ class BinlogStream:
             try:
                 last = yield from self._deliver(transaction, self._partial.setdefault(key, {}))
             except Undeliverable as error:
-                place = transaction.file, transaction.start
-                raise Stop(
-                    f"The transaction at {place[0]}:{place[1]} of {self._place} cannot be published. {error} "
-                    f"To go on without it, run `{skip_command(self._name, *place, error.table)}`."
-                ) from None
+                place = self.stopped_at = FileOffset(transaction.file, transaction.start)
+                message = f"The transaction at {place} of {self._place} cannot be published. {error}"
+                if error.is_skippable:
+                    table = ".".join(error.table) if error.table else None
+                    skip = advice.command("skip", name=self._name, at=str(place), table=table)
+                    message += f" To go on without it, run {skip}."
+                raise Stop(message) from None
         self._finish(transaction, key)
         if last:
             yield last
@@ -235,12 +245,9 @@ class BinlogStream:
     def _deliver(self, transaction: Transaction, done: Done) -> Generator[Notice | None, None, Notice | None]:
         """Returns a notice that belongs after the transaction's end."""
         place = f"{transaction.file}:{transaction.start}"
-        skip = {
-            table
-            for file, offset, table in self._skips
-            if file == transaction.file
-            and transaction.start <= offset < max(transaction.end, transaction.start + 1)
-        }
+        if self._barrier and _covers(transaction, *self._barrier[0]):
+            raise self._barrier[1]
+        skip = {table for file, offset, table in self._skips if _covers(transaction, file, offset)}
         content: Transaction | None = transaction
         if transaction.outcome is Outcome.XA_COMMITTED:
             content = yield from self._prepared.find(transaction)
@@ -277,3 +284,8 @@ class BinlogStream:
             self._skips = [skip for skip in self._skips if order(skip[0], skip[1]) >= end]
         self.commit_time = transaction.commit_us / 1e6 or self.commit_time
         self._current = None
+
+
+def _covers(transaction: Transaction, file: str, offset: int) -> bool:
+    start = transaction.start
+    return file == transaction.file and start <= offset < max(transaction.end, start + 1)

@@ -91,8 +91,8 @@ def _parse(cursor: ByteCursor, place: str) -> TableSchema:
         fields[field] = cursor.packed_bytes()
     if _NAMES not in fields:
         raise Stop(
-            f"This change to {place} was logged without column names. Run SET PERSIST "
-            "binlog_row_metadata = 'FULL'; changes from before that need a new snapshot."
+            f"This change to {place} was logged without column names. For later changes, run: "
+            "SET PERSIST binlog_row_metadata = 'FULL';"
         )
     names = ByteCursor(fields[_NAMES])
     bare = [_bare_column(names.packed_bytes().decode(), code, metadata, place) for code in types]
@@ -139,7 +139,7 @@ def _bare_column(name: str, code: int, metadata: ByteCursor, place: str) -> Colu
     if code in _OBSOLETE:
         raise Stop(
             f"Column {name} of {place} is stored in a format from before MySQL 5.6.4. "
-            "Rebuild the table with ALTER TABLE ... FORCE, then snapshot it again."
+            "Rebuild the table, or exclude it."
         )
     raise Stop(
         f"Column {name} of {place} has type code {code}, which this relay does not know. "

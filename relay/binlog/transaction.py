@@ -98,7 +98,7 @@ class Transaction:
         if (table_map := self._maps[table_id]) is None:
             return
         if kind in events.OLD_ROWS:
-            self.problem = "Its rows have an old format. Run SET PERSIST log_bin_use_v1_row_events = OFF."
+            self.problem = "Its rows have an old format. Run: SET PERSIST log_bin_use_v1_row_events = OFF;"
         else:
             self.changes.add((kind, offset, table_map, body))
 

@@ -12,6 +12,7 @@ from relay.errors import Stop
 from relay.mysql.catalog import may_hide_characters
 from relay.mysql.index_walk import IndexWalk, needs_index_walk
 from relay.mysql.paging import Pager
+from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
 from relay.records.charsets import charset
 from relay.records.chunk import ChunkEncoder
@@ -101,7 +102,8 @@ class TableScan:
         if after is not None and last_key == after:
             raise Stop(
                 f"MySQL finds a key of {self._schema} greater than itself, so the table can't be read in "
-                "chunks. Check it with CHECK TABLE, or exclude it."
+                "chunks. Exclude it, or rebuild its indexes: "
+                f"ALTER TABLE {quote(self._schema.database, self._schema.table)} FORCE;"
             )
         source = f"FROM {pager.table} WHERE {where}"
         if count > 1:
@@ -155,7 +157,7 @@ class TableScan:
         if self._was_cut(session):
             raise Stop(
                 f"A value in {self._schema} is larger than the server's max_allowed_packet, so it can't be "
-                "read. Raise that setting, or exclude the column."
+                "read. Exclude the column, or run: SET PERSIST max_allowed_packet = 1073741824;"
             )
         return cells
 
@@ -169,9 +171,9 @@ class TableScan:
             labels = b"".join(label for bit, label in enumerate(column.labels) if bits >> bit & 1)
             if text.replace(comma, b"") != labels.replace(comma, b""):
                 raise Stop(
-                    f"information_schema hides part of a label of {self._schema}.{column.name}. GRANT CREATE "
-                    f"TEMPORARY TABLES ON {quote(self._schema.database)}.* to the relay's user, so that it "
-                    "can read the real labels."
+                    f"information_schema hides part of a label of {self._schema}.{column.name}. To let the "
+                    "relay read the real labels, run: GRANT CREATE TEMPORARY TABLES "
+                    f"ON {quote(self._schema.database)}.* TO {current_account(session)};"
                 )
 
     @staticmethod

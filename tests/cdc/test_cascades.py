@@ -1,6 +1,7 @@
 import pytest
 
 from scripts.servers.mysql import DEFAULT_VERSION
+from tests.support.advice import paste_sql
 from tests.support.waiting import wait_until
 
 SERVER_LOGS_CASCADES = DEFAULT_VERSION == "9"
@@ -148,9 +149,10 @@ def test_cascade_is_followed_on_a_newer_replica_of_a_primary_that_does_not_log_i
 def test_parent_that_the_user_cannot_see_stops_since_cascades_may_pass_through_it(cdc, db, family):
     grants = ["REPLICATION SLAVE, REPLICATION CLIENT ON *.*", "SELECT ON grandchild"]
     cdc.url = db.user(*grants, "REFERENCES ON parent")
-    assert f"GRANT REFERENCES ON `{db.name}`.`child` TO" in cdc.refusal("--table", "grandchild")
+    message = cdc.refusal("--table", "grandchild")
+    assert f"GRANT REFERENCES ON `{db.name}`.`child` TO" in message
 
-    cdc.url = db.user(*grants, "REFERENCES ON parent", "REFERENCES ON child")
+    paste_sql(db, message)
     cdc.drain("--table", "grandchild")
     renewed_by(cdc, "DELETE FROM parent WHERE id = 1", options=("--table", "grandchild"))
 

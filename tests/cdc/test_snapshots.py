@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tests.support.advice import paste_sql
 from tests.support.waiting import wait_until
 
 ITEMS = "CREATE TABLE items (id INT PRIMARY KEY, n INT)"
@@ -195,4 +196,9 @@ def test_table_that_the_user_may_not_read_stops_and_names_the_grant(cdc, db):
     cdc.drain()
     db.execute_all("CREATE TABLE private (id INT PRIMARY KEY)", "ALTER TABLE private MODIFY id BIGINT")
 
-    assert f"GRANT SELECT ON `{db.name}`.`private`" in cdc.refusal()
+    message = cdc.refusal()
+    assert f"GRANT SELECT ON `{db.name}`.`private`" in message
+
+    paste_sql(db, message)
+    cdc.drain()
+    cdc.assert_equal("private")

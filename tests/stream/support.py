@@ -1,6 +1,4 @@
 import json
-import re
-import shlex
 from types import SimpleNamespace
 
 from relay.binlog.position import current_position, server_end
@@ -9,6 +7,7 @@ from relay.binlog.stream import BinlogStream
 from relay.binlog.table_map import parse_table_map
 from relay.mysql.database import Database
 from relay.records.envelope import RecordOptions
+from tests.support.advice import paste
 from tests.support.commands import Service
 from tests.support.waiting import wait_until
 
@@ -38,6 +37,15 @@ def prepare(db, xid, *statements):
     return quoted
 
 
+def purge_all(db):
+    db.execute("FLUSH BINARY LOGS")
+    newest = db.query("SHOW BINARY LOGS")[-1][0]
+    # MySQL keeps a file until it notices that its last reader has gone.
+    wait_until(
+        lambda: (db.execute(f"PURGE BINARY LOGS TO '{newest}'"), db.execute("SHOW BINARY LOGS"))[1] == 1
+    )
+
+
 def created(*ids):
     return [("c", each) for each in ids]
 
@@ -62,7 +70,7 @@ class Capture(Service):
         return self.relay.run(*self.arguments("--drain", *options)).last_words(1)
 
     def skip_as_told(self, message):
-        self.relay.ok(*shlex.split(re.search(r"`relay (skip [^`]*)`", message)[1]), *self.brokers)
+        paste(self.relay, message, "skip")
 
     def position(self):
         return self.relay.ok(*self.command("position", "show", "--json")).json()

@@ -1,22 +1,9 @@
 import pytest
 
 from relay.binlog.capture import PositionLost
-from tests.stream.support import TABLE, Recorder, insert
+from tests.stream.support import TABLE, Recorder, insert, purge_all
+from tests.support.advice import paste
 from tests.support.waiting import wait_until
-
-
-def purge_all(db):
-    db.execute("FLUSH BINARY LOGS")
-    newest = db.query("SHOW BINARY LOGS")[-1][0]
-    # MySQL keeps a file until it notices that its last reader has gone.
-    wait_until(
-        lambda: (db.execute(f"PURGE BINARY LOGS TO '{newest}'"), db.execute("SHOW BINARY LOGS"))[1] == 1
-    )
-
-
-def resnapshot(capture):
-    capture.relay.ok("resnapshot", "--all", "--name", capture.name, *capture.brokers)
-    capture.drain()
 
 
 def test_purged_binlog_and_another_server_stop_until_one_command_snapshots_again(
@@ -29,16 +16,18 @@ def test_purged_binlog_and_another_server_stop_until_one_command_snapshots_again
     purge_all(capture.db)
 
     message = capture.stops()
-    assert "has purged" in message and "`relay resnapshot --all`" in message
+    assert "has purged" in message
     assert capture.position() == before
-    resnapshot(capture)
+    paste(capture.relay, message, "resnapshot")
+    capture.drain()
     assert capture.changes() == [("r", 1)]
 
     stranger = make_capture(own_mysql(options=mode))
     stranger.db.execute(insert(2))
     message = stranger.stops()
-    assert "server" in message and "`relay resnapshot --all`" in message
-    resnapshot(stranger)
+    assert "server" in message
+    paste(stranger.relay, message, "resnapshot")
+    stranger.drain()
     assert capture.changes() == [("r", 1), ("r", 2)]
 
 

@@ -1,6 +1,7 @@
 from uuid import uuid4
 
 from relay.outbox.migrate import migrate
+from tests.support.advice import paste_sql
 
 ROUTE = ("--outbox-table", "outbox")
 EVENT = "INSERT INTO outbox (aggregate_type, aggregate_id, event_type, payload, headers, topic) VALUES %s"
@@ -33,7 +34,10 @@ def test_records_equal_those_of_the_polling_relay(capture, name):
     assert len(records) == 8
     assert records[:4] == records[4:]
     # From here on both would publish each event.
-    assert "DELETE FROM" in capture.stops(*ROUTE)
+    paste_sql(db, capture.stops(*ROUTE))
+    db.execute(EVENT, ((name, "5", "Paid", b"", None, None),))
+    capture.drain(*ROUTE)
+    assert [key for key, _, _ in seen(capture, f"outbox.event.{name}")[8:]] == [b"5"]
 
 
 def test_debeziums_layout_with_rows_deleted_at_once_and_a_bad_event(capture, name):

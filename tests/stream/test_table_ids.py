@@ -2,6 +2,7 @@
 
 from relay.outbox.migrate import migrate
 from tests.stream.support import created, insert
+from tests.support.advice import paste_sql
 
 
 def test_events_after_a_late_commit_with_the_old_id_are_routed(capture, name):
@@ -24,8 +25,13 @@ def test_rows_before_a_map_that_cannot_be_used_are_published(make_capture, own_m
     capture = make_capture(own_mysql())
     capture.drain()
     capture.db.execute_all(insert(1), "SET GLOBAL binlog_row_metadata = MINIMAL", insert(2))
-    capture.db.execute("SET GLOBAL binlog_row_metadata = FULL")
+    paste_sql(capture.db, capture.stops())
 
-    assert "binlog_row_metadata" in capture.stops()
-
+    message = capture.stops()
+    assert "without column names" in message
     assert capture.changes() == created(1)
+
+    paste_sql(capture.db, message)
+    capture.skip_as_told(message)
+    capture.drain()
+    assert capture.changes() == [("c", 1), ("r", 1), ("r", 2)]
