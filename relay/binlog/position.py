@@ -14,6 +14,7 @@ from relay.binlog.gtid import GtidSet
 from relay.errors import Retry, Stop
 from relay.mysql.errors import Refused
 from relay.mysql.session import Row, Session
+from relay.stored import Count, Damaged, require, validate, versioned
 
 VERSION = 1
 _LONGEST_QUOTED_SET = 200
@@ -25,7 +26,7 @@ class StreamPosition:
 
     server: str
     file: str
-    offset: int
+    offset: Count
     # None where the server has no GTIDs, or until they have been learnt from the start of a file.
     gtids: str | None = None
     # Tells the file from one of the same name after the binlog was reset.
@@ -49,9 +50,17 @@ class StreamPosition:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        if stored["version"] > VERSION:
-            raise Stop(f"The binlog position has the later format {stored['version']}. Upgrade this relay.")
-        return cls(**{key: value for key, value in stored.items() if key != "version"})
+        found = validate(cls, versioned(stored, VERSION, "The binlog position"), required="gtids")
+        validate(dict[str, dict[str, tuple[Count, Count]]], found.partial)
+        prepared = validate(dict[str, FileOffset], found.prepared).values()
+        skips = validate(list[tuple[str, Count, str | None]], found.skips)
+        for file in [found.file, *(each.file for each in prepared), *(skip[0] for skip in skips)]:
+            require(re.fullmatch(r".+\.[0-9]+", file), f"{file!r:.80} is not a binlog's name")
+        try:
+            GtidSet.parse(",".join([found.gtids or "", *(key for key in found.partial if "." not in key)]))
+        except ValueError as error:
+            raise Damaged(str(error)) from None
+        return found
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 """The position of `relay cdc`. What it knows of each table is in the schema topic, so this stays small."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
-from relay.errors import Stop
+from relay.binlog.position import StreamPosition
+from relay.kafka.position import DECODERS_BY_KIND
 from relay.kafka.source import Position
+from relay.stored import validate, versioned
 
 _VERSION = 1
 
@@ -37,7 +39,13 @@ class CapturePosition:
 
     @classmethod
     def decode(cls, stored: Position | None) -> Self:
-        stored = stored or {}
-        if (version := stored.get("version", _VERSION)) > _VERSION:
-            raise Stop(f"The position has format {version}, from a later release. Upgrade this relay.")
-        return cls(**{each.name: stored[each.name] for each in fields(cls) if each.name in stored})
+        if stored is None:
+            return cls()
+        fields = versioned(stored, _VERSION, "The position")
+        found = validate(cls, fields, required="stream database revision cursors due requested requested_all")
+        if found.stream is not None:
+            StreamPosition.from_json(found.stream)
+        return found
+
+
+DECODERS_BY_KIND["cdc"] = CapturePosition.decode

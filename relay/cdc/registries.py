@@ -2,16 +2,32 @@
 
 from collections.abc import Collection
 from fnmatch import filter as matching
+from typing import NotRequired, TypedDict
 
 from relay.errors import Retry, Stop
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.topics import Topics
-from relay.records.generation import SCHEMA_TOPIC_PATTERN, Registry, schema_topic
+from relay.records.generation import SCHEMA_TOPIC_PATTERN, Ending, Registry, schema_topic
+from relay.stored import Damaged, validate
+
+
+class _Notes(TypedDict):
+    """Those of a generation's notes that are more than a flag."""
+
+    revision: int
+    added: NotRequired[dict[str, tuple[str, str]]]
+    ending: NotRequired[Ending]
 
 
 def read_registry(topics: Topics, relay_name: str, *, settled: bool = False) -> Registry:
     """`settled` leaves out an open transaction, which it otherwise waits for."""
-    return _read(topics, schema_topic(relay_name), settled)
+    registry = _read(topics, schema_topic(relay_name), settled)
+    try:
+        for generation in registry.generations.values():
+            validate(_Notes, generation.notes)
+    except Damaged as damage:
+        raise registry.foreign_record(damage) from None
+    return registry
 
 
 def _read(topics: Topics, topic: str, settled: bool) -> Registry:

@@ -86,7 +86,8 @@ def _row(status: Status) -> list[object]:
 
 def _position_parts(kind: str, position: dict[str, Any]) -> Iterator[str]:
     """Only what shows progress. --json has it all."""
-    for name, value in (position.get("stream") or position).items():
+    stream = position.get("stream")
+    for name, value in (stream if isinstance(stream, dict) else position).items():
         if value is not None and (kind == "sink" or name in _PROGRESS):
             yield f"{name}={value}"
 

@@ -1,20 +1,27 @@
 """The record in which a relay keeps its position."""
 
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import orjson
+from confluent_kafka import Message
 
+from relay import advice
 from relay.errors import Retry, Stop
 from relay.kafka.names import position_topic
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.source import Position, Run
 from relay.kafka.topic_admin import require_compacted
 from relay.kafka.topics import COMPACTED_CONFIG, Topics
+from relay.stored import Damaged, parse, validate, versioned
 
 FORMAT_VERSION = 1
 _KEY = b"position"
 _FIRST_WINDOW = 16
+# Each source adds its own, so that no command gets a position that its source could not read.
+DECODERS_BY_KIND: dict[str, Callable[[Position], object]] = {}
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,13 @@ class Stored:
     def run(self, name: str) -> Run:
         value = orjson.dumps({"version": FORMAT_VERSION, **vars(self)})
         return Run(position_topic(name), [_KEY], [value], partitions=[0])
+
+    @classmethod
+    def decode(cls, value: bytes | None, topic: str) -> Self:
+        stored = validate(cls, versioned(parse(value), FORMAT_VERSION, f"The position in {topic}"))
+        if decoder := DECODERS_BY_KIND.get(stored.kind):
+            decoder(stored.position)
+        return stored
 
 
 def ensure_position_topic(topics: Topics, name: str) -> None:
@@ -53,31 +67,41 @@ def read_position(topics: Topics, name: str, kind: str | None, *, fenced: bool =
             raise Retry(f"{topics.cluster} does not list the topic {topic}.")
         return None
     # A fenced writer's last transaction may still be ending, and must be waited for.
-    offsets = offset_range(topics, topic, settled=not fenced)
-    window = _FIRST_WINDOW
-    while True:
-        values = [each.value() for each in read_committed(topics, topic, offsets[-window:])]
-        if values:
-            return _decode(values[-1], name, kind)
-        if window >= len(offsets):
-            return None
-        window *= 16
-
-
-def _decode(value: bytes | None, name: str, kind: str | None) -> Stored:
-    topic = position_topic(name)
+    records = _newest_first(topics, topic, offset_range(topics, topic, settled=not fenced))
+    if (last := next(records, None)) is None:
+        return None
     try:
-        fields = orjson.loads(value or b"")
-        if (version := fields.pop("version")) != FORMAT_VERSION:
-            raise Stop(
-                f"The position in {topic} has format {version}, from a later release. Upgrade this relay."
-            )
-        stored = Stored(**fields)
-    except (ValueError, KeyError, TypeError, AttributeError):
+        stored = Stored.decode(last.value(), topic)
+    except Damaged as damage:
         raise Stop(
-            f"The last record in {topic} is not a relay's position. Keep other producers off that topic, "
-            "and copy the last real position to its end."
+            f"The last record in {topic} is not a relay's position: {damage}. "
+            f"Keep other producers off that topic. {_repair(topics, topic, records)}"
         ) from None
     if kind not in (None, stored.kind):
         raise Stop(f"The name {name} belongs to a `relay {stored.kind}`. Choose another --name.")
     return stored
+
+
+def _newest_first(topics: Topics, topic: str, offsets: range) -> Iterator[Message]:
+    window = _FIRST_WINDOW
+    while offsets:
+        yield from reversed(list(read_committed(topics, topic, offsets[-window:])))
+        offsets, window = offsets[:-window], window * 16
+
+
+def _repair(topics: Topics, topic: str, earlier: Iterator[Message]) -> str:
+    """Kafka never changes a record, so the last sound one is the last that the relay committed."""
+    # A replay keeps its position in its target's cluster.
+    brokers = topics.cluster.brokers
+    for record in earlier:
+        with suppress(Damaged):
+            Stored.decode(record.value(), topic)
+            read = advice.command_line(
+                "consume", topic, partition=0, offset=record.offset(), count=1, json=True, brokers=brokers
+            )
+            write = advice.command_line("produce", topic, partition=0, json=True, brokers=brokers)
+            return f"To put the last real position back, run `{read} | {write}`."
+    return (
+        f"It holds no earlier position. Run {advice.command('topics delete', topic, brokers=brokers)}, "
+        "and start the relay, which then says how to go on without one."
+    )

@@ -7,7 +7,7 @@ from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.source import Run
 from relay.kafka.topics import Topics
 from relay.kafka.writer import Writer
-from relay.monitor.report import STATUS_TOPIC, Report
+from relay.monitor.report import STATUS_TOPIC, Report, read_report
 from relay.shutdown import Shutdown
 
 
@@ -25,9 +25,9 @@ class Board:
         if description:
             offsets = offset_range(topics, STATUS_TOPIC, settled=True)
             unread = range(max(offsets.start, self._next_offset), offsets.stop)
-            latest = {each.key(): each.value() for each in read_committed(topics, STATUS_TOPIC, unread)}
-            for key, value in latest.items():
-                if report := Report.decode(value or b""):
+            latest = {each.key(): each for each in read_committed(topics, STATUS_TOPIC, unread)}
+            for key, record in latest.items():
+                if report := read_report(key, record.value(), record.timestamp()[1] / 1000):
                     self._reports[key] = report
                 else:
                     self._reports.pop(key, None)

@@ -1,21 +1,26 @@
 """What one process tells the others about itself, through the status topic."""
 
 import time
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal, Self
 
 import orjson
 
-from relay.errors import Stop
+from relay import advice
 from relay.monitor.activity import Activity, Role
 from relay.redact import redact
+from relay.stored import Damaged, LaterRelease, parse, require, validate, versioned
 
 STATUS_TOPIC = "relay.status"
 FORMAT_VERSION = 1
 _MOST_ENTRIES = 50
 _LONGEST_POSITION_PART = 1000
 _LONGEST_ERROR = 2000
+_REQUIRED = (
+    "ending stuck records records_per_second position backlog backlog_unit oldest_pending_at open_gaps "
+    "dead_letters snapshots_due snapshots notices last_error last_error_at"
+)
 
 # "finished" is the end of --drain. "refused" is a failure before any work, which may be just a typo.
 Ending = Literal["finished", "stopped", "failed", "refused"]
@@ -79,18 +84,49 @@ class Report:
         return orjson.dumps({"version": FORMAT_VERSION, **vars(self)})
 
     @classmethod
-    def decode(cls, value: bytes) -> Self | None:
-        """None for a record that no relay wrote."""
-        try:
-            found = orjson.loads(value)
-            if found["version"] > FORMAT_VERSION:
-                raise Stop(
-                    f"{STATUS_TOPIC} has reports of format {found['version']}, from a later release. "
-                    "Upgrade this command."
-                )
-            return cls(**{each.name: found[each.name] for each in fields(cls)})
-        except (ValueError, KeyError, TypeError):
-            return None
+    def decode(cls, value: bytes) -> Self:
+        return validate(cls, versioned(parse(value), FORMAT_VERSION, "Its last report"), required=_REQUIRED)
+
+
+@dataclass(frozen=True)
+class UnreadableReport(Report):
+    """Stands in for a report, so that its process shows as unhealthy and hides no other."""
+
+    stored_key: bytes = b""
+
+    @property
+    def key(self) -> bytes:
+        return self.stored_key
+
+
+def read_report(key: bytes | None, value: bytes | None, written_at: float) -> Report | None:
+    """None for a report that was forgotten, and for a record that names no process."""
+    if key is None or value is None:
+        return None
+    try:
+        kind, name, process = validate(tuple[str, str, str], parse(key))
+    except Damaged:
+        return None
+    try:
+        report = Report.decode(value)
+        require(report.key == key, "it is about another process")
+        return report
+    except LaterRelease as later:
+        problem = str(later)
+    except Damaged as damage:
+        forget = advice.command("status", name, forget=True)
+        problem = f"Its last report in {STATUS_TOPIC} is damaged: {damage}. To remove it, run {forget}."
+    return UnreadableReport(
+        kind,
+        name,
+        process,
+        written_at,
+        "starting",
+        "failed",
+        last_error=problem,
+        last_error_at=written_at,
+        stored_key=key,
+    )
 
 
 def _abridged(position: dict[Any, Any]) -> dict[str, Any]:

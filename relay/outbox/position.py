@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
-from relay.errors import Stop
+from relay.kafka.position import DECODERS_BY_KIND
 from relay.kafka.source import Position
+from relay.stored import require, validate, versioned
 
 FORMAT_VERSION = 1
 
@@ -30,11 +31,12 @@ class OutboxPosition:
 
     @classmethod
     def decode(cls, position: Position) -> Self:
-        fields = dict(position)
-        if (version := fields.pop("version")) != FORMAT_VERSION:
-            raise Stop(f"The outbox position has format {version}, from a later release. Upgrade this relay.")
-        fields["gaps"] = [(first, last) for first, last in fields["gaps"]]
-        return cls(**fields)
+        fields = versioned(position, FORMAT_VERSION, "The outbox position")
+        found = validate(cls, fields, required="cursor event_id read_at gaps")
+        require(found.cursor == 0 or (found.event_id and found.read_at), "its cursor has no event")
+        bounds = [0, *(bound for gap in found.gaps for bound in gap), found.cursor]
+        require(bounds == sorted(bounds), "its gaps and its cursor are out of order")
+        return found
 
     def encode(self) -> Position:
         return {"version": FORMAT_VERSION, **vars(self)}
@@ -49,6 +51,9 @@ class OutboxPosition:
             return replace(self, gaps=gaps)
         gaps += _without((self.cursor + 1, ids[-1]), ids)
         return replace(self, cursor=ids[-1], event_id=last_event_id, read_at=read_at, gaps=gaps)
+
+
+DECODERS_BY_KIND["outbox"] = OutboxPosition.decode
 
 
 def span_holding(spans: Sequence[Span], row_id: int) -> Span | None:

@@ -1,12 +1,14 @@
 """What a schema topic holds, and the header by which a data record points into it."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 import orjson
 
+from relay import advice
 from relay.errors import BadRecord, Stop
 from relay.records.schema import TableSchema
+from relay.stored import Count, Damaged, parse, require, require_version, validate, versioned
 
 FORMAT_VERSION = 1
 HEADER = "cdc"
@@ -24,6 +26,12 @@ def schema_topic(relay_name: str) -> str:
     return SCHEMA_TOPIC_PATTERN.replace("*", relay_name)
 
 
+def relay_of(topic: str) -> str:
+    """The name of the relay that keeps this schema topic."""
+    before, _, after = SCHEMA_TOPIC_PATTERN.partition("*")
+    return topic.removeprefix(before).removesuffix(after)
+
+
 class Stamp(NamedTuple):
     """The value of every data record's one header."""
 
@@ -39,10 +47,10 @@ class Stamp(NamedTuple):
     def decode(cls, value: bytes | None) -> Self:
         try:
             version, *words = (value or b"").decode().split(" ")
-            _refuse_newer(int(version), f"A record's {HEADER} header")
+            require_version(int(version), FORMAT_VERSION, f"A record's {HEADER} header")
             record_format, relay_name, generation, schema_id = words
             return cls(record_format, relay_name, int(generation), schema_id)
-        except ValueError:
+        except (ValueError, Damaged):
             raise BadRecord(f"The record has no {HEADER} header that `relay cdc` wrote.") from None
 
 
@@ -60,11 +68,11 @@ class Generation:
     # Why it began, for people.
     cause: str
     # By partition. None of its records is below these offsets.
-    starts: tuple[int, ...]
+    starts: tuple[Count, ...]
     # Kafka's id, which changes when the topic is deleted and created again.
     topic_id: str = ""
     # By partition. The records below these offsets make the table whole. None until that is known.
-    whole_at: tuple[int, ...] | None = None
+    whole_at: tuple[Count, ...] | None = None
     # Oldest first. Each has the columns of the one before it, and more.
     schema_ids: tuple[str, ...] = ()
     # For each added column, its value in rows that were published without it, spelt as in the json format.
@@ -73,7 +81,7 @@ class Generation:
     excluded: tuple[str, ...] = ()
     ended: Ending | None = None
     # By partition, and set with `ended`. All of its records are below these offsets.
-    ends: tuple[int, ...] | None = None
+    ends: tuple[Count, ...] | None = None
     # Why the table may differ from its records until the next generation, which is due.
     stale: str | None = None
     # The relay's own notes. Readers ignore them.
@@ -86,12 +94,14 @@ class Generation:
         return _message(f"table {self.topic}", vars(self))
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        known = {each.name: stored[each.name] for each in fields(cls) if each.name in stored}
-        values: dict[str, Any] = {
-            name: tuple(value) if isinstance(value, list) else value for name, value in known.items()
-        }
-        return cls(**values)
+    def from_json(cls, stored: object) -> Self:
+        required = "topic_id whole_at schema_ids fills excluded ended ends stale notes"
+        found = validate(cls, stored, required=required)
+        given = [each for each in (found.starts, found.whole_at, found.ends) if each is not None]
+        require(0 < len(found.starts) <= min(map(len, given)), "it lacks the offsets of a partition")
+        require(found.whole_at is None or found.schema_ids, "it is whole, but has no schema")
+        require((found.ended is None) == (found.ends is None), "it has ended only in part")
+        return found
 
 
 def schema_message(schema: TableSchema) -> Message:
@@ -114,27 +124,36 @@ class Registry:
     generations: dict[str, Generation] = field(default_factory=dict)
 
     def apply(self, key: bytes | None, value: bytes | None) -> None:
+        kind, _, name = (key or b"").decode(errors="replace").partition(" ")
         try:
-            kind, _, name = (key or b"").decode().partition(" ")
-            stored = orjson.loads(value or b"")
-            _refuse_newer(stored["version"], f"A record in {self.topic}")
+            stored = versioned(parse(value), FORMAT_VERSION, f"A record in {self.topic}")
             if kind == "table":
-                self.generations[name] = Generation.from_json(stored)
+                self._add_generation(name, Generation.from_json(stored))
             elif kind == "schema":
-                self.schemas[name] = TableSchema.from_json(stored["schema"])
+                self.schemas[name] = TableSchema.from_json(stored.get("schema"))
             elif kind == "server":
                 self.servers.add(name)
-        except (ValueError, KeyError, TypeError):
-            raise Stop(
-                f"{self.topic} holds a record that `relay cdc` did not write. Keep other producers off that "
-                "topic, delete it, and run `relay resnapshot --all`."
-            ) from None
+        except Damaged as damage:
+            raise self.foreign_record(damage) from None
+
+    def foreign_record(self, damage: Damaged) -> Stop:
+        return Stop(
+            f"{self.topic} holds a record that `relay cdc` did not write: {damage}. "
+            f"Keep other producers off that topic. {self._repair()}"
+        )
+
+    def _add_generation(self, topic: str, generation: Generation) -> None:
+        require(generation.topic == topic, "its key names another topic")
+        # A server's record is the topic's first, and a schema comes before every generation that has it.
+        if not self.servers or not self.schemas.keys() >= set(generation.schema_ids):
+            raise Stop(f"{self.topic} has lost some of its records. {self._repair()}")
+        self.generations[topic] = generation
+
+    def _repair(self) -> str:
+        delete = advice.command("topics delete", self.topic)
+        resnapshot = advice.command("resnapshot", name=relay_of(self.topic), all=True)
+        return f"Stop the relay, run {delete} and then {resnapshot}, and start it again."
 
 
 def _message(key: str, body: dict[str, Any]) -> Message:
     return key.encode(), orjson.dumps({"version": FORMAT_VERSION, **body})
-
-
-def _refuse_newer(version: int, subject: str) -> None:
-    if version > FORMAT_VERSION:
-        raise Stop(f"{subject} has format {version}, from a later release. Upgrade outbox-relay.")

@@ -3,13 +3,16 @@
 import hashlib
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
+import msgspec
 import orjson
 
 from relay.errors import Stop
+from relay.stored import Count, require, validate, versioned
 
 SCHEMA_VERSION = 1
+_Hex = Annotated[str, msgspec.Meta(pattern="^([0-9a-f]{2})*$")]
 
 INTEGER_BYTES = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8}
 # Each is ordered by the size of its length prefix, one to four bytes.
@@ -40,9 +43,9 @@ class Column:
     """As information_schema's DATA_TYPE spells it: "int", "varchar", "mediumblob", "point"."""
     nullable: bool = True
     unsigned: bool = False
-    length: int = 0
+    length: Count = 0
     """The n of CHAR, VARCHAR, BINARY, VARBINARY, BIT and VECTOR, or the precision of DECIMAL."""
-    scale: int = 0
+    scale: Count = 0
     """Digits after the point in DECIMAL, DATETIME, TIMESTAMP and TIME."""
     collation: str | None = None
     """Set for text, ENUM and SET."""
@@ -69,14 +72,15 @@ class Column:
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
-        fields: dict[str, Any] = stored | {"labels": tuple(map(bytes.fromhex, stored["labels"]))}
-        return cls(**fields)
+        labels = [bytes.fromhex(label) for label in validate(list[_Hex], stored.get("labels"))]
+        required = "nullable unsigned length scale collation invisible"
+        return validate(cls, stored | {"labels": labels}, required=required)
 
 
 @dataclass(frozen=True, slots=True)
 class KeyPart:
     name: str
-    prefix: int = 0
+    prefix: Count = 0
     """Characters (bytes, in a binary column) that the index holds; 0 for the whole value."""
 
 
@@ -123,15 +127,10 @@ class TableSchema:
         }
 
     @classmethod
-    def from_json(cls, stored: dict[str, Any]) -> Self:
-        if stored["version"] > SCHEMA_VERSION:
-            raise Stop(
-                f"A table schema has version {stored['version']}, and this relay reads up to "
-                f"{SCHEMA_VERSION}. Upgrade outbox-relay."
-            )
-        return cls(
-            stored["database"],
-            stored["table"],
-            tuple(map(Column.from_json, stored["columns"])),
-            tuple(KeyPart(**part) for part in stored["key"]),
-        )
+    def from_json(cls, stored: object) -> Self:
+        fields = versioned(stored, SCHEMA_VERSION, "A table schema")
+        columns = [Column.from_json(each) for each in validate(list[dict[str, Any]], fields.get("columns"))]
+        key = [validate(KeyPart, each, required="prefix") for each in validate(list[Any], fields.get("key"))]
+        names = {column.name for column in columns}
+        require(all(part.name in names for part in key), "its key has an unknown column")
+        return validate(cls, fields | {"columns": columns, "key": key})

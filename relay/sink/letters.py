@@ -9,10 +9,13 @@ from typing import Any
 import orjson
 from confluent_kafka import TIMESTAMP_CREATE_TIME, Message
 
+from relay import advice
+from relay.errors import Stop
 from relay.kafka.headers import kept_headers
 from relay.mysql.session import Session
 from relay.sink.names import DEAD_LETTERS
 from relay.sink.target import Target, joined
+from relay.stored import Damaged, parse, validate
 
 WAITING = "It waits behind an earlier event of its aggregate."
 _LONGEST_CAUSE = 2000
@@ -55,13 +58,20 @@ def read_record(session: Session, letter: Letter) -> Message | None:
     row = session.row(f"SELECT record_value, record_headers FROM {DEAD_LETTERS} WHERE id = %s", [letter.id])
     if row is None:
         return None
+    try:
+        headers = validate(list[tuple[str, bytes | None]], parse(row[1]))
+    except Damaged as damage:
+        raise Stop(
+            f"{session.place}: the headers of dead letter {letter.id} are damaged: {damage}. Restore its "
+            f"row of {DEAD_LETTERS}, or give it up with {advice.command('dead-letters discard', letter.id)}."
+        ) from None
     return Message(
         topic=letter.topic,
         partition=letter.partition,
         offset=letter.offset,
         key=letter.key,
         value=row[0],
-        headers=[(name, None if v is None else base64.b64decode(v)) for name, v in orjson.loads(row[1])],
+        headers=list(headers),
         timestamp=(TIMESTAMP_CREATE_TIME, letter.timestamp_ms),
     )
 

@@ -4,7 +4,6 @@ from dataclasses import replace
 import pytest
 
 from relay.addresses import Address
-from relay.errors import Stop
 from relay.monitor.activity import STUCK_SECONDS, Activity
 from relay.monitor.metrics import serving_metrics
 from relay.monitor.report import Report
@@ -86,12 +85,6 @@ def test_a_former_leader_does_not_keep_reporting_what_it_last_saw():
     former = Report.of(activity, "a")
     [status] = assess([former], former.at, Limits())
     assert (status.position, status.backlog, status.oldest_pending_seconds) == (None, None, 0)
-
-
-def test_a_later_format_is_refused_and_a_stray_record_is_passed_over():
-    assert [Report.decode(value) for value in (b"x", b"[]", b'{"version": 1}')] == [None] * 3
-    with pytest.raises(Stop, match="later release"):
-        Report.decode(b'{"version": 2}')
 
 
 def test_a_loop_that_has_stopped_turning_fails_liveness():

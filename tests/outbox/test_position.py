@@ -38,5 +38,5 @@ def test_format_1_is_read():
 
 
 def test_later_format_is_refused():
-    with pytest.raises(Stop, match="Upgrade this relay"):
+    with pytest.raises(Stop, match="from a later release"):
         OutboxPosition.decode({"version": 2})

@@ -42,9 +42,9 @@ def read(file):
     return json.loads((FOLDER / file).read_text())
 
 
-def load(pipeline, golden):
+def load_file(pipeline, file):
     """Returns what was loaded."""
-    admin = _admin(pipeline)
+    golden, admin = read(file), _admin(pipeline)
     golden = _replaced(golden, {golden["name"]: pipeline.name})
     here = _identity(pipeline, admin)
     golden = _replaced(golden, {golden["identity"][key]: here[key] for key in here} | _schema_ids(golden))
@@ -57,9 +57,11 @@ def load(pipeline, golden):
     return golden
 
 
-def load_reports(pipeline, reports):
+def load_reports(pipeline, reports, teardown):
+    """Other tests share the topic, so the reports are removed afterwards."""
     pipeline.ok("topics", "create", STATUS_TOPIC, "--if-not-exists", "--config", "cleanup.policy=compact")
     records = [{"key": _bytes(each["key"]), "value": _bytes(each["value"])} for each in reports]
+    teardown.callback(pipeline.topics.write, STATUS_TOPIC, [{"key": each["key"]} for each in records])
     pipeline.topics.write(STATUS_TOPIC, records)
 
 

@@ -3,12 +3,9 @@
 import json
 
 from tests.upgrade import golden_files
+from tests.upgrade.golden_files import load_file
 
 CUSTOMER_COLUMNS = "code, name, credit, born, seen, kind, photo, points"
-
-
-def load(pipeline, file):
-    return golden_files.load(pipeline, golden_files.read(file))
 
 
 def letters(pipeline, db):
@@ -16,7 +13,7 @@ def letters(pipeline, db):
 
 
 def test_outbox_and_its_sinks_go_on_with_nothing_lost_or_doubled(events):
-    load(events, "events.json")
+    load_file(events, "events.json")
     kept = "SELECT id, event_id, aggregate_id, payload, headers, created_at FROM outbox ORDER BY id"
     rows = events.app.query(kept)
 
@@ -46,7 +43,7 @@ def test_outbox_and_its_sinks_go_on_with_nothing_lost_or_doubled(events):
 
 
 def test_replay_copies_only_the_rest(events):
-    load(events, "events.json")
+    load_file(events, "events.json")
     assert len(events.labels(events.copy)) == 1
 
     events.ok(*events.replay)
@@ -55,7 +52,7 @@ def test_replay_copies_only_the_rest(events):
 
 
 def test_capture_and_its_mirror_go_on_from_a_half_done_snapshot(changes):
-    load(changes, "changes.json")
+    load_file(changes, "changes.json")
     assert 0 < len(changes.changes("stock")) < 300
     earlier = changes.changes("customers")
     changes.shop.execute_all(
@@ -83,12 +80,12 @@ def test_capture_and_its_mirror_go_on_from_a_half_done_snapshot(changes):
     changes.ok(*changes.verify)
 
 
-def test_status_shows_the_first_releases_reports(events):
+def test_status_shows_the_first_releases_reports(events, teardown):
     reports = []
     for file in ("events.json", "changes.json"):
         golden = golden_files.read(file)
         reports += json.loads(json.dumps(golden["reports"]).replace(golden["name"], events.name))
-    golden_files.load_reports(events, reports)
+    golden_files.load_reports(events, reports, teardown)
 
     shown = [each for each in events.run("status", "--json").json()["relays"] if events.name in each["name"]]
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from relay.errors import Stop
 from relay.kafka.offsets import Offsets
+from relay.kafka.position import DECODERS_BY_KIND
 from relay.kafka.source import Position
+from relay.stored import Count, require, validate, versioned
 
 _VERSION = 1
 _OFFSET_FIELDS = ("starts", "offsets", "ends")
@@ -20,20 +21,18 @@ class Progress:
     offsets: Offsets
     # Fixed when the replay first starts, so that a resumed one copies no more than an unbroken one.
     ends: Offsets
-    copied: int = 0
+    copied: Count = 0
     # The id of the topic that holds the copies.
     target_id: str | None = None
 
     @classmethod
     def decode(cls, position: Position) -> Self:
-        fields = dict(position)
-        if (version := fields.pop("version", None)) != _VERSION:
-            raise Stop(
-                f"The replay's position has format {version}, from a later release. Upgrade this relay."
-            )
-        for name in _OFFSET_FIELDS:
-            fields[name] = {int(partition): offset for partition, offset in fields[name].items()}
-        return cls(**fields)
+        fields = versioned(position, _VERSION, "The replay's position")
+        found = validate(cls, fields, required="copied target_id")
+        require(found.ends, "it has no partitions")
+        require(found.starts.keys() == found.ends.keys() <= found.offsets.keys(), "it lacks a partition")
+        require(min(found.offsets.values()) >= 0, "it has a negative offset")
+        return found
 
     def encode(self) -> Position:
         position: Position = {"version": _VERSION, **vars(self)}
@@ -43,6 +42,9 @@ class Progress:
 
     def advanced(self, offsets: Offsets, records: int) -> Self:
         return replace(self, offsets=dict(offsets), copied=self.copied + records)
+
+
+DECODERS_BY_KIND["replay"] = Progress.decode
 
 
 def distance(offsets: Offsets, ends: Offsets) -> int:
