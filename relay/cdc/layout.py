@@ -7,6 +7,7 @@ from confluent_kafka.admin import OffsetSpec, TopicDescription
 
 from relay.errors import Retry
 from relay.kafka.offsets import find_offsets
+from relay.kafka.topic_ids import topic_id
 from relay.kafka.topics import Topics
 from relay.records.generation import Generation
 
@@ -19,7 +20,7 @@ class Extent(NamedTuple):
 
 def change_of_topic(generation: Generation, description: TopicDescription | None) -> str | None:
     """What has happened to the topic that breaks the generation's order or its offsets, if anything."""
-    if description is None or str(description.topic_id) != generation.topic_id:
+    if description is None or topic_id(description) != generation.topic_id:
         return "its topic was deleted"
     return "its topic gained partitions" if len(description.partitions) != len(generation.starts) else None
 
@@ -35,6 +36,6 @@ def extents(topics: Topics, found: Mapping[str, TopicDescription]) -> dict[str, 
     partitions = {name: range(len(each.partitions)) for name, each in found.items()}
     ends = find_offsets(topics, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
     return {
-        name: Extent(str(description.topic_id), tuple(ends[name, each] for each in partitions[name]))
+        name: Extent(topic_id(description), tuple(ends[name, each] for each in partitions[name]))
         for name, description in found.items()
     }

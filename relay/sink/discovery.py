@@ -8,6 +8,7 @@ from confluent_kafka.admin import OffsetSpec
 
 from relay.kafka.names import is_reserved_topic
 from relay.kafka.offsets import find_offsets
+from relay.kafka.topic_ids import topic_id
 from relay.kafka.topics import Topics
 from relay.sink.applier import Log, Partition
 from relay.sink.settings import Settings
@@ -32,7 +33,7 @@ def wanted(topic: str, settings: Settings) -> bool:
 def describe(topics: Topics, names: Collection[str]) -> dict[str, Topic]:
     """Leaves out those that have been deleted."""
     found = topics.describe_all(names)
-    return {name: Topic(str(each.topic_id), len(each.partitions)) for name, each in found.items()}
+    return {name: Topic(topic_id(each), len(each.partitions)) for name, each in found.items()}
 
 
 def read_logs(topics: Topics, known: Mapping[str, Topic]) -> dict[Partition, Log]:

@@ -12,6 +12,7 @@ from relay.kafka.names import check_topic_name, relay_name
 from relay.kafka.offsets import Offsets, Partitions, choose_partitions, require_topic
 from relay.kafka.replay.job import Job
 from relay.kafka.replay.progress import Progress, distance
+from relay.kafka.topic_ids import topic_id
 from relay.kafka.topics import Topics
 
 log = logging.getLogger(__name__)
@@ -49,7 +50,7 @@ class Plan:
         topics = self._source
         topics.renew()
         description = require_topic(topics, self.job.from_topic)
-        self.topic_id = str(description.topic_id)
+        self.topic_id = topic_id(description)
         self.source_partitions = len(description.partitions)
         return Partitions(
             topics, self.job.from_topic, choose_partitions(description, self.job.selection.partition)
@@ -99,7 +100,7 @@ class Plan:
 
     def check_target(self, progress: Progress, topics: Topics) -> None:
         found = topics.describe(self.job.to_topic)
-        if progress.copied and (found is None or str(found.topic_id) != progress.target_id):
+        if progress.copied and (found is None or topic_id(found) != progress.target_id):
             raise Stop(
                 f"The topic {self.job.to_topic} was deleted since this replay wrote to it. "
                 "Add --restart to copy everything again."

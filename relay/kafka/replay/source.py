@@ -21,6 +21,7 @@ from relay.kafka.replay.progress import Progress, distance
 from relay.kafka.replay.target import Target
 from relay.kafka.rewrite import stored_position
 from relay.kafka.source import Batch, Position, Rejected, Source
+from relay.kafka.topic_ids import topic_id
 from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
 
@@ -153,7 +154,7 @@ class ReplaySource(Source):
     def _look(self, reader: RangeReader, partitions: Partitions, progress: Progress) -> bool:
         """Notices an outage, a recreated topic and new partitions. True if nothing is left to read now."""
         description = require_topic(partitions.topics, partitions.topic)
-        self._plan.topic_id = str(description.topic_id)
+        self._plan.topic_id = topic_id(description)
         self._plan.check(progress)
         if self._job.follow:
             partitions = replace(

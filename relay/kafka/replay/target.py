@@ -12,6 +12,7 @@ from relay.kafka.range_reader import partition_of
 from relay.kafka.replay.plan import Plan
 from relay.kafka.source import Run
 from relay.kafka.topic_admin import visible_config
+from relay.kafka.topic_ids import topic_id
 from relay.kafka.topics import BROKER_DEFAULT, DATA_CONFIG, Topics
 
 log = logging.getLogger(__name__)
@@ -38,7 +39,7 @@ class Target:
                 "The topic %s has %s=LogAppendTime, so Kafka replaces the timestamps.", topic, _TIMESTAMP_TYPE
             )
         description = require_topic(topics, topic)
-        self.id = str(description.topic_id)
+        self.id = topic_id(description)
         self._partitions = len(description.partitions)
 
     def run(self, messages: list[Message]) -> Run:
