@@ -82,7 +82,13 @@ def plan_from(
     "--start-over",
     multiple=True,
     metavar="PATTERN",
-    help="Where such a topic has lost records or was created again, go on from its earliest.",
+    help="Where such a topic has lost records or was created again, go on with what it holds.",
+)
+@option(
+    "--topic-template",
+    "topic_templates",
+    multiple=True,
+    help="Shows the aggregate type of events that lack its header.  [default: the relays']",
 )
 @drain_option
 @service_options

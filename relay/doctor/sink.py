@@ -15,6 +15,7 @@ from relay.mysql.server import require_mysql_8
 from relay.outbox import preflight as outbox
 from relay.records.generation import SCHEMA_TOPIC_PATTERN
 from relay.sink import discovery
+from relay.sink.aggregate_types import AggregateTypes, find_templates
 from relay.sink.catalog import Catalog
 from relay.sink.preflight import OLDEST_MYSQL, refuse_own_outbox, refuse_own_source
 from relay.sink.settings import Settings as SinkSettings
@@ -52,10 +53,15 @@ class SinkPatient(Patient):
             catalog.catch_up(topics)
             for published in catalog.tables.values():
                 refuse_own_source(session, published, catalog.servers(published.relay))
-            refuse_own_outbox(session, self.settings)
+            templates = (
+                () if self.is_mirror else find_templates(session, topics, self._visible, self.settings)
+            )
+            refuse_own_outbox(session, self.settings, AggregateTypes(templates))
         yield ok("sink", "Nothing shows that its records come from this database.")
 
     def check_topics(self, topics: Topics) -> Iterator[Check]:
+        # Stops at brokers without topic ids.
+        discovery.describe(topics, [name for name in self._visible if discovery.wanted(name, self.settings)])
         # Kafka lists no topic that the client may not describe, so absence and denial look alike.
         for pattern in self.settings.patterns:
             if names := (need := self._reading(pattern)).names:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from confluent_kafka import KafkaError, KafkaException, TopicPartition
@@ -82,7 +82,7 @@ def describe_topic(topics: Topics, name: str, *, defaults: bool = False) -> Topi
     ]
     config = {
         key: entry.value
-        for key, entry in sorted(_config_entries(topics, name).items())
+        for key, entry in sorted(_config_entries(topics, [name])[name].items())
         if defaults or ConfigSource(entry.source) is ConfigSource.DYNAMIC_TOPIC_CONFIG
     }
     # Kafka's own tools and logs spell ids in the URL-safe alphabet.
@@ -92,8 +92,15 @@ def describe_topic(topics: Topics, name: str, *, defaults: bool = False) -> Topi
 
 def visible_config(topics: Topics, name: str) -> dict[str, str]:
     """Every setting in force; none where the user may read or write the topic but not see them."""
-    entries = _config_entries(topics, name, optional=True)
-    return {key: entry.value for key, entry in entries.items() if entry.value is not None}
+    return visible_configs(topics, [name])[name]
+
+
+def visible_configs(topics: Topics, names: Collection[str]) -> dict[str, dict[str, str]]:
+    """The same for many topics, in one request."""
+    return {
+        name: {key: entry.value for key, entry in entries.items() if entry.value is not None}
+        for name, entries in _config_entries(topics, names, optional=True).items()
+    }
 
 
 def require_compacted(topics: Topics, name: str) -> None:
@@ -123,7 +130,7 @@ def settings_that_delete(
     topics: Topics, name: str, config: Mapping[str, str], unset: Sequence[str]
 ) -> list[str]:
     """Which of these changes may make Kafka drop records that it keeps now."""
-    present = _config_entries(topics, name)
+    present = _config_entries(topics, [name])[name]
 
     def limit(text: str | None) -> float:
         return int(text) if text and re.fullmatch(r"\s*(\+?\d{1,30}|-0+)\s*", text) else math.inf
@@ -149,7 +156,7 @@ def alter_topic(
             f"The topic {name} has {present} partitions, and Kafka cannot remove any. "
             "Copy it to a new topic with `relay replay`."
         )
-    if unset and (unknown := set(unset) - _config_entries(topics, name).keys()):
+    if unset and (unknown := set(unset) - _config_entries(topics, [name])[name].keys()):
         raise BadInput(
             f"A topic has no setting {min(unknown)!r}. `relay topics describe {name} --all` lists them."
         )
@@ -186,16 +193,20 @@ def delete_records(topics: Topics, name: str, before: Offsets) -> Offsets:
         )
 
 
-def _config_entries(topics: Topics, name: str, *, optional: bool = False) -> dict[str, ConfigEntry]:
-    resource = ConfigResource(ResourceType.TOPIC, name)
-    with translated(_place(topics, name)):
-        try:
-            answers = topics.admin.describe_configs([resource], request_timeout=REQUEST_TIMEOUT)
-            return dict(answers[resource].result())
-        except KafkaException as exception:
-            if optional and exception.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                return {}
-            raise
+def _config_entries(
+    topics: Topics, names: Collection[str], *, optional: bool = False
+) -> dict[str, dict[str, ConfigEntry]]:
+    resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
+    answers = topics.admin.describe_configs(resources, request_timeout=REQUEST_TIMEOUT) if names else {}
+    found: dict[str, dict[str, ConfigEntry]] = {name: {} for name in names}
+    for resource, answer in answers.items():
+        with translated(_place(topics, resource.name)):
+            try:
+                found[resource.name] = dict(answer.result())
+            except KafkaException as exception:
+                if not optional or exception.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    raise
+    return found
 
 
 def _place(topics: Topics, name: str) -> str:

@@ -18,3 +18,6 @@ RESERVED_TOPIC_PREFIXES = ("relay.", "__")
 DEFAULT_MAX_EVENT_BYTES = 1_000_000
 LOWEST_MAX_EVENT_BYTES = 1024
 HIGHEST_MAX_EVENT_BYTES = 100_000_000
+
+# Carries the aggregate's type where the topic is not the default one, whose name shows it.
+AGGREGATE_TYPE_HEADER = "relay.aggregate-type"

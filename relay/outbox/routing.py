@@ -1,5 +1,6 @@
 """Turns events into Kafka records, whether they were polled or read from the binlog."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import repeat
@@ -10,6 +11,7 @@ import orjson
 from relay.errors import BadInput, BadRecord
 from relay.kafka.names import is_legal_topic, is_reserved_topic
 from relay.kafka.source import Headers, Run
+from relay.outbox.names import AGGREGATE_TYPE_HEADER
 
 DEFAULT_TEMPLATE = "outbox.event.{aggregate_type}"
 _PLACEHOLDER = "{aggregate_type}"
@@ -48,6 +50,12 @@ class Router:
     def topic(self, aggregate_type: bytes, own_topic: bytes) -> str:
         return own_topic.decode() or self.template.replace(_PLACEHOLDER, aggregate_type.decode())
 
+    def aggregate_type(self, topic: str) -> str | None:
+        """The type that the template sends to this topic. None if there is none, or if it sends all there."""
+        first, *others = map(re.escape, self.template.split(_PLACEHOLDER))
+        found = others and re.fullmatch(f"{first}(?P<type>.+){'(?P=type)'.join(others)}", topic)
+        return found["type"] if found else None
+
     def runs(self, events: Events) -> list[Run]:
         """One run for each topic, in which the events keep their order."""
         types, topics = events.aggregate_types, events.topics
@@ -72,7 +80,13 @@ class Router:
 
 
 def _run(topic: str, events: Events) -> Run:
-    ours = zip(zip(repeat("id"), events.event_ids), zip(repeat("type"), events.event_types), strict=True)
+    columns = [zip(repeat("id"), events.event_ids), zip(repeat("type"), events.event_types)]
+    types = events.aggregate_types
+    if types.count(types[0]) < len(types) or topic != DEFAULT_TEMPLATE.format(
+        aggregate_type=types[0].decode()
+    ):
+        columns.append(zip(repeat(AGGREGATE_TYPE_HEADER), types))
+    ours = zip(*columns, strict=True)
     # Lazy, so that each list is freed before the next is made and the garbage collector stays asleep.
     headers: Iterable[Headers] = (
         map(_with_own_headers, ours, events.headers) if any(events.headers) else map(list, ours)
@@ -81,4 +95,9 @@ def _run(topic: str, events: Events) -> Run:
 
 
 def _with_own_headers(ours: Iterable[tuple[str, bytes]], stored: bytes) -> Headers:
-    return [*ours, *orjson.loads(stored).items()] if stored else [*ours]
+    if not stored:
+        return [*ours]
+    own = orjson.loads(stored)
+    # An application that passes on an earlier event's headers must not change this event's type.
+    own.pop(AGGREGATE_TYPE_HEADER, None)
+    return [*ours, *own.items()]

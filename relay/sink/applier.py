@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from confluent_kafka import Message
 
+from relay import advice
 from relay.errors import Stop
 
 Partition = tuple[str, int]
@@ -44,6 +45,8 @@ class Applier(ABC):
     description: str
     # Whether a record replaces the dead letter of its key. Otherwise it waits behind that letter.
     supersedes = False
+    # A shorter gap in the offsets cannot hide a delete.
+    records_per_delete = 1
 
     @abstractmethod
     def prepare(self, runs: Runs) -> Write:
@@ -58,13 +61,24 @@ class Applier(ABC):
     def forget(self) -> None:  # noqa: B027
         """Drops what it remembers of the database."""
 
+    def origin(self, partition: Partition) -> int | None:
+        """The offset at which it held nothing of the partition. None if it began with rows from elsewhere."""
+        return 0
+
+    def miss_deletes(self, topic: str, cause: str) -> None:
+        """Called when compaction may have taken tombstones that it has not read."""
+        raise Stop(
+            f"{cause}. To keep what they would have deleted, run {advice.again(start_over=[topic])}. "
+            "For an exact result, read the topic from its start with a new --group, into empty tables."
+        )
+
     def resume_at(self, log: Log, topic_id: str, offset: int | None) -> int:
         """Where to read on from the stored offset, which is None for a new partition."""
         if offset is None:
             return log.first
         if loss := log.loss(topic_id, offset):
             raise Stop(
-                f"{loss}. To go on from its earliest record, add --start-over {log.topic}; "
+                f"{loss}. To go on from its earliest record, run {advice.again(start_over=[log.topic])}. "
                 "`relay republish` can send lost events again."
             )
         return offset

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 
+from relay import advice
 from relay.errors import Retry, Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translated
@@ -97,7 +98,7 @@ class Catalog:
             raise Stop(
                 f"{topic} has records that {name} does not describe. If they were copied from another "
                 "topic, mirror that one. If the schema topic was deleted, run "
-                f"`relay resnapshot --brokers HOSTS --name {stamp.relay_name} --all`."
+                f"{advice.command('resnapshot', name=stamp.relay_name, all=True)}."
             )
         return self.tables[topic]
 

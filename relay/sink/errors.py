@@ -52,6 +52,10 @@ class Fenced(Retry):
     """Another member has claimed one of this member's partitions."""
 
 
+class InstanceFenced(Fenced):
+    """Someone has joined with this member's instance id: a rival, or its own client after a lost session."""
+
+
 class Duplicate(BadRecord):
     """It may only have lost a race for a new row, which it will find when it is tried again."""
 

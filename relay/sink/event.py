@@ -8,13 +8,13 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from relay.errors import BadRecord
+from relay.outbox.names import AGGREGATE_TYPE_HEADER
 
-_TOPIC_PREFIX = "outbox.event."
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
-def aggregate_type_of(topic: str) -> str:
-    return topic.removeprefix(_TOPIC_PREFIX)
+def default_aggregate_type(topic: str) -> str:
+    return topic.removeprefix("outbox.event.")
 
 
 class Event(NamedTuple):
@@ -27,6 +27,8 @@ class Event(NamedTuple):
     partition: int = 0
     offset: int = 0
     timestamp_ms: int = 0
+    # The aggregate type that a relay's topic template sends to this topic.
+    type_of_topic: str | None = None
 
     @property
     def id(self) -> str:
@@ -42,7 +44,9 @@ class Event(NamedTuple):
 
     @property
     def aggregate_type(self) -> str:
-        return aggregate_type_of(self.topic)
+        if (named := self.headers.get(AGGREGATE_TYPE_HEADER)) is not None:
+            return _text(named, f"`{AGGREGATE_TYPE_HEADER}` header")
+        return self.type_of_topic or default_aggregate_type(self.topic)
 
     @property
     def time(self) -> datetime:

@@ -2,8 +2,10 @@
 
 from relay.errors import Stop
 from relay.mysql.catalog import may_hide_characters, read_schema
+from relay.mysql.names import fold_name
 from relay.mysql.session import Session
 from relay.records.schema import BLOB_TYPES, INTEGER_BYTES, TEXT_TYPES, Column
+from relay.sink.inspection import printable
 from relay.sink.mirror_ddl import modify_columns
 from relay.sink.state import Mirror
 
@@ -17,13 +19,14 @@ _FAMILIES = (
 
 def require_faithful_types(session: Session, database: str, mirror: Mirror) -> None:
     found = read_schema(session, database, mirror.table)
-    theirs = {column.name.lower(): column for column in found.columns} if found else {}
+    theirs = {fold_name(column.name): column for column in found.columns} if found else {}
     schema = mirror.schema
-    if lossy := [each for each in schema.columns if not _keeps(theirs.get(each.name.lower(), each), each)]:
+    if lossy := [each for each in schema.columns if not _keeps(theirs.get(fold_name(each.name), each), each)]:
+        statement = modify_columns(mirror.table, schema, mirror.generation.fills, lossy)
         raise Stop(
             f"{session.place}: the types in {mirror.table} would change the values of "
             f"{', '.join(each.name for each in lossy)}. "
-            f"Run: {modify_columns(mirror.table, schema, mirror.generation.fills, lossy)}"
+            f"Run: {printable(session, mirror.table, statement)}"
         )
 
 

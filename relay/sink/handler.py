@@ -9,11 +9,13 @@ from typing import Any, NoReturn, Self
 import pymysql
 import sqlalchemy as sa
 
+from relay import advice
 from relay.errors import BadInput, BadRecord, RelayError, Retry, Stop
 from relay.imports import load_function
 from relay.kafka.headers import record_headers
 from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
+from relay.sink.aggregate_types import AggregateTypes
 from relay.sink.applier import Applier, Runs, Write
 from relay.sink.errors import blame
 from relay.sink.event import Event
@@ -64,10 +66,11 @@ class _Borrowed:
 
 
 class HandlerApplier(Applier):
-    def __init__(self, target: Target, handler: Handler) -> None:
+    def __init__(self, target: Target, handler: Handler, types: AggregateTypes) -> None:
         self.description = f"handler {handler.name}"
         self._target = target
         self._handler = handler
+        self._types = types
         self._lent: tuple[Session, _Borrowed, sa.Connection] | None = None
 
     def prepare(self, runs: Runs) -> Write:
@@ -80,8 +83,10 @@ class HandlerApplier(Applier):
                 partition,
                 r.offset() or 0,
                 r.timestamp()[1],
+                kind,
             )
             for (topic, partition), run in runs.items()
+            for kind in [self._types.of(topic)]
             for r in run
         ]
         return lambda: self._handle(events)
@@ -158,7 +163,7 @@ class HandlerApplier(Applier):
             return BadRecord(text)
         return Unexplained(
             f"{text} Fix it, have it raise relay.sink.BadRecord or Retry, "
-            "or add --on-handler-error dead-letter."
+            f"or make dead letters of such events with {advice.again(on_handler_error='dead-letter')}."
         )
 
     def _from_mysql(self, error: BaseException, place: str = "") -> RelayError | None:

@@ -1,10 +1,13 @@
 """What the target's tables look like, and whether rows can be applied to them in any order."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from itertools import count
 from typing import NamedTuple
 
-from relay.errors import Stop
-from relay.mysql.session import Session
+from relay.errors import BadRecord, Stop
+from relay.mysql.names import fold_name
+from relay.mysql.session import Session, quote
 
 # Other collations take 'a' for 'A', or at least for 'a '.
 EXACT_COLLATION = "utf8mb4_0900_bin"
@@ -24,6 +27,12 @@ class Index(NamedTuple):
     parts: list[IndexPart]
 
 
+class _Fault(NamedTuple):
+    what: str
+    # The statement that ends it, if there is a plain one.
+    removal: str | None
+
+
 def comment(session: Session, table: str) -> str | None:
     """None if there is no such table."""
     found: str | None = session.value(
@@ -38,7 +47,7 @@ def columns(session: Session, table: str) -> dict[str, tuple[str, str | None]]:
         f"SELECT COLUMN_NAME, DATA_TYPE, COLLATION_NAME FROM information_schema.COLUMNS WHERE {_THIS_TABLE}",
         [table],
     )
-    return {name.lower(): (kind, collation) for name, kind, collation in rows}
+    return {fold_name(name): (kind, collation) for name, kind, collation in rows}
 
 
 def indexes(session: Session, table: str) -> dict[str, Index]:
@@ -54,61 +63,112 @@ def indexes(session: Session, table: str) -> dict[str, Index]:
     return found
 
 
+def qualified(session: Session, table: str) -> str:
+    """For a statement that is printed, and may be run in any database."""
+    return quote(session.value("SELECT DATABASE()"), table)
+
+
+def printable(session: Session, table: str, alteration: str) -> str:
+    return f"{alteration.replace(quote(table), qualified(session, table), 1)};"
+
+
+def renaming(session: Session, table: str) -> str:
+    """A statement that moves a table of the user's out of the sink's way."""
+    names = (f"{table[:50]}_before{number or ''}" for number in count())
+    free = next(name for name in names if comment(session, name) is None)
+    return f"RENAME TABLE {qualified(session, table)} TO {qualified(session, free)};"
+
+
 def require_plain(session: Session, table: str, key: Collection[str] | None) -> None:
     """`key` is None for a table whose key the sink has made itself."""
     found = indexes(session, table)
-    faults = [f"the unique key {name}" for name, index in found.items() if index.unique and name != "PRIMARY"]
-    faults += _attachments(session, table)
+    # Foreign keys first, since MySQL keeps an index that one of them needs.
+    faults = _attachments(session, table) + [
+        _Fault(f"the unique key {name}", f"ALTER TABLE {qualified(session, table)} DROP INDEX {quote(name)};")
+        for name, index in found.items()
+        if index.unique and name != "PRIMARY"
+    ]
     if key is not None:
-        faults += _key_faults(session, table, found.get("PRIMARY"), key)
-    if faults:
-        raise Stop(
-            f"{session.place}: the table {table} has {' and '.join(faults)}. Partitions move at different "
-            "speeds, so a change could hit the wrong row or be lost. Change that, or rename the table so "
-            "that the sink creates its own."
-        )
+        faults += [_Fault(each, None) for each in _key_faults(session, table, found.get("PRIMARY"), key)]
+    if not faults:
+        return
+    removals = [each.removal for each in faults if each.removal]
+    fix = (
+        f"Run: {' '.join(removals)}"
+        if len(removals) == len(faults)
+        else f"Change that, or have the sink create its own table. For that, run: {renaming(session, table)}"
+    )
+    raise Stop(
+        f"{session.place}: the table {table} has {' and '.join(each.what for each in faults)}. Partitions "
+        f"move at different speeds, so a change could hit the wrong row or be lost. {fix}"
+    )
 
 
-def require_still_plain(session: Session, tables: Collection[str]) -> None:
-    """Quick enough for every batch. After a write, a table gains nothing until the transaction ends.
+@contextmanager
+def staying_plain(session: Session, tables: Collection[str]) -> Iterator[None]:
+    """Checks the tables after a write, since they then gain nothing until the transaction ends."""
+    try:
+        yield
+    except BadRecord:
+        # What a new key or trigger refuses is not the record's fault.
+        _require_still_plain(session, tables)
+        raise
+    _require_still_plain(session, tables)
 
-    Foreign keys that point here are left out: they change no row of ours, and MySQL scans for them.
-    """
+
+def _require_still_plain(session: Session, tables: Collection[str]) -> None:
+    """One query, which is quick enough for every batch."""
     query = (
         "SELECT TABLE_NAME FROM information_schema.STATISTICS "
         "WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN %s AND NON_UNIQUE = 0 AND INDEX_NAME <> 'PRIMARY' "
         "UNION ALL SELECT TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS "
         "WHERE CONSTRAINT_SCHEMA = DATABASE() AND TABLE_NAME IN %s "
+        "UNION ALL SELECT REFERENCED_TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS "
+        "WHERE UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME IN %s "
         "UNION ALL SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS "
         "WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE IN %s"
     )
-    if tables and (table := session.value(query, [list(tables)] * 3)):
+    if tables and (table := session.value(query, [list(tables)] * 4)):
         require_plain(session, table, None)
 
 
-def _attachments(session: Session, table: str) -> list[str]:
-    rows = session.rows(
-        "SELECT 'the foreign key', CONSTRAINT_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS "
+def _attachments(session: Session, table: str) -> list[_Fault]:
+    keys = session.rows(
+        "SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME "
+        "FROM information_schema.REFERENTIAL_CONSTRAINTS "
         "WHERE (CONSTRAINT_SCHEMA = DATABASE() AND TABLE_NAME = %s) "
-        "OR (UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = %s) "
-        "UNION ALL SELECT 'the trigger', TRIGGER_NAME FROM information_schema.TRIGGERS "
-        "WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = %s "
-        "UNION ALL SELECT 'the engine', COALESCE(ENGINE, 'of a view') FROM information_schema.TABLES "
-        f"WHERE {_THIS_TABLE} AND NOT ENGINE <=> 'InnoDB'",
-        [table] * 4,
+        "OR (UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = %s)",
+        [table] * 2,
     )
-    return [" ".join(row) for row in rows]
+    triggers = session.rows(
+        "SELECT TRIGGER_SCHEMA, TRIGGER_NAME FROM information_schema.TRIGGERS "
+        "WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = %s",
+        [table],
+    )
+    engines = session.rows(
+        "SELECT COALESCE(ENGINE, 'of a view') FROM information_schema.TABLES "
+        f"WHERE {_THIS_TABLE} AND NOT ENGINE <=> 'InnoDB'",
+        [table],
+    )
+    return [
+        *(
+            _Fault(f"the foreign key {name}", f"ALTER TABLE {quote(*child)} DROP FOREIGN KEY {quote(name)};")
+            for *child, name in keys
+        ),
+        *(_Fault(f"the trigger {name}", f"DROP TRIGGER {quote(schema, name)};") for schema, name in triggers),
+        *(_Fault(f"the engine {name}", None) for (name,) in engines),
+    ]
 
 
 def _key_faults(session: Session, table: str, primary: Index | None, key: Collection[str]) -> list[str]:
-    wanted = {(name.lower(), None) for name in key}
-    if primary is None or {(str(part.column).lower(), part.prefix) for part in primary.parts} != wanted:
+    wanted = {(fold_name(name), None) for name in key}
+    if primary is None or {(fold_name(str(part.column)), part.prefix) for part in primary.parts} != wanted:
         return [f"no primary key on exactly ({', '.join(key)})"]
     found = columns(session, table)
     return [
         f"a key column {name} that does not compare bytes (collation {collation}, not {EXACT_COLLATION})"
         for name in key
-        for kind, collation in [found[name.lower()]]
+        for kind, collation in [found[fold_name(name)]]
         if collation not in (None, EXACT_COLLATION)
         and kind not in ("enum", "set")
         # CHAR keeps no trailing space to be ignored.

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from confluent_kafka import Message
 
+from relay import advice
 from relay.errors import BadRecord, Stop
 from relay.sink import letters
 from relay.sink.applier import Applier, Partition, Runs, Write
@@ -44,11 +45,13 @@ class Isolation:
         self._max_letters = max_letters
         self._blocked: dict[str, set[bytes | None]] = {}
         self._failures: list[Failure] = []
-        self._room: int | None = None
+        self._records = self._failed = 0
+        self._last_failure = ""
 
     def apply(self, runs: Runs, write: Write | None) -> list[Failure]:
         """Returns the records that it made letters of. `write` is the whole batch, prepared."""
         session = self._target.session
+        self._records = sum(map(len, runs.values()))
         earlier = letters.failed_letters(session, self._group, {topic for topic, _ in runs})
         earlier = [letter for letter in earlier if letter.key is not None]
         if not self._applier.supersedes:
@@ -58,6 +61,8 @@ class Isolation:
         if self._applier.supersedes:
             letters.remove_letters(session, _superseded(earlier, runs))
             self._keep_last_of_each_key(runs)
+        if any(cause is not None for _, cause in self._failures):
+            self._require_room()
         if any(cause is None for _, cause in self._failures):
             self._require_room_to_wait()
         # Ids must follow each partition's order, because letters are retried by id.
@@ -102,18 +107,27 @@ class Isolation:
         place = f"{partition[0]}, partition {partition[1]}, offset {record.offset()}"
         if isinstance(error, Unexplained):
             raise Stop(f"{place}: {error}")
-        if self._room is None:
-            open_letters = letters.count_letters(self._target.session, self._group, waiting_too=False)
-            self._room = self._max_letters - open_letters
-        if self._room <= 0:
+        self._failed += 1
+        self._last_failure = f"{place}: {error}"
+        if self._failed > self._max_letters:
             raise Stop(
-                f"{place}: {error} That is more than {self._max_letters} dead letters. Remove the cause, "
-                "clear them with `relay dead-letters`, or raise --max-dead-letters."
+                f"{self._last_failure} One batch alone has more than {self._max_letters} bad records, so "
+                f"none of it was applied. Remove the cause, or make room with {self._with_more_room()}."
             )
-        self._room -= 1
         self._failures.append((record, str(error)))
         if not self._applier.supersedes and record.key() is not None:
             self._blocked.setdefault(partition[0], set()).add(record.key())
+
+    def _require_room(self) -> None:
+        """The batch's own letters are within the limit, so clearing the stored ones lets the sink go on."""
+        stored = letters.count_letters(self._target.session, self._group, waiting_too=False)
+        if stored + sum(cause is not None for _, cause in self._failures) > self._max_letters:
+            discard = advice.command("dead-letters discard", all=True, group=self._group)
+            raise Stop(
+                f"{self._last_failure} With the {stored:,} that are stored, that is more than "
+                f"{self._max_letters} dead letters. Remove their cause and run {self._retry()}, give them up "
+                f"with {discard}, or make room with {self._with_more_room()}."
+            )
 
     def _require_room_to_wait(self) -> None:
         """Only stored letters count, so that clearing them always lets the sink go on."""
@@ -121,9 +135,19 @@ class Isolation:
         if stored > _WAITING_FACTOR * self._max_letters:
             raise Stop(
                 f"The group {self._group} holds {stored:,} dead letters and events that wait behind them, "
-                f"over {_WAITING_FACTOR} times --max-dead-letters. Remove the cause and run "
-                "`relay dead-letters retry`, or raise that option."
+                f"over {_WAITING_FACTOR} times --max-dead-letters. Remove the cause and run {self._retry()}, "
+                "or raise that option."
             )
+
+    def _retry(self) -> str:
+        kind, _, name = self._applier.description.partition(" ")
+        handler = name if kind == "handler" else None
+        return advice.command("dead-letters retry", all=True, group=self._group, handler=handler)
+
+    def _with_more_room(self) -> str:
+        """Enough even if every record of the batch fails, and for more of them in the next."""
+        stored = letters.count_letters(self._target.session, self._group, waiting_too=False)
+        return advice.again(max_dead_letters=max(10 * self._max_letters, stored + self._records))
 
     def _keep_last_of_each_key(self, runs: Runs) -> None:
         if self._failures:

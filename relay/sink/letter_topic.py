@@ -5,6 +5,7 @@ from functools import cached_property
 
 from confluent_kafka import KafkaError, Message, Producer
 
+from relay import advice
 from relay.errors import Retry, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translate, translated
@@ -16,6 +17,8 @@ from relay.sink.applier import Partition
 from relay.sink.letters import Letter
 
 _PAGE = 500
+# The limit holds for a whole batch, which may have this much besides the letter.
+_BATCH_BYTES = 1024 * 1024
 _UNSENT_BYTES = 8 * 1024 * 1024
 
 
@@ -26,6 +29,7 @@ class LetterTopic:
         self._topic = topic
         self._place = f"{cluster}, topic {topic}"
         self._errors: list[KafkaError] = []
+        self._largest = 0
 
     @cached_property
     def _producer(self) -> Producer:
@@ -56,6 +60,7 @@ class LetterTopic:
             if (record := letters.read_record(session, letter)) is None:
                 continue
             headers = [*kept_headers(record), *_origin(letter)]
+            self._largest = max(self._largest, len(record) + len(letter.key or b""))
             with translated(self._place):
                 self._producer.produce(
                     self._topic, record.value(), letter.key, headers=list(headers), on_delivery=self._note
@@ -74,7 +79,11 @@ class LetterTopic:
             left = self._producer.flush(REQUEST_TIMEOUT)
         for error in self._errors:
             if error.code() == KafkaError.MSG_SIZE_TOO_LARGE:
-                raise Stop(f"{self._place}: a dead letter is too large for it. Raise its max.message.bytes.")
+                limit = f"max.message.bytes={2 * (self._largest + _BATCH_BYTES)}"
+                raise Stop(
+                    f"{self._place}: a dead letter is too large for it. "
+                    f"Run {advice.command('topics alter', self._topic, config=limit)}."
+                )
             raise translate(error, self._place)
         if left:
             raise Retry(f"{self._place}: writing a dead letter timed out.")

@@ -5,7 +5,7 @@ The only recovery is to drop what was read ahead, and to go on from the offsets 
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
@@ -17,10 +17,11 @@ from relay.shutdown import Shutdown
 from relay.sink import discovery
 from relay.sink.applier import Log, Partition, Write
 from relay.sink.catalog import Catalog
-from relay.sink.errors import Fenced, Outdated
+from relay.sink.compaction import Survey, take_survey
+from relay.sink.errors import Fenced, InstanceFenced, Outdated
 from relay.sink.feed import Batch, Feed
 from relay.sink.membership import Membership
-from relay.sink.preflight import require_like_members
+from relay.sink.preflight import require_like_members, require_no_rival
 from relay.sink.settings import Settings
 from relay.sink.writer import Writer
 
@@ -63,6 +64,7 @@ class Loop:
         self._in_flight: tuple[Batch, Future[None]] | None = None
         self._drain_to: dict[Partition, Log] | None = None
         self._must_resume = False
+        self._may_have_rival = False
         self._failures = 0
         self._resumed_at = 0.0
         self._due: dict[str, float] = {}
@@ -81,11 +83,21 @@ class Loop:
 
     def _turn(self) -> bool:
         self._keep_alive()
+        if self._may_have_rival:
+            require_no_rival(self._topics, self._settings, self._pause)
+            self._may_have_rival = False
+            return False
         has_news = self._catalog is not None and self._catalog.poll()
         if self._is_due("discovery", _DISCOVERY_INTERVAL) or has_news:
             self._discover()
         if self._must_resume or self._membership.changed:
             self._resume()
+        if self._applied and self._is_due("survey", _DISCOVERY_INTERVAL):
+            survey = self._survey(
+                {name: self._known[name] for name, _ in self._applied if name in self._known}
+            )
+            self._finish()
+            self._call(lambda: self._writer.note(survey))
         if not self._applied:
             self._membership.poll(_NAP)
         elif batch := self._feed.read():
@@ -124,16 +136,23 @@ class Loop:
         if membership.may_have_stale_share and membership.has_joined:
             partitions = {(name, n) for name, topic in self._known.items() for n in range(topic.partitions)}
             membership.rebalance_unless_shared(self._topics, partitions)
-        logs = discovery.read_logs(self._topics, discovery.describe(self._topics, {name for name, _ in held}))
+        described = discovery.describe(self._topics, {name for name, _ in held})
+        logs = discovery.read_logs(self._topics, described)
+        survey = self._survey(described)
         # The logs may lack a deleted topic's partitions.
         ours = {partition: found for partition, found in logs.items() if partition in held}
-        applied = self._call(lambda: self._writer.resume(ours))
+        applied = self._call(lambda: self._writer.resume(ours, survey))
         self._feed.start_at(applied)
         if applied.keys() != self._applied.keys() or self._activity.role == "starting":
             log.info("%s: applying %d partition(s).", self._activity.name, len(applied))
         self._applied, self._must_resume = applied, False
         self._resumed_at = time.monotonic()
         self._activity.role = "member"
+
+    def _survey(self, known: Mapping[str, discovery.Topic]) -> Survey:
+        survey = take_survey(self._topics, known, self._writer.applier)
+        self._due["survey"] = time.monotonic() + survey.interval
+        return survey
 
     def _submit(self, batch: Batch) -> None:
         if self._in_flight is None and batch.runs:
@@ -224,6 +243,7 @@ class Loop:
             self._membership.close()
             self._thread.submit(self._writer.offsets.forget)
             self._membership, self._applied = self._join(), {}
+            self._may_have_rival = isinstance(error, InstanceFenced)
             self._due.clear()
         else:
             self._back_off(error)
@@ -238,6 +258,12 @@ class Loop:
             with suppress(Retry):
                 self._keep_alive()
             time.sleep(min(left, _NAP))
+
+    def _pause(self, seconds: float) -> bool:
+        """False if a shutdown is requested."""
+        self._activity.beat()
+        self._shutdown.sleep(seconds)
+        return not self._shutdown.requested
 
     def _join(self) -> Membership:
         return Membership(self._topics.cluster, self._settings, self._client_id, self._release)

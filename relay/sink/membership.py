@@ -4,20 +4,18 @@ Kept apart, the group can be polled through any outage or slow batch without tak
 """
 
 import re
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
-from relay.errors import Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import BARE_ERROR, translate, translated
 from relay.kafka.group_admin import group_members
 from relay.kafka.topics import Topics
 from relay.sink.applier import Partition
 from relay.sink.discovery import wanted
-from relay.sink.errors import Fenced
+from relay.sink.errors import Fenced, InstanceFenced
 from relay.sink.settings import Settings
 
 _METADATA_REFRESH_MS = 5000
@@ -41,8 +39,8 @@ class Membership:
         self.may_have_stale_share = bool(settings.instance_id)
         # Set when `held` changes. The owner clears it.
         self.changed = False
-        self._polled_at = time.monotonic()
-        self._has_overslept = False
+        # The client reports it once, perhaps during a back-off, and is of no use afterwards.
+        self._fence: Fenced | None = None
         session_ms = int(settings.session_timeout * 1000)
         self._consumer = cluster.consumer(
             {
@@ -85,6 +83,8 @@ class Membership:
                 self._consumer.unsubscribe()
 
     def poll(self, timeout: float = 0) -> None:
+        if self._fence:
+            raise self._fence.with_traceback(None)
         try:
             message = self._consumer.poll(timeout)
             error = None if message is None else message.error()
@@ -92,22 +92,13 @@ class Membership:
             error = exception.args[0]
         except BARE_ERROR as bare:
             error = bare
-        now = time.monotonic()
-        self._has_overslept |= now - self._polled_at > self._settings.session_timeout / 2
-        self._polled_at = now
         if error is None or error.code() in _NOT_THE_GROUPS:
             return
         if error.code() == KafkaError.FENCED_INSTANCE_ID or "fenced" in error.str().lower():
-            if self._has_overslept:
-                # A client that rejoins after its session has ended can be fenced without any rival.
-                raise Fenced(f"{self._place}: this member was fenced after a pause.")
-            raise Stop(
-                f"{self._place}: another sink has joined with --instance-id {self._settings.instance_id}. "
-                "Give each member its own."
-            )
-        if error.fatal() or error.code() == KafkaError._FATAL:
-            raise Fenced(f"{self._place}: {error.str()}.")
-        raise translate(error, self._place)
+            self._fence = InstanceFenced(f"{self._place}: this member was fenced.")
+        elif error.fatal() or error.code() == KafkaError._FATAL:
+            self._fence = Fenced(f"{self._place}: {error.str()}.")
+        raise self._fence or translate(error, self._place)
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
         """Only for lag tools: the sink never reads these, so a failure is left to the next commit."""

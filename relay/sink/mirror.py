@@ -2,19 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Protocol, cast
+from typing import NoReturn, Protocol
 
 from confluent_kafka import Message
 from pymysql.constants import ER
 
+from relay import advice
 from relay.errors import Stop
 from relay.kafka.headers import have_equal_headers, record_headers
+from relay.kafka.offsets import LARGEST_OFFSET
 from relay.mysql.errors import Refused
 from relay.records.generation import HEADER, Stamp
-from relay.sink.applier import Applier, Log, Runs, Write
+from relay.sink.applier import Applier, Log, Partition, Runs, Write
 from relay.sink.catalog import covers
 from relay.sink.errors import Outdated
-from relay.sink.inspection import require_still_plain
+from relay.sink.inspection import staying_plain
 from relay.sink.mirror_rows import Statement, renderer
 from relay.sink.mirror_tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
@@ -39,6 +41,8 @@ class Sources(Protocol):
 class MirrorApplier(Applier):
     description = DESCRIPTION
     supersedes = True
+    # The delete itself, and its tombstone.
+    records_per_delete = 2
 
     def __init__(self, target: Target, offsets: Offsets, sources: Sources) -> None:
         self._target = target
@@ -72,7 +76,7 @@ class MirrorApplier(Applier):
         if mirror.phase == "ended":
             return log.end if offset is None or log.loss(topic_id, offset) else offset
         # Earlier generations are superseded, so it does not matter what became of their records.
-        start = generation.starts[log.partition] if log.partition < len(generation.starts) else 0
+        start = _start(mirror, log.partition)
         if offset is None and generation.snapshot == "never":
             start = max(start, log.first)
         if (
@@ -85,8 +89,22 @@ class MirrorApplier(Applier):
             # The table is gone at the source, so no snapshot could ever follow.
             if generation.ended:
                 return log.end
-            raise Stop(f"{loss}. Run {mirror.published.resnapshot}, then start the sink again.")
+            _require_snapshot(mirror, loss)
         return start
+
+    def origin(self, partition: Partition) -> int | None:
+        mirror = self._mirrors.get(partition[0])
+        if mirror is None or mirror.phase == "ended":
+            return LARGEST_OFFSET
+        if mirror.phase == "adopted" and mirror.generation.snapshot == "never":
+            return None
+        return _start(mirror, partition[1])
+
+    def miss_deletes(self, topic: str, cause: str) -> None:
+        mirror = self._mirrors[topic]
+        # No snapshot could follow for a table that has ended.
+        if not mirror.generation.ended:
+            _require_snapshot(mirror, cause)
 
     def prepare(self, runs: Runs) -> Write:
         by_stamp: dict[tuple[str, bytes | None], list[Message]] = defaultdict(list)
@@ -96,11 +114,16 @@ class MirrorApplier(Applier):
         parts = [self._render(topic, header, records) for (topic, header), records in by_stamp.items()]
 
         def write() -> None:
-            written = [mirror for part in parts if (mirror := self._write(*part))]
+            tables = {
+                name
+                for topic, _ in runs
+                if (each := self._mirrors.get(topic)) and (name := destination(each))
+            }
+            with staying_plain(self._target.session, tables):
+                written = [mirror for part in parts if (mirror := self._write(*part))]
             # Asked last: a table that we have written to cannot be renamed until we commit.
             if not are_current(self._target.session, written):
                 raise Outdated("Another member has begun a later generation.")
-            require_still_plain(self._target.session, {cast(str, destination(each)) for each in written})
 
         return write
 
@@ -111,7 +134,8 @@ class MirrorApplier(Applier):
         if header is None and topic not in self._sources.tables:
             raise Stop(
                 f"{topic} was not written by `relay cdc`, so it cannot be mirrored. "
-                "For outbox events give --table or --handler; otherwise narrow --topic."
+                "Narrow --topic, or for outbox events give --table or --handler, as in "
+                f"{advice.again(table='latest_events')}."
             )
         stamp = Stamp.decode(header)
         published = self._sources.explain(topic, stamp)
@@ -141,6 +165,15 @@ class MirrorApplier(Applier):
                 raise Outdated(f"The table {table} has been swapped in or removed.") from None
             raise Stop(f"{error} No record of {topic} can be applied until {table} is corrected.") from None
         return mirror
+
+
+def _start(mirror: Mirror, partition: int) -> int:
+    starts = mirror.generation.starts
+    return starts[partition] if partition < len(starts) else 0
+
+
+def _require_snapshot(mirror: Mirror, loss: str) -> NoReturn:
+    raise Stop(f"{loss}. Run {mirror.published.resnapshot}, and start the sink once the relay has begun it.")
 
 
 def _require_json(topic: str, record_format: str) -> None:

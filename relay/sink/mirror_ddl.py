@@ -6,6 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
+from relay.mysql.names import fold_name
 from relay.mysql.session import quote
 from relay.records.schema import BLOB_TYPES, GEOMETRY_TYPES, TEXT_TYPES, Column, TableSchema
 from relay.records.sql import literal, type_sql
@@ -78,7 +79,7 @@ def add_columns(
     additions = [
         f"ADD COLUMN {_definition(schema, column, fills)} {place}"
         for column, place in zip(schema.columns, places, strict=False)
-        if column.name.lower() not in present
+        if fold_name(column.name) not in present
     ]
     return f"ALTER TABLE {quote(name)} {', '.join(additions)}" if additions else None
 

@@ -11,8 +11,10 @@ batch ends by checking what is stored, so older records never commit in a newer 
 import logging
 from dataclasses import replace
 
+from relay import advice
 from relay.errors import Stop
 from relay.mysql.errors import Refused
+from relay.mysql.names import fold_name
 from relay.mysql.session import quote
 from relay.sink import inspection, mirror_ddl
 from relay.sink.faithful_types import require_faithful_types
@@ -54,7 +56,7 @@ class MirrorTables:
         session = self._target.session
         table = published.generation.table
         if session.value("SELECT @@lower_case_table_names"):
-            table = table.lower()
+            table = fold_name(table)
         with self._target.locked(table):
             stored = next(iter(stored_mirrors(session, table)), None)
             if stored and stored.topic != published.generation.topic and published.generation.ended:
@@ -83,7 +85,7 @@ class MirrorTables:
             )
         raise Stop(
             f"{place}: the table {stored.table} is kept by the group {stored.group}, not {group}. "
-            f"Use --group {stored.group}, or drop {destination(stored)} to have it built again."
+            f"Run {advice.again(group=stored.group)}, or drop {destination(stored)} to have it built again."
         )
 
     def _follow(self, table: str, stored: Mirror | None, published: Published) -> Mirror:
@@ -131,11 +133,13 @@ class MirrorTables:
 
     def _require_adoptable(self, table: str, before: Mirror | None, published: Published) -> None:
         session, generation = self._target.session, published.generation
-        if before is not None and session.row(f"SELECT 1 FROM {quote(table)} LIMIT 1"):
+        # Only a snapshot's rows arrive, so nothing would ever delete one that the source has lost.
+        may_hold_rows = before is None and generation.snapshot == "never"
+        if not may_hold_rows and session.row(f"SELECT 1 FROM {quote(table)} LIMIT 1"):
             raise Stop(
-                f"{session.place}: {generation} starts again from nothing ({generation.cause}), and the sink "
+                f"{session.place}: {generation} starts from nothing ({generation.cause}), and the sink "
                 f"never replaces a table that it did not create. Give {table} the source's columns and empty "
-                "it, or rename it so that the sink creates its own."
+                f"it, or have the sink create its own. For that, run: {inspection.renaming(session, table)}"
             )
 
     def _find(self, mirror: Mirror) -> Mirror:
@@ -156,11 +160,15 @@ class MirrorTables:
             return
         session = self._target.session
         present = inspection.columns(session, name)
-        if lost := [each.name for each in stored.schema.columns if each.name.lower() not in present]:
-            way_on = "Rename" if stored.phase == "adopted" else "Drop"
+        if lost := [each.name for each in stored.schema.columns if fold_name(each.name) not in present]:
+            removal = (
+                inspection.renaming(session, name)
+                if stored.phase == "adopted"
+                else f"DROP TABLE {inspection.qualified(session, name)};"
+            )
             raise Stop(
                 f"{session.place}: the table {name} has lost the column {lost[0]}. "
-                f"{way_on} the table to have the mirror built again."
+                f"To have the mirror built again, run: {removal}"
             )
 
     def _shape(self, name: str, mirror: Mirror) -> None:
@@ -180,7 +188,7 @@ class MirrorTables:
             if adopted:
                 raise Stop(
                     f"{session.place}: {name} lacks columns of {generation}, and the sink never alters "
-                    f"a table that it did not create. Run: {statement}"
+                    f"a table that it did not create. Run: {inspection.printable(session, name, statement)}"
                 )
             self._target.alter(statement)
         if adopted:
@@ -194,7 +202,7 @@ class MirrorTables:
             if mirror_ddl.marked_generation(comment, table) is None:
                 raise Stop(
                     f"{session.place}: the mirror of {mirror.generation} is ready, but the sink did not "
-                    f"create the table {table}. Rename that table."
+                    f"create the table {table}. Run: {inspection.renaming(session, table)}"
                 )
             inspection.require_plain(session, table, None)
             self._copy_indexes(table, shadow)

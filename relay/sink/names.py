@@ -5,6 +5,8 @@ VERSION = "_relay_version"
 OFFSETS = "_relay_offsets"
 MIRRORS = "_relay_mirrors"
 DEAD_LETTERS = "_relay_dead_letters"
+READ_TIMES = "_relay_read_times"
+TEMPLATES = "_relay_templates"
 INBOX = "_relay_inbox"
 
 

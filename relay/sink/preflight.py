@@ -2,17 +2,20 @@
 
 import hashlib
 import time
+from collections.abc import Callable
+from itertools import product
 
 from pymysql.constants import ER
 
+from relay import advice
 from relay.errors import Stop
-from relay.kafka.group_admin import group_members
+from relay.kafka.group_admin import describe_group, group_members
 from relay.kafka.topics import Topics
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
 from relay.outbox.names import OUTBOX
-from relay.outbox.routing import Router
 from relay.shutdown import Shutdown
+from relay.sink.aggregate_types import AggregateTypes
 from relay.sink.discovery import wanted
 from relay.sink.offsets import Offsets
 from relay.sink.settings import Settings
@@ -22,6 +25,7 @@ from relay.sink.state import Published
 OLDEST_MYSQL = (8, 0, 23)
 _ANOTHER_DATABASE = "Give --db (RELAY_SINK_DB) another database."
 _RECENT_EVENTS = 1000
+_SESSION_MARGIN = 2
 
 
 def refuse_own_source(session: Session, published: Published, servers: set[str]) -> None:
@@ -34,7 +38,7 @@ def refuse_own_source(session: Session, published: Published, servers: set[str])
         raise Stop(f"{session.place} is where {published.generation.topic} comes from. {_ANOTHER_DATABASE}")
 
 
-def refuse_own_outbox(session: Session, settings: Settings) -> None:
+def refuse_own_outbox(session: Session, settings: Settings, types: AggregateTypes) -> None:
     """An event does not say where it is from, so this looks at what the database's own outbox sends."""
     try:
         addresses = session.rows(
@@ -45,8 +49,8 @@ def refuse_own_outbox(session: Session, settings: Settings) -> None:
         if error.code in (ER.NO_SUCH_TABLE, ER.BAD_FIELD_ERROR, ER.TABLEACCESS_DENIED_ERROR):
             return
         raise
-    for address in addresses:
-        if wanted(topic := Router().topic(*address), settings):
+    for router, address in product(types.routers, addresses):
+        if wanted(topic := router.topic(*address), settings):
             raise Stop(f"{session.place} is where {topic} comes from. {_ANOTHER_DATABASE}")
 
 
@@ -58,8 +62,15 @@ def require_same_applier(offsets: Offsets, settings: Settings, applier: str) -> 
         if stored.applier != applier and wanted(topic, settings):
             raise Stop(
                 f"The group {settings.group} has applied {topic} as `{stored.applier}`, not `{applier}`. "
-                f"Give this sink its own --group, or go on from there with --group {settings.group}."
+                f"Give this sink its own --group with {_with_own_group(settings, applier)}, "
+                f"or go on from there with {advice.again(group=settings.group)}."
             )
+
+
+def _with_own_group(settings: Settings, distinction: str) -> str:
+    return advice.again(
+        group=f"{settings.group[:200]}-{hashlib.sha256(distinction.encode()).hexdigest()[:6]}"
+    )
 
 
 def member_id(identity: str, applier: str) -> str:
@@ -71,7 +82,7 @@ def require_like_members(topics: Topics, settings: Settings, client_id: str, shu
     """A member with another database or handler would keep its share of the records from ours."""
     group = settings.group
     # A member that has crashed is listed until its session ends.
-    deadline = time.monotonic() + settings.session_timeout + 2
+    deadline = time.monotonic() + settings.session_timeout + _SESSION_MARGIN
     while not shutdown.requested:
         others = [each for each in group_members(topics, group) if each.client_id != client_id]
         if not others:
@@ -79,6 +90,31 @@ def require_like_members(topics: Topics, settings: Settings, client_id: str, shu
         if time.monotonic() > deadline:
             raise Stop(
                 f"The group {group} has a member on {others[0].host.lstrip('/')} with another database, "
-                "table or handler. Stop it first, or give this sink its own --group."
+                "table or handler. Stop it first, or give this sink its own --group with "
+                f"{_with_own_group(settings, client_id)}."
             )
         shutdown.sleep(0.25)
+
+
+def require_no_rival(topics: Topics, settings: Settings, pause: Callable[[float], bool]) -> None:
+    """For a fenced member that has closed its client. `pause` waits, and returns whether to go on.
+
+    A client that rejoins after a pause or a network cut can fence itself. The member that it leaves behind
+    sends no heartbeats, so only a live rival holds the instance id for longer than a session.
+    """
+    patience = settings.session_timeout + _SESSION_MARGIN
+    deadline = time.monotonic() + patience
+    while group := describe_group(topics, settings.group):
+        holder = next((each for each in group.members if each.instance_id == settings.instance_id), None)
+        if holder is None:
+            return
+        if group.state != "stable":
+            # No session runs out while its member waits for a rebalance.
+            deadline = time.monotonic() + patience
+        if time.monotonic() > deadline:
+            raise Stop(
+                f"{topics.cluster}, group {settings.group}: another sink has joined with --instance-id "
+                f"{settings.instance_id}, from {holder.host}. Give each member its own."
+            )
+        if not pause(0.5):
+            return

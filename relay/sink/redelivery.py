@@ -8,6 +8,7 @@ from itertools import groupby
 from relay.errors import BadInput, BadRecord
 from relay.records.generation import Stamp
 from relay.sink import letters, mirror
+from relay.sink.aggregate_types import AggregateTypes
 from relay.sink.applier import Applier
 from relay.sink.catalog import covers
 from relay.sink.handler import Handler, HandlerApplier
@@ -15,7 +16,7 @@ from relay.sink.isolation import attempt
 from relay.sink.letters import Letter
 from relay.sink.offsets import Offsets
 from relay.sink.projection import Projection
-from relay.sink.state import Published, stored_mirrors
+from relay.sink.state import Published, stored_mirrors, stored_templates
 from relay.sink.target import Target
 
 _FIRST_IN_LINE = "It waited behind a letter that was discarded. Retry it."
@@ -101,6 +102,7 @@ def _applier(target: Target, offsets: Offsets, topic: str, handler: Handler | No
     if not descriptions:
         raise BadInput(f"The group {offsets.group} has no offsets for {topic}. Start its sink first.")
     kind, _, name = descriptions[0].partition(" ")
+    types = AggregateTypes(stored_templates(target.session, offsets.group))
     if kind == mirror.DESCRIPTION:
         with ExitStack() as locks:
             # Held throughout, so that no swap puts an old generation's letter into a new table.
@@ -112,7 +114,7 @@ def _applier(target: Target, offsets: Offsets, topic: str, handler: Handler | No
             applier.arrange([topic])
             yield applier
     elif kind == "table":
-        yield Projection(target, name)
+        yield Projection(target, name, types)
     elif handler is None or handler.name != name:
         # Importing what a table names would let whoever can write there run code here.
         raise BadInput(
@@ -120,6 +122,6 @@ def _applier(target: Target, offsets: Offsets, topic: str, handler: Handler | No
             f"Give --handler {name}, or choose others with --group."
         )
     else:
-        yield HandlerApplier(target, handler)
+        yield HandlerApplier(target, handler, types)
         # The handler's sql_mode must not reach the next topic's letters.
         target.disconnect()

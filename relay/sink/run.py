@@ -14,6 +14,7 @@ from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8
 from relay.shutdown import Shutdown
 from relay.sink import discovery, preflight
+from relay.sink.aggregate_types import AggregateTypes, find_templates
 from relay.sink.applier import Applier
 from relay.sink.catalog import Catalog
 from relay.sink.handler import Handler, HandlerApplier
@@ -21,9 +22,9 @@ from relay.sink.letter_topic import LetterTopic
 from relay.sink.loop import Loop
 from relay.sink.mirror import MirrorApplier
 from relay.sink.offsets import Offsets
-from relay.sink.projection import Projection
+from relay.sink.projection import Projection, refuse_changes
 from relay.sink.settings import Settings
-from relay.sink.state import ensure_state
+from relay.sink.state import ensure_state, store_templates
 from relay.sink.target import Target
 from relay.sink.writer import Writer
 
@@ -82,7 +83,12 @@ def _assemble_and_run(
         catalog.catch_up(topics)
         for published in catalog.tables.values():
             preflight.refuse_own_source(target.session, published, catalog.servers(published.relay))
-        preflight.refuse_own_outbox(target.session, settings)
+        templates = set() if destination is None else find_templates(target.session, topics, names, settings)
+        types = AggregateTypes(templates)
+        preflight.refuse_own_outbox(target.session, settings, types)
+        if isinstance(destination, str) and catalog.tables:
+            meant = [name for name, each in catalog.tables.items() if each.generation.table == destination]
+            refuse_changes(min(meant or catalog.tables), alone=bool(meant))
 
         offsets = Offsets(target, settings.group)
         applier: Applier
@@ -91,12 +97,13 @@ def _assemble_and_run(
         else:
             catalog.close()
             applier = (
-                Projection(target, destination)
+                Projection(target, destination, types)
                 if isinstance(destination, str)
-                else HandlerApplier(target, destination)
+                else HandlerApplier(target, destination, types)
             )
         client_id = preflight.member_id(ensure_state(target.session), applier.description)
         preflight.require_same_applier(offsets, settings, applier.description)
+        store_templates(target.session, settings.group, templates)
         applier.start()
 
         letter_topic = LetterTopic(cluster, settings.group, settings.letter_topic)

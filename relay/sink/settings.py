@@ -28,6 +28,7 @@ class Settings:
     dead_letter_topic: str | None
     max_dead_letters: int
     start_over: tuple[str, ...]
+    topic_templates: tuple[str, ...]
     drain: bool
 
     def __post_init__(self) -> None:

@@ -8,13 +8,13 @@ from typing import Literal, Self
 import orjson
 from pymysql.constants import ER
 
-from relay import inbox
+from relay import advice, inbox
 from relay.errors import Stop
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
 from relay.records.generation import Generation
 from relay.records.schema import TableSchema
-from relay.sink import names
+from relay.sink import inspection, names
 
 STATE_VERSION = 1
 TABLE_OPTIONS = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"
@@ -57,6 +57,21 @@ _TABLES = {
     names.VERSION: "id TINYINT NOT NULL PRIMARY KEY, version INT NOT NULL, identity CHAR(32) NOT NULL",
 }
 
+# Each is created when a sink first needs it. A sink that ignores them misreads nothing, so they are part of
+# the same version: a time that is left behind only makes the next check stricter.
+_OPTIONAL_TABLES = {
+    names.READ_TIMES: """
+        group_id VARCHAR(255) NOT NULL,
+        topic VARCHAR(249) NOT NULL,
+        partition_id INT NOT NULL,
+        safe_at_ms BIGINT NOT NULL,
+        PRIMARY KEY (group_id, topic, partition_id)""",
+    names.TEMPLATES: """
+        group_id VARCHAR(255) NOT NULL,
+        template VARCHAR(500) NOT NULL,
+        PRIMARY KEY (group_id, template)""",
+}
+
 # "filling": rows go to a shadow table. "adopted": they go to a table that the user made.
 Phase = Literal["filling", "live", "adopted", "ended"]
 
@@ -78,7 +93,8 @@ class Published:
 
     @property
     def resnapshot(self) -> str:
-        return f"`relay resnapshot --brokers HOSTS --name {self.relay} --table {self.generation}`"
+        # A comma would end the pattern.
+        return advice.command("resnapshot", name=self.relay, table=str(self.generation).replace(",", "?"))
 
     def encode(self) -> bytes:
         schemas = [schema.to_json() for schema in self.schemas]
@@ -150,6 +166,25 @@ def ensure_state(session: Session) -> str:
             f"INSERT IGNORE INTO {names.VERSION} VALUES (1, %s, %s)", [STATE_VERSION, secrets.token_hex(16)]
         )
     return identity
+
+
+def ensure_optional_table(session: Session, name: str) -> None:
+    if inspection.comment(session, name) is None:
+        session.execute(f"CREATE TABLE IF NOT EXISTS {name} ({_OPTIONAL_TABLES[name]}) {TABLE_OPTIONS}")
+
+
+def stored_templates(session: Session, group: str) -> list[str]:
+    if inspection.comment(session, names.TEMPLATES) is None:
+        return []
+    rows = session.rows(f"SELECT template FROM {names.TEMPLATES} WHERE group_id = %s", [group])
+    return [template for (template,) in rows]
+
+
+def store_templates(session: Session, group: str, templates: Iterable[str]) -> None:
+    """Records outlive their relay's settings, and dead letters are retried without Kafka."""
+    for template in templates:
+        ensure_optional_table(session, names.TEMPLATES)
+        session.execute(f"INSERT IGNORE INTO {names.TEMPLATES} VALUES (%s, %s)", [group, template])
 
 
 def read_mirrors(session: Session) -> list[Mirror]:

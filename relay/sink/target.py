@@ -77,7 +77,7 @@ class Target:
             # The server would only hang up, which looks like an outage.
             raise Stop(
                 f"{self.database} has max_allowed_packet={self._packet_bytes}, and a record needs more. "
-                f"Run SET PERSIST max_allowed_packet = {1 << needed.bit_length()}, and start again."
+                f"Run this, and start again: SET PERSIST max_allowed_packet = {1 << needed.bit_length()};"
             )
         try:
             session.execute(statement)

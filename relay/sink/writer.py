@@ -6,11 +6,13 @@ from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import chain
 
+from relay import advice
 from relay.errors import Retry
 from relay.monitor.activity import Activity
 from relay.monitor.tracing import applying
 from relay.sink import letters
 from relay.sink.applier import Applier, Log, Partition, Write
+from relay.sink.compaction import Survey, TombstoneWatch
 from relay.sink.discovery import matches
 from relay.sink.errors import Outdated
 from relay.sink.feed import Batch
@@ -43,14 +45,15 @@ class Writer:
         self._settings = settings
         self._activity = activity
         self._applied: dict[Partition, int] = {}
+        self._tombstones = TombstoneWatch(target, applier, settings)
         self._next_check = 0.0
 
-    def resume(self, logs: Mapping[Partition, Log]) -> dict[Partition, int]:
+    def resume(self, logs: Mapping[Partition, Log], survey: Survey) -> dict[Partition, int]:
         """Claims the partitions, and returns the offsets to read from."""
         self.offsets.claim(logs, self.applier.description)
         self.applier.arrange({topic for topic, _ in logs})
         stored = self.offsets.read()
-        self._applied = {}
+        self._applied, new = {}, []
         for partition, found in logs.items():
             row = stored[partition]
             offset = None if row.next_offset == UNSET else row.next_offset
@@ -58,9 +61,12 @@ class Writer:
             if lost and matches(found.topic, self._settings.start_over):
                 log.warning("%s. Starting over at offset %d.", lost, found.first)
                 offset = None
+            if offset is None:
+                new.append(partition)
             start = self._applied[partition] = self.applier.resume_at(found, row.topic_id, offset)
             if (found.topic_id, start) != (row.topic_id, row.next_offset):
                 self.offsets.place(row, found.topic_id, start)
+        self._tombstones.resume(survey, self._applied, new)
         self._letter_topic.copy_new(self.target.session, logs)
         self._count_letters()
         return dict(self._applied)
@@ -71,6 +77,7 @@ class Writer:
         failures: list[Failure] = []
         with applying(list(chain.from_iterable(batch.runs.values()))), self.target.transaction():
             self.offsets.lock(batch.starts)
+            self._tombstones.check(batch)
             if batch.runs:
                 settings = self._settings
                 isolation = Isolation(self.target, self.applier, settings.group, settings.max_dead_letters)
@@ -92,6 +99,9 @@ class Writer:
         stored = {partition: row.next_offset for partition, row in self.offsets.read().items()}
         if any(stored.get(partition) != offset for partition, offset in self._applied.items()):
             raise Outdated("An offset has moved.")
+
+    def note(self, survey: Survey) -> None:
+        self._tombstones.note(survey, self._applied)
 
     def has_drained(self, ends: Mapping[Partition, Log]) -> bool:
         """Whether the whole group has applied these logs, and the tables show it."""
@@ -118,10 +128,11 @@ class Writer:
             self.offsets.release(partitions)
 
     def _announce(self, failures: list[Failure]) -> None:
+        listing = advice.command("dead-letters list", group=self._settings.group)
         for record, cause in failures:
             if cause is not None:
                 place = f"{record.topic()}, partition {record.partition()}, offset {record.offset()}"
-                log.warning("%s is a dead letter: %s See `relay dead-letters list`.", place, cause)
+                log.warning("%s is a dead letter: %s See %s.", place, cause, listing)
         self._count_letters()
         self._letter_topic.copy_new(self.target.session, self._applied)
 

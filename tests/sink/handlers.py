@@ -55,3 +55,11 @@ async def asynchronous(events, connection):
 
 def one_parameter(events):
     pass
+
+
+def aggregate_types(events, connection):
+    connection.execute(_INSERT, [{"aggregate": e.aggregate_id, "payload": e.aggregate_type} for e in events])
+
+
+def ignore(events, connection):
+    pass

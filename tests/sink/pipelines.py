@@ -7,6 +7,7 @@ from pathlib import Path
 import pymysql
 from kafka import TopicPartition
 
+from tests.support.advice import paste
 from tests.support.commands import Service
 from tests.support.database import quoted
 from tests.support.waiting import wait_until
@@ -82,7 +83,8 @@ class Mirror(Sink):
         self.cdc = ["cdc", "--db", source.url, "--brokers", self.brokers, "--name", name, "--partitions", "3"]
 
     def capture(self, *more):
-        return self.relay.ok(*self.cdc, "--drain", *more)
+        cdc = self.cdc[: self.cdc.index("--partitions")] if "--partitions" in more else self.cdc
+        return self.relay.ok(*cdc, "--drain", *more)
 
     def run(self):
         """Starts the relay and a sink."""
@@ -95,6 +97,11 @@ class Mirror(Sink):
     def resnapshot(self):
         self.relay.ok("resnapshot", "--brokers", self.brokers, "--name", self.name, "--all")
         self.capture()
+
+    def resnapshot_as_told(self, message):
+        paste(self.relay, message, "resnapshot")
+        self.sync()
+        self.assert_equal()
 
     def topic(self, table):
         return f"cdc.{self.source.name}.{table}"

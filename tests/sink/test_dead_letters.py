@@ -3,6 +3,7 @@
 import pytest
 
 from tests.sink.handlers import JOURNAL
+from tests.support.advice import commands_in, paste
 from tests.support.topics import headers
 
 
@@ -110,8 +111,37 @@ def test_discarding_a_letter_keeps_the_order_of_those_behind_it(sink):
 def test_too_many_letters_stop_the_sink_with_nothing_lost(sink):
     sink.send(*((str(n), "far too long for the journal's column") for n in range(4)))
 
-    assert "--max-dead-letters" in sink.refusal(*JOURNAL, "--max-dead-letters", "3", "--batch-size", "2")
+    options = (*JOURNAL, "--max-dead-letters", "3", "--batch-size", "2")
+
+    message = sink.refusal(*options)
+
+    assert "--max-dead-letters" in message
     assert (len(sink.letters()), sink.offsets()) == (2, [2])
+    paste(sink.relay, message, "dead-letters discard")
+    sink.drain(*options)
+    assert [letter["offset"] for letter in sink.letters()] == [2, 3]
+
+
+def test_batch_with_more_junk_than_the_limit_is_not_blamed_on_stored_letters(sink, target):
+    sink.send(*[(None, "junk")] * 1500, ("a", "1"))
+
+    message = sink.refusal("--table", "latest", "--batch-size", "1501", "--batch-timeout", "30s")
+
+    assert (sink.letters(), commands_in(message, "dead-letters")) == ([], [])
+    paste(sink.relay, message, "sink")
+    assert len(sink.letters()) == 1500
+    assert target.column("SELECT aggregate_id FROM latest") == ["a"]
+
+
+def test_letter_that_is_too_large_for_its_topic_is_copied_once_that_has_room(sink, topics, name):
+    small = topics.create(f"letters-{name}", config={"max.message.bytes": "100"})
+    options = ("--table", "latest", "--dead-letter-topic", small)
+    sink.send((None, "junk"))
+
+    paste(sink.relay, sink.refusal(*options), "topics alter")
+    sink.drain(*options)
+
+    assert [record.value for record in topics.read(small)] == [b"junk"]
 
 
 def test_too_many_waiting_events_stop_the_sink_until_their_letter_is_retried(sink):
@@ -120,10 +150,12 @@ def test_too_many_waiting_events_stop_the_sink_until_their_letter_is_retried(sin
     sink.fail("0", "bad")
     sink.send(*(("a", each) for each in payloads))
 
-    assert "events that wait behind them" in sink.refusal(*options)
+    message = sink.refusal(*options)
+
+    assert "events that wait behind them" in message
     assert 100 < len(sink.letters()) <= 160
     sink.heal()
-    sink.dead_letters("retry", "--all", *JOURNAL)
+    paste(sink.relay, message, "dead-letters retry")
     sink.drain(*options)
 
     assert sink.journal() == payloads

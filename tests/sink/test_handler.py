@@ -3,6 +3,7 @@
 import pytest
 
 from tests.sink.handlers import JOURNAL
+from tests.support.advice import paste
 
 
 def test_each_event_is_handled_once_in_order_and_lag_tools_see_it(sink, topics):
@@ -47,7 +48,7 @@ def test_unmarked_exception_stops_the_sink_and_names_the_record(sink):
     assert "KeyError: 'total'" in message
     assert "handlers.py, line" in message
     assert (sink.journal(), sink.offsets()) == ([], [0])
-    sink.drain(*JOURNAL, "--on-handler-error", "dead-letter")
+    paste(sink.relay, message, "sink")
     assert sink.journal() == ["1", "3"]
 
 
@@ -64,9 +65,12 @@ def test_default_group_is_not_handed_to_another_handler(sink):
     sink.send(("a", "1"))
     sink.drain(*JOURNAL)
 
-    assert f"--group {sink.group}" in sink.refusal("--handler", "handlers:count")
-    sink.drain("--handler", "handlers:count", "--group", sink.group)
+    message = sink.refusal("--handler", "handlers:count")
+
+    paste(sink.relay, message.partition("go on from there")[2], "sink")
     assert sink.journal() == ["1"]
+    paste(sink.relay, message, "sink")
+    assert sink.target.column("SELECT aggregate FROM journal ORDER BY n") == ["a", "batch"]
 
 
 @pytest.mark.parametrize(

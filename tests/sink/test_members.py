@@ -6,6 +6,7 @@ import pytest
 
 from tests.sink.handlers import JOURNAL
 from tests.sink.pipelines import SHORT_SESSION, work_tables
+from tests.support.advice import paste
 from tests.support.waiting import wait_until
 
 
@@ -77,34 +78,40 @@ def test_static_member_gets_its_partitions_back_at_once_and_new_topics_too(sink,
 
     sink.wait_for_journal(3)
     assert sorted(sink.journal()) == ["1", "2", "3"]
-    sink.start(*static)
-    assert "another sink has joined with --instance-id one" in second.wait().stderr
+    assert second.stop().code == 0
 
 
 @pytest.mark.slow
-def test_static_member_that_is_fenced_after_a_pause_joins_again(sink, relay):
-    def members():
-        described = relay.ok("groups", "describe", sink.group, "--brokers", sink.brokers, "--json")
-        return described.json()["members"]
-
+def test_static_member_stops_for_a_live_rival(sink):
     static = [*JOURNAL, "--instance-id", "one", *SHORT_SESSION]
     sink.send(("a", "1"))
-    paused = sink.start(*static)
+    first = sink.start(*static)
     sink.wait_for_journal(1)
-    paused.signal(signal.SIGSTOP)
-    wait_until(lambda: not members(), "its session to end")
-    paused.signal(signal.SIGCONT)
-    wait_until(members, "its return")
 
-    # The client's own race is rare, so another process does the fencing.
+    rival = sink.start(*static)
+
+    assert "another sink has joined with --instance-id one" in first.wait().last_words(1)
+    sink.send(("a", "2"))
+    sink.wait_for_journal(2)
+    assert "fenced" not in rival.stop().stderr
+
+
+@pytest.mark.slow
+def test_static_member_that_is_fenced_by_no_live_rival_joins_again(sink):
+    static = [*JOURNAL, "--instance-id", "one", *SHORT_SESSION]
+    sink.send(("a", "1"))
+    fenced = sink.start(*static)
+    sink.wait_for_journal(1)
+
+    # After a pause or a network cut the client rarely fences itself. A rival that dies leaves the same.
     other = sink.start(*static)
-    paused.wait_for_log("fenced after a pause")
+    fenced.wait_for_log("was fenced")
     other.kill()
     sink.send(("a", "2"))
 
     sink.wait_for_journal(2)
     assert sink.journal() == ["1", "2"]
-    assert paused.stop().code == 0
+    assert fenced.stop().code == 0
 
 
 @pytest.mark.slow
@@ -112,9 +119,14 @@ def test_sink_of_another_database_does_not_take_a_share_of_the_group(sink, make_
     sink.send(("a", "1"), partitions=2)
     running = sink.start("--table", "latest", "--group", sink.group)
     sink.wait_for_owners(1)
-    sink.url = make_db("second").url
+    second = make_db("second")
+    sink.url = second.url
 
-    assert "its own --group" in sink.refusal("--table", "latest", "--group", sink.group, *SHORT_SESSION)
+    message = sink.refusal("--table", "latest", "--group", sink.group, *SHORT_SESSION)
+
+    assert "its own --group" in message
+    paste(sink.relay, message, "sink")
+    assert second.column("SELECT aggregate_id FROM latest") == ["a"]
     assert running.stop().code == 0
 
 

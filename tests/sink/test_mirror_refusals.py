@@ -3,6 +3,8 @@
 import pytest
 
 from tests.sink.pipelines import user_tables
+from tests.support.advice import paste, paste_sql
+from tests.support.waiting import wait_until
 
 
 def fill(db):
@@ -32,8 +34,45 @@ def test_other_formats_are_refused(mirror, db, target):
 def test_outbox_events_are_not_taken_for_changes(sink):
     sink.send(("a", "{}"))
 
-    assert "--table or --handler" in sink.refusal()
+    message = sink.refusal()
+
+    assert "--table or --handler" in message
     assert sink.offsets() == [0]
+    paste(sink.relay, message, "sink")
+    assert sink.target.column("SELECT aggregate_id FROM latest_events") == ["a"]
+
+
+def test_table_option_is_not_taken_for_a_choice_of_mirrors(mirror, db, target):
+    fill(db)
+    db.execute("CREATE TABLE other LIKE t")
+    mirror.capture()
+
+    message = mirror.refusal("--table", "t")
+
+    assert "choose them with --topic" in message
+    assert target.column("SHOW TABLES") == []
+    paste(mirror.relay, message, "sink")
+    assert user_tables(target) == ["t"]
+    assert target.query("SELECT * FROM t") == db.query("SELECT * FROM t")
+
+
+def test_table_option_refuses_changes_that_begin_after_its_start(mirror, db, target):
+    running = mirror.start("--table", "t")
+    wait_until(lambda: user_tables(target))
+    fill(db)
+
+    mirror.capture()
+
+    assert "choose them with --topic" in running.wait(60).last_words(2)
+    assert target.query("SELECT * FROM t") == []
+
+
+def test_deleted_schema_topic_stops_a_new_sink_until_a_new_snapshot(mirror, db, topics, name):
+    fill(db)
+    mirror.capture()
+    topics.delete(f"relay.{name}.schema")
+
+    mirror.resnapshot_as_told(mirror.refusal())
 
 
 def test_table_without_a_key_is_refused(mirror, db):
@@ -42,7 +81,11 @@ def test_table_without_a_key_is_refused(mirror, db):
     db.execute("INSERT INTO t VALUES (1)")
     mirror.capture("--snapshot", "never")
 
-    assert "has no primary key" in mirror.refusal()
+    message = mirror.refusal()
+
+    assert "has no primary key" in message
+    db.execute("ALTER TABLE t ADD PRIMARY KEY (v)")
+    mirror.resnapshot_as_told(message)
 
 
 def test_two_source_tables_of_one_name_are_refused(mirror, db, make_db):
@@ -58,7 +101,10 @@ def test_second_group_does_not_share_a_mirror(mirror, db, name):
     fill(db)
     mirror.sync()
 
-    assert f"--group {mirror.group}" in mirror.refusal("--group", f"other-{name}")
+    message = mirror.refusal("--group", f"other-{name}")
+
+    assert f"--group {mirror.group}" in message
+    paste(mirror.relay, message, "sink")
 
 
 def test_users_table_is_refused_for_all_that_could_hit_another_row(mirror, db, target):
@@ -80,6 +126,22 @@ def test_users_table_is_refused_for_all_that_could_hit_another_row(mirror, db, t
         "id that does not compare bytes",
     ):
         assert fault in message
+    paste_sql(db, message)
+    mirror.drain()
+    assert user_tables(target) == ["other", "t", "t_before"]
+
+
+def test_users_table_with_rows_that_no_snapshot_would_remove_is_refused(mirror, db, target):
+    fill(db)
+    fill(target)
+    db.execute("DELETE FROM t WHERE id = 1")
+    mirror.capture()
+
+    paste_sql(db, mirror.refusal())
+    mirror.drain()
+
+    assert target.column("SELECT id FROM t") == [2]
+    assert target.column("SELECT id FROM t_before") == [1, 2]
 
 
 def test_users_table_is_filled_but_never_altered_or_swapped(mirror, db, target):
@@ -90,7 +152,7 @@ def test_users_table_is_filled_but_never_altered_or_swapped(mirror, db, target):
 
     db.execute("ALTER TABLE t ADD five INT DEFAULT 5")
     mirror.capture()
-    target.execute(mirror.refusal().partition("Run: ")[2])
+    paste_sql(db, mirror.refusal())
     mirror.drain()
     mirror.assert_equal()
 
@@ -112,6 +174,9 @@ def test_error_of_the_whole_table_stops_the_sink_without_letters(mirror, db, tar
 
     assert "'required' doesn't have a default" in mirror.refusal()
     assert mirror.letters() == []
+    target.execute("ALTER TABLE t DROP required")
+    mirror.drain()
+    mirror.assert_equal()
 
 
 @pytest.mark.slow
@@ -125,7 +190,11 @@ def test_generation_that_needs_a_snapshot_it_never_gets_stops_the_sink(mirror, d
     db.execute_all("ALTER TABLE t MODIFY v TEXT", "INSERT INTO t VALUES (4, 'd')")
     mirror.capture("--snapshot", "never")
 
-    assert "relay resnapshot" in mirror.refusal()
+    paste(mirror.relay, mirror.refusal(), "resnapshot")
+    mirror.capture("--snapshot", "never")
+    mirror.drain()
+
+    mirror.assert_equal()
 
 
 def test_deleted_records_stop_the_mirror_until_a_new_snapshot(mirror, db):
@@ -137,11 +206,11 @@ def test_deleted_records_stop_the_mirror_until_a_new_snapshot(mirror, db):
     mirror.delete_records(mirror.topic("t"), -1)
     offsets = mirror.offsets()
 
-    assert f"--name {mirror.name} --table {db.name}.t" in mirror.refusal()
+    message = mirror.refusal()
+
+    assert f"--name {mirror.name} --table {db.name}.t" in message
     assert mirror.offsets() == offsets
-    mirror.resnapshot()
-    mirror.drain()
-    mirror.assert_equal()
+    mirror.resnapshot_as_told(message)
 
 
 def test_expired_snapshot_stops_a_new_sink(mirror, db, target):
@@ -149,8 +218,10 @@ def test_expired_snapshot_stops_a_new_sink(mirror, db, target):
     mirror.capture("--partitions", "1")
     mirror.delete_records(mirror.topic("t"), 1)
 
-    assert "relay resnapshot" in mirror.refusal()
+    message = mirror.refusal()
+
     assert user_tables(target) == []
+    mirror.resnapshot_as_told(message)
 
 
 @pytest.mark.slow
@@ -173,17 +244,24 @@ def test_recreated_topic_stops_the_mirror_until_its_new_generation(mirror, db, t
     topics.create(mirror.topic("t"), 2)
     db.execute("DELETE FROM t WHERE id = 1")
 
-    assert "deleted and created again" in mirror.refusal()
-    mirror.sync()
-    mirror.assert_equal()
+    message = mirror.refusal()
+
+    assert "deleted and created again" in message
+    mirror.resnapshot_as_told(message)
 
 
 @pytest.mark.slow
 def test_record_above_the_targets_packet_limit_names_the_setting(mirror, db, make_db, own_mysql):
-    mirror.url = make_db("small", server=own_mysql(options={"max_allowed_packet": "1048576"})).url
+    mirror.target = make_db("small", server=own_mysql(options={"max_allowed_packet": "1048576"}))
+    mirror.url = mirror.target.url
     db.execute_all(
         "CREATE TABLE t (id INT PRIMARY KEY, v LONGTEXT)", "INSERT INTO t VALUES (1, REPEAT('x', 2e6))"
     )
     mirror.capture()
 
-    assert "SET PERSIST max_allowed_packet = 2097152" in mirror.refusal()
+    message = mirror.refusal()
+
+    assert "SET PERSIST max_allowed_packet = 2097152" in message
+    paste_sql(mirror.target, message)
+    mirror.drain()
+    assert mirror.target.scalar("SELECT LENGTH(v) FROM t") == 2e6

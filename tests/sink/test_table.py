@@ -2,6 +2,7 @@
 
 from relay import outbox
 from relay.outbox.migrate import migrate
+from tests.support.advice import paste, paste_sql
 
 
 def latest(sink):
@@ -52,9 +53,11 @@ def test_deleted_records_stop_the_sink_until_it_is_told_to_start_over(sink):
     sink.send(("b", "2"), ("c", "3"))
     sink.delete_records(sink.topic, 2)
 
-    assert f"--start-over {sink.topic}" in sink.refusal("--table", "latest")
+    message = sink.refusal("--table", "latest")
+
+    assert f"--start-over {sink.topic}" in message
     assert (latest(sink), sink.offsets()) == ({"a": b"1"}, [1])
-    sink.drain("--table", "latest", "--start-over", sink.topic)
+    paste(sink.relay, message, "sink")
     assert latest(sink) == {"a": b"1", "c": b"3"}
 
 
@@ -64,7 +67,22 @@ def test_recreated_topic_stops_the_sink(sink, topics):
     topics.delete(sink.topic)
     sink.send(("b", "2"), ("c", "3"))
 
-    assert "deleted and created again" in sink.refusal("--table", "latest")
+    message = sink.refusal("--table", "latest")
+
+    assert "deleted and created again" in message
+    assert latest(sink) == {"a": b"1"}
+    paste(sink.relay, message, "sink")
+    assert latest(sink) == {"a": b"1", "b": b"2", "c": b"3"}
+
+
+def test_table_that_is_moved_aside_is_built_again_with_its_earlier_events(sink, target):
+    sink.send(("a", "1"))
+    sink.drain("--table", "latest")
+    target.execute("ALTER TABLE latest DROP event_type")
+
+    paste_sql(target, sink.refusal("--table", "latest"))
+    sink.drain("--table", "latest")
+
     assert latest(sink) == {"a": b"1"}
 
 

@@ -1,7 +1,10 @@
 """What people do in the target database must neither spoil a mirror unnoticed nor cost them a table."""
 
+from pathlib import Path
+
 import pytest
 
+from tests.support.advice import paste_sql
 from tests.support.waiting import wait_until
 
 
@@ -13,25 +16,24 @@ def mirrored(mirror, db):
 
 
 @pytest.mark.parametrize(
-    ("kind", "addition", "removal"),
+    ("kind", "addition"),
     [
-        ("unique key", "ALTER TABLE t ADD UNIQUE KEY added (v)", "ALTER TABLE t DROP KEY added"),
+        ("unique key", "ALTER TABLE t ADD UNIQUE KEY added (v)"),
         (
             "trigger",
             "CREATE TRIGGER added BEFORE INSERT ON t FOR EACH ROW SET NEW.v = 9",
-            "DROP TRIGGER added",
         ),
         pytest.param(
             "foreign key",
             "ALTER TABLE t ADD CONSTRAINT added FOREIGN KEY (v) REFERENCES t (id) ON DELETE CASCADE",
-            "ALTER TABLE t DROP FOREIGN KEY added",
             marks=pytest.mark.slow,
         ),
+        ("foreign key", "CREATE TABLE child (id INT, CONSTRAINT added FOREIGN KEY (id) REFERENCES t (id))"),
     ],
-    ids=["unique", "trigger", "foreign"],
+    ids=["unique", "trigger", "foreign", "pointing here"],
 )
 def test_addition_beside_a_running_sink_stops_it_before_a_wrong_row_changes(
-    mirrored, db, target, kind, addition, removal
+    mirrored, db, target, kind, addition
 ):
     running = mirrored.start()
     mirrored.wait_until_equal(running)
@@ -42,9 +44,23 @@ def test_addition_beside_a_running_sink_stops_it_before_a_wrong_row_changes(
 
     assert f"the {kind} added" in running.wait().stderr
     assert target.query("SELECT * FROM t ORDER BY id") == [(1, 1), (2, 2)]
-    target.execute(removal)
+    paste_sql(db, running.stderr)
     mirrored.drain()
+    target.execute("DROP TABLE IF EXISTS child")
     mirrored.assert_equal()
+
+
+def test_change_that_a_new_trigger_refuses_is_not_a_letter(mirrored, db, target):
+    running = mirrored.start()
+    mirrored.wait_until_equal(running)
+    wait_until(lambda: target.scalar("SELECT phase FROM _relay_mirrors") == "live")
+    target.execute("CREATE TRIGGER added BEFORE DELETE ON t FOR EACH ROW SIGNAL SQLSTATE '45000'")
+    db.execute("DELETE FROM t WHERE id = 1")
+
+    mirrored.capture()
+
+    assert "the trigger added" in running.wait(60).last_words(1)
+    assert mirrored.letters() == []
 
 
 @pytest.mark.slow
@@ -63,8 +79,10 @@ def test_column_dropped_from_a_mirror_is_not_put_back_empty(mirrored, target):
     mirrored.drain()
     target.execute("ALTER TABLE t DROP v")
 
-    assert "has lost the column v" in mirrored.refusal()
-    target.execute("DROP TABLE t")
+    message = mirrored.refusal()
+
+    assert "has lost the column v" in message
+    paste_sql(target, message)
     mirrored.drain()
     mirrored.assert_equal()
 
@@ -74,8 +92,9 @@ def test_users_copy_of_a_mirror_is_never_replaced(mirrored, db, target):
     target.execute_all("CREATE TABLE archive LIKE t", "INSERT INTO archive VALUES (9, 9)")
     db.execute("CREATE TABLE archive LIKE t")
 
-    mirrored.sync()
+    mirrored.capture()
 
+    assert "never replaces a table" in mirrored.refusal()
     assert target.query("SELECT * FROM archive") == [(9, 9)]
 
 
@@ -94,14 +113,14 @@ def test_users_table_whose_types_would_change_values_is_refused(mirror, db, targ
     message = mirror.refusal()
 
     assert "would change the values of price, at, ratio, state, kind." in message
-    target.execute(message.partition("Run: ")[2])
+    paste_sql(db, message)
     mirror.drain()
     assert target.query("SELECT * FROM t") == db.query("SELECT * FROM t")
 
 
 def test_offsets_from_before_the_mirror_was_known_do_not_hide_its_records(mirrored, target):
-    mirrored.drain("--table", "latest", "--group", mirrored.group)
-    target.execute("DROP TABLE latest")
+    mirrored.relay.cwd = Path(__file__).parent
+    mirrored.drain("--handler", "handlers:ignore", "--group", mirrored.group)
 
     mirrored.drain("--group", mirrored.group)
 
