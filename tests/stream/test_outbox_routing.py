@@ -56,7 +56,12 @@ def test_debeziums_layout_with_rows_deleted_at_once_and_a_bad_event(capture, nam
     capture.drain(*options)
 
     assert seen(capture, f"{name}.order") == [
-        (b"7", b'{"a": 1}', [("id", str(each).encode()), ("type", b"Paid")]) for each in ids[::2]
+        (
+            b"7",
+            b'{"a": 1}',
+            [("id", str(each).encode()), ("type", b"Paid"), ("relay.aggregate-type", b"order")],
+        )
+        for each in ids[::2]
     ]
     assert capture.topics.names(capture.topic("")) == []
 
