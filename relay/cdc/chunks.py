@@ -10,6 +10,7 @@ from typing import Any
 from pymysql.constants import ER
 
 from relay.binlog.capture import TableName
+from relay.cdc.exclusions import Exclusions
 from relay.cdc.settings import Settings
 from relay.errors import Busy, Stop
 from relay.mysql.catalog import read_probe, read_schema
@@ -41,6 +42,8 @@ class Reading:
     name: TableName
     # None if there is no such table.
     schema: TableSchema | None = None
+    # What the chunk leaves out.
+    excluded: frozenset[str] = frozenset()
     scan: TableScan | None = None
     chunk: Chunk | None = None
     failure: Stop | None = None
@@ -104,10 +107,11 @@ class Wanted:
 class ChunkReader:
     """No transaction spans its statements: a paused relay would hold up DDL, and all behind that."""
 
-    def __init__(self, session: Session, settings: Settings) -> None:
+    def __init__(self, session: Session, settings: Settings, exclusions: Exclusions) -> None:
+        self._exclusions = exclusions
         self._session = session
         self._settings = settings
-        self._last: tuple[TableSchema, TableScan] | None = None
+        self._last: tuple[TableSchema, frozenset[str], TableScan] | None = None
         self._trusted_until = 0.0
         session.execute(SESSION_SETTINGS)
         # The server's default might lock rows, or show uncommitted ones.
@@ -124,9 +128,12 @@ class ChunkReader:
                 return reading
             if wanted.schema and wanted.schema.key_columns != schema.key_columns:
                 return reading
-            if self._last is None or self._last[0] != schema:
-                self._last = schema, TableScan(schema, self._settings.record_options(schema))
-            reading.scan = self._last[1]
+            excluded = reading.excluded = self._exclusions.of(schema)
+            if any(part.name in excluded for part in schema.key):
+                return reading
+            if self._last is None or self._last[:2] != (schema, excluded):
+                self._last = schema, excluded, TableScan(schema, self._settings.record_options(excluded))
+            reading.scan = self._last[2]
             reading._receive = reading.scan.start(
                 self._session, wanted.after, self._settings.chunk_rows, CHUNK_BYTES
             )
@@ -134,8 +141,8 @@ class ChunkReader:
 
     def _schema(self, name: TableName, wanted: Wanted | None) -> TableSchema | None:
         if self._last and wanted and not wanted.may_have_changed and time.monotonic() < self._trusted_until:
-            last = self._last[0]
-            if last.without(self._settings.selection.excluded_from(last)) == wanted.schema:
+            last, excluded, _ = self._last
+            if last.without(excluded) == wanted.schema:
                 return last
         self._trusted_until = time.monotonic() + _SCHEMA_TRUST_SECONDS
         return read_schema(self._session, *name)

@@ -25,10 +25,8 @@ def table_effects(
         if effect.action is Action.DATABASE_DROPPED:
             effects += [Effect(Action.DROPPED, each) for each in sorted(known) if each[0] == name[0]]
         elif effect.action is not Action.MENTIONED or name in known:
-            excluded = selection.excluded_among(name, list(effect.added))
-            added = {column: default for column, default in effect.added.items() if column not in excluded}
             source = effect.source and selection.fold(effect.source)
-            effects.append(replace(effect, table=name, added=added, source=source))
+            effects.append(replace(effect, table=name, source=source))
     return effects
 
 
@@ -44,5 +42,8 @@ def apply_effect(ledger: Ledger, effect: Effect, cause: str) -> None:
     elif generation is None or effect.action in (Action.CHANGED, Action.MENTIONED):
         ledger.begin(effect.table, cause)
     elif effect.action is not Action.ENSURED:
+        # The default of an excluded column is one of its values.
+        excluded = ledger.exclusions.lineage.guarded_among(effect.table, effect.added)
+        added = {column: default for column, default in effect.added.items() if column not in excluded}
         # Even an index can become the key, so the columns get a look after any such statement.
-        ledger.update(generation, {UNSEEN: True, ADDED: generation.notes.get(ADDED, {}) | effect.added})
+        ledger.update(generation, {UNSEEN: True, ADDED: generation.notes.get(ADDED, {}) | added})

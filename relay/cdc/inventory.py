@@ -2,18 +2,26 @@
 
 import logging
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from relay.binlog.capture import TableName
 from relay.cdc.preflight import Finding
 from relay.cdc.routing import event_columns, require_no_poller
 from relay.cdc.selection import Selection
-from relay.errors import BadInput
 from relay.mysql.catalog import read_schema
 from relay.mysql.session import Row, Session, quote
 
 log = logging.getLogger(__name__)
 
 _MOST_ESTIMATES = 200
+
+
+class Columns(NamedTuple):
+    names: list[str]
+    key: list[str]
+
+
+Catalog = dict[TableName, Columns]
 
 
 def ignores_case(session: Session) -> bool:
@@ -57,12 +65,12 @@ def keyless_findings(tables: list[TableName]) -> list[Finding]:
 def check_outbox_tables(session: Session, selection: Selection) -> None:
     for name in filter(selection.routes, _base_tables(session, selection) if selection.outbox_tables else ()):
         if schema := read_schema(session, *name):
-            event_columns(schema)
+            event_columns(schema, selection.excluded_from(schema))
             require_no_poller(session, schema)
 
 
-def check_patterns(session: Session, selection: Selection, *, first: bool) -> None:
-    """A pattern may wait for a table or a column to come, but more often it has a typo."""
+def check_patterns(session: Session, selection: Selection) -> None:
+    """A pattern may wait for a table to come, but more often it has a typo."""
     options = {
         "table": selection.tables,
         "exclude-table": selection.excluded_tables,
@@ -73,19 +81,21 @@ def check_patterns(session: Session, selection: Selection, *, first: bool) -> No
         for pattern in patterns:
             if not any(selection.names(pattern, name) for name in tables):
                 log.warning("--%s %s matches no table yet that this user can see.", option, pattern)
-    if not selection.excluded_columns:
-        return
-    columns = [(row[:2], row[2]) for row in _rows(session, selection, "columns", "TRUE", ", column_name")]
-    for pattern in selection.excluded_columns:
-        if any(selection.names_column(pattern, table, column) for table, column in columns):
-            continue
-        # What a typo lets into Kafka cannot be called back.
-        if first and not set(pattern) & set("*?["):
-            raise BadInput(
-                f"--exclude-column {pattern} matches no column. Correct it, or, for a column that is still "
-                "to come, write it with a wildcard."
-            )
-        log.warning("--exclude-column %s matches no column yet.", pattern)
+
+
+def list_columns(session: Session, selection: Selection) -> Catalog:
+    """Of all tables in the databases that hold captured ones."""
+    catalog: Catalog = {}
+    tables = _base_tables(session, selection)
+    for database, table, column, kind in _rows(
+        session, selection, "columns", "TRUE", ", column_name, column_key"
+    ):
+        if (name := selection.fold((database, table))) in tables:
+            columns = catalog.setdefault(name, Columns([], []))
+            columns.names.append(column)
+            if kind == "PRI":
+                columns.key.append(column)
+    return catalog
 
 
 def _base_tables(session: Session, selection: Selection) -> set[TableName]:

@@ -100,13 +100,15 @@ class Lanes:
         if self._selection.routes(name):
             if name in self._routers:
                 self._earlier += self._routers[name].take()
-            self._routers[name] = OutboxRouter(schema, self._settings.router())
+            self._routers[name] = OutboxRouter(
+                schema, self._settings.router(), self._selection.excluded_from(schema)
+            )
             return _Lane(self._watched(name, schema, self._routers[name].append))
-        if not self.captures(name):
+        generation = self._ledger.observe(name, schema) if self.captures(name) else None
+        if generation is None:
             return _Lane(self._watched(name, schema, None))
-        options = self._settings.record_options(schema)
+        options = self._settings.record_options(frozenset(generation.excluded))
         append = self._watched(name, schema, row_encoder(schema, options).append)
-        generation = self._ledger.observe(name, schema)
         basis = basis[0], generation, self.cascades
         lane = self._lanes[name] = _Lane(append, generation.topic, self._ledger.headers(generation), basis)
         if not self.cascades.descendants(name):

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
 from itertools import repeat
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from relay.binlog.capture import TableName
-from relay.cdc.exclusions import require_no_stand_in
 from relay.cdc.fills import fills_between
 from relay.cdc.layout import extents, require_same_topics
 from relay.cdc.registries import require_sole_writer
@@ -29,6 +28,9 @@ from relay.records.generation import (
 )
 from relay.records.schema import TableSchema
 
+if TYPE_CHECKING:
+    from relay.cdc.exclusions import Exclusions
+
 log = logging.getLogger(__name__)
 
 # A generation's notes.
@@ -39,8 +41,6 @@ REQUESTED = "requested"
 UNSEEN = "unseen"
 # The defaults of the columns that were added since they were last seen.
 ADDED = "added"
-# Until it has a schema, the id of the table's last one, if that left columns out.
-FORMER = "former"
 # Its last snapshot record, or its last record, is written. The offsets are known once that has committed.
 SCANNED = "scanned"
 ENDING = "ending"
@@ -66,7 +66,15 @@ def needs_rows(generation: Generation) -> bool:
 
 
 class Ledger:
-    def __init__(self, registry: Registry, topics: Topics, relay_name: str, settings: Settings) -> None:
+    def __init__(
+        self,
+        registry: Registry,
+        topics: Topics,
+        relay_name: str,
+        settings: Settings,
+        exclusions: "Exclusions",
+    ) -> None:
+        self.exclusions = exclusions
         self._registry = registry
         self._topics = topics
         self._relay_name = relay_name
@@ -91,7 +99,7 @@ class Ledger:
 
     @property
     def has_changes(self) -> bool:
-        return bool(self._unsaved or self._messages)
+        return bool(self._unsaved or self._messages) or self.exclusions.has_changes
 
     @property
     def outstanding(self) -> int:
@@ -124,10 +132,7 @@ class Ledger:
             logging.INFO if previous else logging.DEBUG, "%s.%s: new generation, because %s.", *name, cause
         )
         generation = Generation(topic, *name, number, self._settings.format, snapshot, cause, starts=())
-        excluded = self._settings.selection.excluded_among(name, list(previous.excluded) if previous else [])
-        former = _last_schema_id(previous) if previous and excluded else None
-        notes = {UNSEEN: True, REQUESTED: requested, FORMER: former}
-        return self.update(generation, notes, excluded=tuple(sorted(excluded)))
+        return self.update(generation, {UNSEEN: True, REQUESTED: requested})
 
     def end(self, generation: Generation, ending: Ending) -> None:
         self.update(generation, {ENDING: ending})
@@ -151,16 +156,20 @@ class Ledger:
             if name in self.live and name not in self.stale:
                 self.update(self.live[name], stale=reason)
 
-    def observe(self, name: TableName, schema: TableSchema) -> Generation:
-        """The generation for rows of this schema, which the table has at the stream's position."""
-        excluded = self._settings.selection.excluded_from(schema)
+    def observe(self, name: TableName, schema: TableSchema) -> Generation | None:
+        """The generation for rows of this schema, which the table has at the stream's position.
+
+        None where its rows must stay out of Kafka.
+        """
+        excluded = self.exclusions.observe(name, schema, can_snapshot=self._settings.snapshots)
+        if excluded is None:
+            if name in self.live:
+                self.end(self.live[name], "deselected")
+            return None
         published = schema.without(excluded)
         generation = self.live.get(name) or self.begin(name, "the table is new to this relay")
         known = self.schema(generation)
         if known != published:
-            if former := self._registry.schemas.get(_last_schema_id(generation)):
-                selection = self._settings.selection
-                require_no_stand_in(former, generation.excluded, schema, selection, self._relay_name)
             fills = fills_between(known, published, generation.notes.get(ADDED, {})) if known else {}
             if fills is None:
                 generation, fills = self.begin(name, "its columns changed"), {}
@@ -170,9 +179,7 @@ class Ledger:
             generation = self.update(
                 generation, schema_ids=(*generation.schema_ids, published.id), fills=generation.fills | fills
             )
-        return self.update(
-            generation, {UNSEEN: None, ADDED: None, FORMER: None}, excluded=tuple(sorted(excluded))
-        )
+        return self.update(generation, {UNSEEN: None, ADDED: None}, excluded=tuple(sorted(excluded)))
 
     def save(self) -> tuple[Run, Callable[[], None]]:
         """The messages for all changes, and what to call once they and all earlier records have committed."""
@@ -186,7 +193,7 @@ class Ledger:
             self._registry.generations[saved.topic] = saved
             self._messages.append(saved.message())
         unsealed = {topic: self._unsealed[topic] for topic in self._unsaved if topic in self._unsealed}
-        keys, values = zip(*self._messages, strict=True)
+        keys, values = zip(*self._messages, *self.exclusions.save(), strict=True)
         self._unsaved, self._messages = {}, []
         run = Run(self._registry.topic, keys, values, partitions=repeat(0), is_internal=True)
         return run, partial(self._committed.update, unsealed)
@@ -244,10 +251,6 @@ class Ledger:
             _set(self.live, name, generation, live)
             _set(self.due, name, None, live and (needs_rows(generation) or UNSEEN in generation.notes))
             _set(self.stale, name, None, live and generation.stale is not None)
-
-
-def _last_schema_id(generation: Generation) -> str:
-    return generation.schema_ids[-1] if generation.schema_ids else str(generation.notes.get(FORMER, ""))
 
 
 def _set(index: dict[Any, Any], key: object, value: object, belongs: bool) -> None:

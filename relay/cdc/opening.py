@@ -10,7 +10,6 @@ from relay.binlog.position import current_position, position_at
 from relay.binlog.stream import BinlogStream
 from relay.cdc.layout import change_of_topic
 from relay.cdc.ledger import (
-    FORMER,
     REQUESTED,
     REVISION,
     Ledger,
@@ -97,10 +96,7 @@ def review_generations(
         if not selection.captures(name) or selection.topic(name) != generation.topic:
             ledger.end(generation, "deselected")
         elif position.requested_all or generation.topic in requested:
-            begun = ledger.begin(name, "an operator asked for a snapshot", requested=True)
-            if generation.topic in requested and FORMER in begun.notes:
-                # Naming the table vouches for its present columns.
-                ledger.update(begun, {FORMER: None})
+            ledger.begin(name, "an operator asked for a snapshot", requested=True)
         elif cause := change_of_topic(generation, found.get(generation.topic)) or _change_of_options(
             generation, ledger, settings
         ):
@@ -115,10 +111,12 @@ def review_generations(
 def _change_of_options(generation: Generation, ledger: Ledger, settings: Settings) -> str | None:
     if generation.format != settings.format:
         return "--format changed"
-    schema = ledger.schema(generation)
-    columns = [*generation.excluded, *(each.name for each in (schema.columns if schema else ()))]
-    excluded = settings.selection.excluded_among(table_of(generation), columns)
-    return None if excluded == set(generation.excluded) else "--exclude-column changed"
+    if (schema := ledger.schema(generation)) is None:
+        return None
+    columns = [*generation.excluded, *(each.name for each in schema.columns)]
+    excluded = ledger.exclusions.lineage.guarded(table_of(generation), columns).keys()
+    ledger.exclusions.announce(table_of(generation), excluded)
+    return None if excluded == set(generation.excluded) else "its excluded columns changed"
 
 
 def adopt(ledger: Ledger, tables: Iterable[TableName], *, requested: bool = False) -> None:

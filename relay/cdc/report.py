@@ -40,7 +40,11 @@ class Reporter:
             ".".join(name): (cursor["rows"] if (cursor := snapshots.cursor(ledger.live[name])) else 0, rows)
             for name, rows in self._expected.items()
         }
-        notices = {key: text for key, text in activity.notices.items() if key not in ("cascades", "locked")}
+        notices = {
+            key: text
+            for key, text in activity.notices.items()
+            if key not in ("excluded", "cascades", "locked")
+        }
         if ledger.stale:
             notices["cascades"] = f"Waiting for a snapshot after a cascade: {_listed(list(ledger.stale))}."
         if snapshots.busy:
@@ -48,6 +52,8 @@ class Reporter:
             notices["locked"] = (
                 f"Waiting to read {_listed(list(snapshots.busy))}. {first[1]}: {blocked.cause}"
             )
+        if left_out := ledger.exclusions.notice(ledger.live):
+            notices["excluded"] = left_out
         activity.notices = notices
 
     def finish(self) -> None:

@@ -35,8 +35,8 @@ _NULLABLE = ("aggregate_ids", "payloads")
 _UUID_SIZE = 16
 
 
-def event_columns(schema: TableSchema) -> dict[str, Column | None]:
-    """By field of `Events`. Stops if the table is no outbox."""
+def event_columns(schema: TableSchema, excluded: frozenset[str] = frozenset()) -> dict[str, Column | None]:
+    """By field of `Events`. Stops if the table is no outbox, or if its events need an excluded column."""
     by_name = {column.name.lower(): column for column in schema.columns}
     if "event_id" not in by_name:
         # In another tool's table, columns of these names could mean anything.
@@ -48,6 +48,11 @@ def event_columns(schema: TableSchema) -> dict[str, Column | None]:
     if missing := [field for field, column in columns.items() if not column and field not in _OPTIONAL]:
         needed = "; ".join(" or ".join(_COLUMNS[field]) for field in missing)
         raise Stop(f"{schema} is not an outbox table: it has no column {needed}. Correct --outbox-table.")
+    if needed := ", ".join(each.name for each in columns.values() if each and each.name in excluded):
+        raise Stop(
+            f"--exclude-column matches {needed} of {schema}, which its events are made of. "
+            "Narrow that pattern, or drop --outbox-table."
+        )
     return columns
 
 
@@ -67,10 +72,12 @@ def require_no_poller(session: Session, schema: TableSchema) -> None:
 class OutboxRouter:
     """A table's handler. Updates and deletes are housekeeping, and publish nothing."""
 
-    def __init__(self, schema: TableSchema, router: Router | None = None) -> None:
+    def __init__(
+        self, schema: TableSchema, router: Router | None = None, excluded: frozenset[str] = frozenset()
+    ) -> None:
         self._schema = schema
         self._router = router or Router()
-        columns = event_columns(schema)
+        columns = event_columns(schema, excluded)
         needed = {column.name for column in (*columns.values(), *schema.key_columns) if column}
         unused = frozenset(column.name for column in schema.columns) - needed
         self._changes = row_encoder(schema, RecordOptions(excluded=unused)).changes

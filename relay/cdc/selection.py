@@ -26,6 +26,17 @@ def matches(pattern: str, *parts: str) -> bool:
     return name == pattern or fnmatchcase(name, pattern)
 
 
+def names_column(pattern: str, table: TableName, column: str) -> bool:
+    # Letter case never lets a column through that was meant to be left out.
+    pattern, name = fold_name(pattern), fold_name(f"{table[1]}.{column}")
+    return matches(pattern, name) or matches(pattern, fold_name(table[0]), name)
+
+
+def literal_pattern(*parts: str) -> str:
+    """The pattern for one name. A comma would end the pattern, so ? stands for it."""
+    return ".".join(map(_as_glob, parts)).replace(",", "?")
+
+
 def split_patterns(given: Iterable[str]) -> tuple[str, ...]:
     """Each value may list several, with commas between them."""
     patterns = tuple(each.strip() for text in given for each in text.split(","))
@@ -54,6 +65,8 @@ class Selection:
     prefix: str = "cdc"
     # As on a server with lower_case_table_names.
     ignore_case: bool = False
+    # Published although an excluded column has their name.
+    included_columns: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if not is_legal_topic(self.prefix) or len(self.prefix) > _LONGEST_PREFIX:
@@ -61,12 +74,13 @@ class Selection:
                 f"{self.prefix!r} cannot start a topic's name. Give --topic-prefix at most "
                 f"{_LONGEST_PREFIX} letters, digits, dots, dashes and underscores."
             )
-        for pattern in self.excluded_columns:
-            if "." not in pattern:
-                raise BadInput(
-                    f"--exclude-column {pattern} names no table. Write it as TABLE.{pattern}, "
-                    f"DATABASE.TABLE.{pattern} or '*.{pattern}'."
-                )
+        for option, patterns in ("exclude", self.excluded_columns), ("include", self.included_columns):
+            for pattern in patterns:
+                if "." not in pattern:
+                    raise BadInput(
+                        f"--{option}-column {pattern} names no table. Write it as TABLE.{pattern}, "
+                        f"DATABASE.TABLE.{pattern} or '*.{pattern}'."
+                    )
 
     def fold(self, name: TableName) -> TableName:
         return (fold_name(name[0]), fold_name(name[1])) if self.ignore_case else name
@@ -98,18 +112,13 @@ class Selection:
         return matches(fold_name(pattern) if self.ignore_case else pattern, *name)
 
     def excluded_from(self, schema: TableSchema) -> frozenset[str]:
-        return self.excluded_among((schema.database, schema.table), [each.name for each in schema.columns])
-
-    def excluded_among(self, table: TableName, columns: list[str]) -> frozenset[str]:
-        patterns = self.excluded_columns
+        """The columns that a pattern names. A relay also leaves out their namesakes: see `lineage`."""
+        table = schema.database, schema.table
         return frozenset(
-            each for pattern in patterns for each in columns if self.names_column(pattern, table, each)
+            each.name
+            for each in schema.columns
+            if any(names_column(pattern, table, each.name) for pattern in self.excluded_columns)
         )
-
-    def names_column(self, pattern: str, table: TableName, column: str) -> bool:
-        # Letter case never lets a column through that was meant to be left out.
-        names = f"{table[1]}.{column}", f"{table[0]}.{table[1]}.{column}"
-        return any(matches(fold(pattern), fold(name)) for name in names for fold in (fold_name, str.lower))
 
     def topic(self, name: TableName) -> str:
         topic = ".".join((self.prefix, *map(_escape, name)))

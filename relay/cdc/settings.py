@@ -7,7 +7,6 @@ from relay.cdc.selection import Selection
 from relay.errors import BadInput
 from relay.outbox.routing import DEFAULT_TEMPLATE, Router
 from relay.records.envelope import Format, RecordOptions
-from relay.records.schema import TableSchema
 
 KIND = "cdc"
 DEFAULT_CHUNK_ROWS = 10_000
@@ -40,6 +39,8 @@ class Settings:
             "table": sorted(selection.tables),
             "exclude-table": sorted(selection.excluded_tables),
             "exclude-column": sorted(selection.excluded_columns),
+            # Left out when empty, so that it agrees with a relay of a release without the option.
+            **({"include-column": sorted(included)} if (included := selection.included_columns) else {}),
             "outbox-table": sorted(selection.outbox_tables),
             "outbox-topic-template": self.outbox_topic_template,
             "topic-prefix": selection.prefix,
@@ -49,5 +50,5 @@ class Settings:
             "truncate-records": self.truncate_records,
         }
 
-    def record_options(self, schema: TableSchema) -> RecordOptions:
-        return RecordOptions(self.format, self.selection.prefix, self.selection.excluded_from(schema))
+    def record_options(self, excluded: frozenset[str]) -> RecordOptions:
+        return RecordOptions(self.format, self.selection.prefix, excluded)

@@ -54,7 +54,7 @@ class Snapshots:
         self._settings = settings
         self._ledger = ledger
         self._stream = stream
-        self._reader = ChunkReader(session, settings)
+        self._reader = ChunkReader(session, settings, ledger.exclusions)
         self._cursors = dict(cursors)
         # The round, by topic, with the generation that each chunk was read for.
         self._held: dict[str, tuple[int, Reading]] = {}
@@ -210,8 +210,10 @@ class Snapshots:
             ledger.end(generation, "dropped")
             return None
         generation = ledger.observe(reading.name, reading.schema)
-        if generation.number != number or not needs_rows(generation):
+        if generation is None or generation.number != number or not needs_rows(generation):
             return None
+        if reading.chunk and reading.excluded != set(generation.excluded):
+            return None  # The stream has shown a rename since, so the chunk is read again.
         if not reading.schema.key:
             self._handle_keyless(generation)
         if reading.chunk:

@@ -9,12 +9,14 @@ import orjson
 from relay.binlog.capture import TableName
 from relay.binlog.position import End, check_position, has_reached, server_end, skip_command
 from relay.binlog.stream import BinlogStream
+from relay.cdc.exclusions import Exclusions
 from relay.cdc.inventory import (
     check_outbox_tables,
     check_patterns,
     ignores_case,
     keyless_findings,
     keyless_tables,
+    list_columns,
     list_tables,
 )
 from relay.cdc.lanes import Lanes
@@ -87,7 +89,13 @@ class ChangeSource(Source):
             tables = list_tables(session, options.selection)
             require_whole_binlog(session, tables, options)
             is_first = not registry.servers and not stored.revision
-            check_patterns(session, options.selection, first=is_first)
+            check_patterns(session, options.selection)
+            exclusions = Exclusions(registry, options.selection)
+            if exclusions.are_in_force:
+                catalog = list_columns(session, options.selection)
+                exclusions.review(catalog)
+                if stored.requested_all and start.stream != stored.stream:
+                    exclusions.bridge_gap(catalog)
             if is_first and (keyless := self._keyless(session, tables)):
                 raise Stop(str(keyless[0]))
             if position is None:
@@ -96,7 +104,7 @@ class ChangeSource(Source):
                 yield Batch(position=position)
             topics.ensure(registry.topic, partitions=1, config=COMPACTED_CONFIG)
             require_compacted(topics, registry.topic)
-            ledger = Ledger(registry, topics, self._name, options)
+            ledger = Ledger(registry, topics, self._name, options, exclusions)
             review_generations(registry, ledger, topics, options, stored)
             if is_first or stored.requested_all:
                 adopt(ledger, tables, requested=stored.requested_all)
@@ -128,7 +136,7 @@ class ChangeSource(Source):
             record = orjson.loads(rejected.value or b"")
             source = record["source"]
             table = f"{source['db']}.{source['table']}"
-            row = f"It is the row {(rejected.key or b'').decode()[:200]} of {table}."
+            row = f"It is {_name_row(rejected.key)} of {table}."
             if record["op"] == "r":
                 return f"{row} {fix}."
             skip = skip_command(self._name, source["file"], source["pos"], table)
@@ -139,6 +147,13 @@ class ChangeSource(Source):
         if not self._options.snapshots:
             return []
         return keyless_findings(keyless_tables(session, self._options.selection, tables))
+
+
+def _name_row(key: bytes | None) -> str:
+    """Errors reach logs and the status topic, and a key other than a number may be personal data."""
+    if key and all(isinstance(part, int) for part in orjson.loads(key).values()):
+        return f"the row {key.decode()}"
+    return "a row"
 
 
 def _committing_before_a_stop(batches: Iterator[Batch]) -> Iterator[Batch]:

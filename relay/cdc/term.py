@@ -10,9 +10,9 @@ from relay.binlog.position import server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.ddl import Action, Effect
 from relay.cdc.effects import apply_effect, table_effects, tokens_of
-from relay.cdc.exclusions import follow_excluded
 from relay.cdc.foreign_keys import ForeignKeys
 from relay.cdc.gathering import Gathering
+from relay.cdc.inventory import list_columns
 from relay.cdc.lanes import Lanes
 from relay.cdc.ledger import UNSEEN, Ledger
 from relay.cdc.opening import adopt
@@ -139,7 +139,7 @@ class Term:
         if statement.may_be_temporary and verb in ("ALTER", "TRUNCATE"):
             effects = [replace(effect, action=Action.CHANGED) for effect in effects]
         cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
-        excluded = follow_excluded(effects, self._ledger.live, self._settings.selection)
+        self._ledger.exclusions.lineage.follow(effects)
         runs = []
         for effect in effects:
             if self._lanes.captures(effect.table):
@@ -149,8 +149,6 @@ class Term:
                 apply_effect(self._ledger, effect, cause)
             if self._listed and effect.action is Action.DROPPED:
                 self._listed.discard(effect.table)
-        for name in excluded.keys() & self._ledger.live.keys():
-            self._ledger.update(self._ledger.live[name], excluded=tuple(sorted(excluded[name])))
         self._foreign_keys.follow(statement, tokens, effects)
         return runs
 
@@ -158,10 +156,12 @@ class Term:
         generation = self._ledger.live.get(effect.table)
         if generation is None or (schema := self._ledger.schema(generation)) is None:
             return []
-        value = Envelope(schema, self._settings.record_options(schema)).truncate(statement.origin)
+        value = Envelope(schema, self._settings.record_options(frozenset())).truncate(statement.origin)
         return [Run(generation.topic, [None], [value], self._ledger.headers(generation))]
 
     def _apply_skip(self, skipped: Skipped) -> None:
+        if skipped.tables is None and self._ledger.exclusions.are_in_force:
+            self._ledger.exclusions.bridge_gap(list_columns(self._session, self._settings.selection))
         fold = self._settings.selection.fold
         names = list(self._ledger.live) if skipped.tables is None else list(map(fold, skipped.tables))
         for name in names:

@@ -24,7 +24,13 @@ def settings_from(database: Database, options: dict[str, Any]) -> Settings:
     tables, excluded_tables, excluded_columns, outbox_tables = map(split_patterns, patterns)
     return Settings(
         Selection(
-            database.name, tables, excluded_tables, excluded_columns, outbox_tables, options["topic_prefix"]
+            database.name,
+            tables,
+            excluded_tables,
+            excluded_columns,
+            outbox_tables,
+            options["topic_prefix"],
+            included_columns=split_patterns(options["include_column"]),
         ),
         format=options["record_format"],
         snapshots=options["snapshot"] == "initial",
@@ -53,6 +59,12 @@ def settings_from(database: Database, options: dict[str, Any]) -> Settings:
     multiple=True,
     metavar="PATTERN",
     help="Leave these columns out of every record, as in users.password or '*.secret_*'.",
+)
+@option(
+    "--include-column",
+    multiple=True,
+    metavar="PATTERN",
+    help="Publish these columns although an excluded one has, or had, the same name.",
 )
 @option(
     "--outbox-table",

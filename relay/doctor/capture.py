@@ -7,9 +7,11 @@ from relay.binlog.position import position_at
 from relay.cdc import inventory
 from relay.cdc import preflight as capture
 from relay.cdc.cascades import read_cascades
+from relay.cdc.exclusions import Exclusions
 from relay.cdc.opening import require_both_topics
 from relay.cdc.position import CapturePosition
 from relay.cdc.registries import read_registry, require_sole_writer
+from relay.cdc.selection import Selection
 from relay.cdc.settings import Settings
 from relay.cdc.source import ChangeSource
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
@@ -19,9 +21,9 @@ from relay.kafka.names import position_topic
 from relay.kafka.position import read_position
 from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
-from relay.mysql.catalog import read_schema
 from relay.mysql.database import Database
-from relay.records.generation import schema_topic
+from relay.mysql.session import Session
+from relay.records.generation import Registry, schema_topic
 
 
 @dataclass
@@ -32,9 +34,11 @@ class CapturePatient(Patient):
     kind = "cdc"
     _destinations: list[str] = field(default_factory=list)
     _is_first_run: bool = True
+    _registry: Registry = field(default_factory=lambda: Registry(""))
 
     def recall(self, topics: Topics) -> None:
-        self._is_first_run = not read_registry(topics, self.name, settled=True).servers
+        self._registry = read_registry(topics, self.name, settled=True)
+        self._is_first_run = not self._registry.servers
 
     def check_database(self, database: Database) -> Iterator[Check]:
         with database.connect() as session:
@@ -48,16 +52,10 @@ class CapturePatient(Patient):
             kept = session.value("SELECT @@binlog_expire_logs_seconds")
             self._destinations = list(map(selection.topic, tables))
             yield from (fault("capture", each.problem, each.fix, fatal=each.fatal) for each in findings)
-            yield from warnings_of(
-                "capture", lambda: inventory.check_patterns(session, selection, first=self._is_first_run)
-            )
+            yield from warnings_of("capture", lambda: self._check_patterns(session, selection))
             inventory.check_outbox_tables(session, selection)
             if self.settings.follows_cascades:
                 read_cascades(session, selection, selection.captures)
-            for name in tables if selection.excluded_columns else ():
-                # It stops if a column of the key is left out.
-                if schema := read_schema(session, *name):
-                    schema.without(selection.excluded_from(schema))
             if self.settings.start_at and self._is_first_run:
                 position_at(session, self.settings.start_at)
         if not any(each.fatal for each in findings):
@@ -66,6 +64,14 @@ class CapturePatient(Patient):
         if not tables and not selection.outbox_tables:
             fix = "Check --table, and grant SELECT on the tables."
             yield fault("capture", "This user sees no table to capture.", fix, fatal=False)
+
+    def _check_patterns(self, session: Session, selection: Selection) -> None:
+        inventory.check_patterns(session, selection)
+        exclusions = Exclusions(self._registry, selection)
+        if exclusions.are_in_force:
+            catalog = inventory.list_columns(session, selection)
+            exclusions.review(catalog)
+            exclusions.preview(catalog)
 
     def needs(self, topics: Topics) -> list[Need]:
         selection = self.settings.selection

@@ -112,6 +112,10 @@ def server_message(server_uuid: str) -> Message:
     return _message(f"server {server_uuid}", {})
 
 
+def private_message(key: str, body: dict[str, Any]) -> Message:
+    return _message(f"private {key}", body)
+
+
 @dataclass
 class Registry:
     """The messages of one schema topic, folded."""
@@ -122,6 +126,8 @@ class Registry:
     schemas: dict[str, TableSchema] = field(default_factory=dict)
     # The latest generation of each data topic.
     generations: dict[str, Generation] = field(default_factory=dict)
+    # What the relay stores for itself, by key. Readers ignore it.
+    private: dict[str, dict[str, Any]] = field(default_factory=dict)
 
     def apply(self, key: bytes | None, value: bytes | None) -> None:
         kind, _, name = (key or b"").decode(errors="replace").partition(" ")
@@ -133,6 +139,8 @@ class Registry:
                 self.schemas[name] = TableSchema.from_json(stored.get("schema"))
             elif kind == "server":
                 self.servers.add(name)
+            elif kind == "private":
+                self.private[name] = stored
         except Damaged as damage:
             raise self.foreign_record(damage) from None
 
