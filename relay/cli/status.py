@@ -98,7 +98,7 @@ def _details(status: Status, now: float) -> Iterator[tuple[str, str]]:
     if position := " ".join(_position_parts(status.kind, status.position or {})):
         yield "position", position
     for table, (done, expected) in status.snapshots.items():
-        yield "snapshot", f"{table}: {done:,} of about {max(done, expected):,} rows"
+        yield "snapshot", f"{table}: {done:,} of about {counted(max(done, expected), 'row')}"
     if more := status.snapshots_due - len(status.snapshots):
         yield "snapshot", f"and {counted(more, 'more table')}"
     for notice in status.notices:

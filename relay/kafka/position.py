@@ -51,8 +51,8 @@ def ensure_position_topic(topics: Topics, name: str) -> None:
     elif len(found.partitions) > 1 and not offset_range(topics, topic, settled=False):
         # Each relay that joined could take the lead. That is safe, so a topic with a position may stay.
         raise Stop(
-            f"{topic} has {len(found.partitions)} partitions, and holds nothing yet. Delete it, then let the "
-            "relay create it, or create it with --partitions 1 --config cleanup.policy=compact."
+            f"{topic} has {len(found.partitions)} partitions, and holds nothing yet. "
+            f"Run {topics.cluster.command('topics delete', topic)}, and let the relay create it."
         )
     else:
         require_compacted(topics, topic)
@@ -102,6 +102,6 @@ def _repair(topics: Topics, topic: str, earlier: Iterator[Message]) -> str:
             write = advice.command_line("produce", topic, partition=0, json=True, brokers=brokers)
             return f"To put the last real position back, run `{read} | {write}`."
     return (
-        f"It holds no earlier position. Run {advice.command('topics delete', topic, brokers=brokers)}, "
+        f"It holds no earlier position. Run {topics.cluster.command('topics delete', topic)}, "
         "and start the relay, which then says how to go on without one."
     )

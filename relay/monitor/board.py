@@ -39,7 +39,8 @@ def forget(topics: Topics, names: Collection[str]) -> None:
     """A process that still runs comes back with its next report."""
     reports = [report for report in Board().read(topics) if report.name in names]
     if unknown := set(names) - {report.name for report in reports}:
-        raise BadInput(f"No relay or sink is named {min(unknown)}. `relay status` lists them.")
+        listing = topics.cluster.command("status")
+        raise BadInput(f"No relay or sink is named {min(unknown)}. {listing} lists them.")
     keys = [report.key for report in reports]
     with Writer(topics, None, Shutdown()) as writer:
         writer.commit(Run(STATUS_TOPIC, keys, [None] * len(keys), partitions=[0] * len(keys)))

@@ -32,6 +32,14 @@ def locked_key(certificates, tmp_path):
     return path
 
 
+def test_position_topic_with_several_partitions(outbox, relay):
+    outbox.topics.create(outbox.position_topic, partitions=3)
+
+    paste(relay, outbox.refusal(), "topics delete")
+
+    outbox.drain()
+
+
 def test_doctors_fix_for_a_cleanup_policy(outbox, relay):
     outbox.topics.create(outbox.position_topic)
 
