@@ -3,18 +3,20 @@
 import secrets
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Any, Literal, Self, get_args
 
 import orjson
 from pymysql.constants import ER
+from pymysql.converters import escape_string
 
 from relay import advice, inbox
 from relay.errors import Stop
 from relay.mysql.errors import Refused
-from relay.mysql.session import Session
+from relay.mysql.session import Session, quote
 from relay.records.generation import Generation
 from relay.records.schema import TableSchema
 from relay.sink import inspection, names
+from relay.stored import Damaged, parse, require, require_version, validate
 
 STATE_VERSION = 1
 TABLE_OPTIONS = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"
@@ -72,6 +74,13 @@ _OPTIONAL_TABLES = {
         PRIMARY KEY (group_id, template)""",
 }
 
+# What it means to go on without each table.
+_LOSSES = {
+    names.OFFSETS: "every record that Kafka still has is applied again",
+    names.MIRRORS: "every mirror is built again",
+    names.DEAD_LETTERS: "its dead letters are never applied",
+}
+
 # "filling": rows go to a shadow table. "adopted": they go to a table that the user made.
 Phase = Literal["filling", "live", "adopted", "ended"]
 
@@ -102,9 +111,11 @@ class Published:
 
     @classmethod
     def decode(cls, stored: bytes) -> Self:
-        fields = orjson.loads(stored)
-        schemas = tuple(map(TableSchema.from_json, fields["schemas"]))
-        return cls(fields["relay"], Generation.from_json(fields["generation"]), schemas)
+        fields = validate(dict[str, Any], parse(stored))
+        generation = Generation.from_json(fields.get("generation"))
+        schemas = tuple(map(TableSchema.from_json, validate(list[Any], fields.get("schemas"))))
+        require(len(schemas) == len(generation.schema_ids), "it lacks a schema")
+        return cls(validate(str, fields.get("relay")), generation, schemas)
 
 
 @dataclass(frozen=True)
@@ -148,12 +159,16 @@ def read_identity(session: Session) -> str | None:
         if error.code != ER.NO_SUCH_TABLE:
             raise
         return None
-    if row and row[0] > STATE_VERSION:
+    if row is None:
+        return None
+    try:
+        require_version(row[0], STATE_VERSION, f"The sink's state in {session.place}")
+    except Damaged as damage:
         raise Stop(
-            f"{session.place} holds a sink's state of version {row[0]}, from a later release. "
-            "Upgrade outbox-relay."
-        )
-    return str(row[1]) if row else None
+            f"{session.place}: the table {names.VERSION} is damaged: {damage}. "
+            f"The sink creates it again after you run: {_drop_version(session)}"
+        ) from None
+    return str(row[1])
 
 
 def ensure_state(session: Session) -> str:
@@ -165,7 +180,22 @@ def ensure_state(session: Session) -> str:
         session.execute(
             f"INSERT IGNORE INTO {names.VERSION} VALUES (1, %s, %s)", [STATE_VERSION, secrets.token_hex(16)]
         )
+    for name, loss in _LOSSES.items():
+        if inspection.comment(session, name) is None:
+            raise Stop(
+                f"{session.place} has lost the table {name}. Restore it together with the data. "
+                f"Without it, {loss}. To accept that, run: {_drop_version(session)}"
+            )
     return identity
+
+
+def _drop_version(session: Session) -> str:
+    """Without that table, the next sink creates whichever tables are missing, and keeps the others."""
+    return f"DROP TABLE {_qualified(session, names.VERSION)};"
+
+
+def _qualified(session: Session, table: str) -> str:
+    return quote(session.value("SELECT DATABASE()"), table)
 
 
 def ensure_optional_table(session: Session, name: str) -> None:
@@ -199,7 +229,19 @@ def stored_mirrors(session: Session, table: str | None = None) -> list[Mirror]:
         rows = session.rows(f"{query} ORDER BY table_name")
     else:
         rows = session.rows(f"{query} WHERE table_name = %s", [table])
-    return [Mirror(name, group, phase, Published.decode(stored)) for name, group, phase, stored in rows]
+    return [_mirror(session, *row) for row in rows]
+
+
+def _mirror(session: Session, table: str, group: str, phase: Phase, published: bytes) -> Mirror:
+    try:
+        require(phase in get_args(Phase), "its phase is unknown")
+        return Mirror(table, group, phase, Published.decode(published))
+    except Damaged as damage:
+        raise Stop(
+            f"{session.place}: the row of {table} in {names.MIRRORS} is damaged: {damage}. "
+            f"To have that mirror built again, run: DELETE FROM {_qualified(session, names.MIRRORS)} "
+            f"WHERE table_name = '{escape_string(table)}';"
+        ) from None
 
 
 def store_mirror(session: Session, mirror: Mirror) -> None:

@@ -6,7 +6,7 @@ import random
 import pytest
 from kafka import TopicPartition
 
-from tests.support.advice import paste
+from tests.support.advice import paste, paste_sql
 from tests.upgrade import golden_files
 from tests.upgrade.damage import damaged
 from tests.upgrade.golden_files import compact_json, load_file
@@ -110,6 +110,28 @@ def test_damaged_schema_topic_is_repaired_by_new_snapshots(changes, damage):
     paste(changes.relay, message, "resnapshot")
 
     assert_catches_up(changes)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "UPDATE _relay_mirrors SET published = '{}' WHERE table_name = 'documents'",
+        "UPDATE _relay_mirrors SET phase = 'x' WHERE table_name = 'stock'",
+        "DROP TABLE _relay_mirrors",
+        "DROP TABLE _relay_offsets",
+        "UPDATE _relay_version SET version = 0",
+    ],
+)
+def test_damaged_state_of_a_sink_is_repaired_by_the_printed_sql(changes, statement):
+    load_file(changes, "changes.json")
+    changes.mirror.execute(statement)
+
+    paste_sql(changes.mirror, stop_of(changes, *changes.sink, "--drain"))
+
+    changes.drain(changes.sink)
+    changes.ok("dead-letters", "retry", "--db", changes.mirror.url, "--all")
+    assert_catches_up(changes)
+    changes.assert_mirrored("documents")
 
 
 def test_damaged_dead_letter_can_be_given_up(events):

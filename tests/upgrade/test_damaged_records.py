@@ -11,6 +11,7 @@ from relay.kafka.replay.progress import Progress
 from relay.monitor.report import UnreadableReport, read_report
 from relay.outbox.position import OutboxPosition
 from relay.records.generation import Registry
+from relay.sink.state import Published
 from relay.stored import LaterRelease
 from tests.upgrade import golden_files
 from tests.upgrade.damage import damaged
@@ -64,6 +65,14 @@ def test_damaged_record_of_the_schema_topic_is_refused():
         )
 
         assert passed == []
+
+
+def test_damaged_state_of_a_mirror_is_refused():
+    rows = CHANGES["databases"]["mirror"]["_relay_mirrors"]["rows"]
+
+    assert [accepted(Published.decode, row["published"]["bytes"], ("notes", "fills")) for row in rows] == [
+        []
+    ] * 4
 
 
 def test_damaged_report_shows_as_unreadable():
