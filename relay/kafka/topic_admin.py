@@ -107,7 +107,7 @@ def require_compacted(topics: Topics, name: str) -> None:
     if (policy := visible_config(topics, name).get(_POLICY, "compact")) != "compact":
         raise Stop(
             f"{name} has {_POLICY}={policy}, so Kafka would delete what the relay keeps there. "
-            f"Run `relay topics alter {name} --config {_POLICY}=compact`."
+            f"Run {topics.cluster.command('topics alter', name, config=f'{_POLICY}=compact')}."
         )
 
 
@@ -152,14 +152,14 @@ def alter_topic(
 ) -> None:
     present = len(require_topic(topics, name).partitions)
     if partitions is not None and partitions < present:
+        fewer = {"from": name, "to": f"{name}-copy", "partitions": partitions}
         raise BadInput(
             f"The topic {name} has {present} partitions, and Kafka cannot remove any. "
-            "Copy it to a new topic with `relay replay`."
+            f"Copy it to a new topic, as with {topics.cluster.command('replay', **fewer)}."
         )
     if unset and (unknown := set(unset) - _config_entries(topics, [name])[name].keys()):
-        raise BadInput(
-            f"A topic has no setting {min(unknown)!r}. `relay topics describe {name} --all` lists them."
-        )
+        describe = topics.cluster.command("topics describe", name, all=True)
+        raise BadInput(f"A topic has no setting {min(unknown)!r}. {describe} lists them.")
     changes = [ConfigEntry(key, config[key], incremental_operation=AlterConfigOpType.SET) for key in config]
     changes += [ConfigEntry(key, "", incremental_operation=AlterConfigOpType.DELETE) for key in unset]
     with translated(_place(topics, name)):

@@ -32,6 +32,14 @@ def locked_key(certificates, tmp_path):
     return path
 
 
+def test_position_topic_with_another_cleanup_policy(outbox, relay):
+    outbox.topics.create(outbox.position_topic)
+
+    paste(relay, outbox.refusal(), "topics alter")
+
+    outbox.drain()
+
+
 def test_position_topic_with_several_partitions(outbox, relay):
     outbox.topics.create(outbox.position_topic, partitions=3)
 
@@ -145,10 +153,23 @@ def test_command_for_a_replays_target_leaves_out_the_sources_login(
     target = ("--target-brokers", kafka.bootstrap, "--target-kafka-no-tls")
     replay = ("replay", *login, *target, "--from", name, "--to", name, "--name", name)
 
-    paste(relay, relay.run(*replay).last_words(1), "topics alter .*--brokers")
+    paste(relay, relay.run(*replay).last_words(1), "topics alter")
 
     relay.ok(*replay)
     assert len(topics.read(name)) == 1
+
+
+def test_topic_with_too_many_partitions_and_a_copy_with_too_few(relay, kafka, topics, name):
+    brokers = ("--brokers", kafka.bootstrap)
+    topics.create(name, partitions=3)
+    topics.write(name, [{"value": b"v", "partition": 2}])
+    keeping = ("replay", *brokers, "--from", name, "--to", f"{name}-copy", "--keep-partitions", "--restart")
+
+    paste(relay, relay.run("topics", "alter", name, "--partitions", 1, *brokers).last_words(2), "replay")
+    paste(relay, relay.run(*keeping).last_words(1), "topics alter")
+    relay.ok(*keeping)
+
+    assert sorted(record.partition for record in topics.read(f"{name}-copy")) == [0, 2]
 
 
 def test_commands_that_list_what_there_is(relay, kafka, topics, name):

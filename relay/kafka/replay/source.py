@@ -101,10 +101,7 @@ class ReplaySource(Source):
                 ) from None
 
     def explain(self, rejected: Rejected) -> str:
-        fix = (
-            f"Change what the topic allows, as with `relay topics alter {rejected.topic} "
-            "--config max.message.bytes=N`, and run this again"
-        )
+        fix = "Change what the topic allows, and run this again"
         with suppress(RelayError):
             if origin := self._find(rejected):
                 partition, offset = origin

@@ -28,6 +28,7 @@ class Target:
 
     def __init__(self, plan: Plan, source: Topics, topics: Topics, keep_partitions: bool) -> None:
         self._topic = topic = plan.job.to_topic
+        self._plan = plan
         self._keep_partitions = keep_partitions
         if topics.describe(topic) is None:
             config = visible_config(source, plan.job.from_topic)
@@ -56,9 +57,11 @@ class Target:
         if self._keep_partitions:
             origins = list(map(partition_of, messages))
             if max(origins) >= count:
+                needed = max(self._plan.source_partitions, max(origins) + 1)
+                alter = self._plan.job.target.command("topics alter", self._topic, partitions=needed)
                 raise Stop(
-                    f"The topic {self._topic} has no partition {max(origins)}. Add partitions with "
-                    f"`relay topics alter {self._topic} --partitions N`, or leave out --keep-partitions."
+                    f"The topic {self._topic} has no partition {max(origins)}. "
+                    f"Add partitions with {alter}, or leave out --keep-partitions."
                 )
             return origins
         if None not in keys:
