@@ -18,7 +18,8 @@ from relay.outbox.source import KIND, OutboxSource
 @database_options()
 @cluster_options()
 @name_option
-@option("--retention", type=duration, default="7d", help="How long published events stay in the table.")
+# Kafka keeps a record for 7 to 14 days by default. The rows must outlast that, to be republished.
+@option("--retention", type=duration, default="30d", help="How long published events stay in the table.")
 @option("--topic-template", default=DEFAULT_TEMPLATE, help="The topic of an event that names none.")
 @publishing_options
 @drain_option

@@ -2,6 +2,7 @@ from datetime import datetime
 
 import click
 
+from relay.advice import again
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import option, time
@@ -27,6 +28,7 @@ from relay.shutdown import Shutdown
 @option("--since", type=time, help="Rows created at or after this ISO 8601 time.")
 @option("--until", type=time, help="Rows created before this ISO 8601 time.")
 @option("--topic-template", help="Send the copies elsewhere.  [default: the relay's]")
+@option("--skip-pruned", is_flag=True, help="Where a part of the range has been pruned, send the rest.")
 def command(
     database: Database,
     cluster: Cluster,
@@ -36,6 +38,7 @@ def command(
     since: datetime | None,
     until: datetime | None,
     topic_template: str | None,
+    skip_pruned: bool,
 ) -> None:
     """Publish retained events again. They keep their `id` headers, and arrive after newer events.
 
@@ -45,7 +48,8 @@ def command(
     """
     if not (from_id or to_id or since or until):
         raise BadInput(
-            "Choose the events with --from-id, --to-id, --since or --until. For all, use --from-id 1."
+            "Choose the events with --from-id, --to-id, --since or --until. "
+            f"For all that are retained, run {again(from_id=1, skip_pruned=True)}."
         )
     if (from_id and to_id and from_id > to_id) or (since and until and since >= until):
         raise BadInput("The range ends before it starts, so it holds no event. Swap its two ends.")
@@ -53,7 +57,8 @@ def command(
     shutdown = Shutdown()
     shutdown.listen()
     with show_progress(activity):
-        republish(
-            database, cluster, Selection(from_id, to_id, since, until), topic_template, activity, shutdown
-        )
+        selection = Selection(from_id, to_id, since, until, skip_pruned)
+        shortfall = republish(database, cluster, selection, topic_template, activity, shutdown)
+    if shortfall:
+        click.echo(shortfall, err=True)
     click.echo(f"Published {counted(activity.records, 'event')} again.")

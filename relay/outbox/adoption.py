@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sa
 
+from relay.advice import command
 from relay.errors import Stop
 from relay.outbox import names, table
 
@@ -35,8 +36,8 @@ def refuse_foreign_tables(connection: sa.Connection, existing: Iterable[str]) ->
 
 def foreign_table(name: str, difference: str) -> Stop:
     return Stop(
-        f"This database has a table `{name}` that is not the relay's: {difference}. "
-        "Rename that table, or make it match `relay migrate --sql`."
+        f"This database has a table `{name}` that is not the relay's: {difference}. Make it match "
+        f"{command('migrate', sql=True)}, or move it aside: RENAME TABLE {name} TO {name}_old;"
     )
 
 

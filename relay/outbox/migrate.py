@@ -15,6 +15,7 @@ from alembic.script import ScriptDirectory
 from pymysql.constants import ER
 from sqlalchemy.dialects import mysql
 
+from relay.advice import command
 from relay.errors import BadInput, Retry, Stop
 from relay.mysql.database import Database
 from relay.mysql.errors import translate
@@ -70,7 +71,8 @@ def migrate_database(database: Database, *, max_event_bytes: int | None = None) 
         if code == ER.TABLEACCESS_DENIED_ERROR:
             raise Stop(
                 f"{database}: {cause}. Migrating needs CREATE, ALTER, SELECT, INSERT, UPDATE and DELETE. "
-                "Use an account that has them, or hand `relay migrate --sql` to someone who does."
+                f"Use an account that has them, or hand the output of {command('migrate', sql=True)} "
+                "to someone who does."
             ) from None
         raise translate(error.orig, str(database)) from None
 
@@ -186,12 +188,12 @@ def _alter(connection: sa.Connection, statement: str) -> None:
         if code == ER.LOCK_WAIT_TIMEOUT:
             raise Retry(
                 "An open transaction is using the outbox, so the table was not changed. "
-                "Run `relay migrate` again when that transaction has ended."
+                "Run this again when that transaction has ended."
             ) from None
         if code == _CHECK_VIOLATED:
             raise Stop(
                 f"The outbox lacks a CHECK, and a stored event stands in its way: {details[0]} "
-                "Run `relay migrate` again when that event has been published and pruned."
+                "Run this again when that event has been published and pruned."
             ) from None
         raise
     finally:

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from relay.advice import again, command
 from relay.errors import Stop
 from relay.mysql.session import Session
 from relay.outbox.position import OutboxPosition
@@ -27,7 +28,8 @@ def require_owner(session: Session, name: str) -> Owner:
         # Each would prune rows that the other has not published.
         raise Stop(
             f"The outbox in {session.place} is published under the name {owner.name}, not {name}. "
-            f"Use --name {owner.name}, or move it to the new name with `relay resume --name {name}`."
+            f"Use --name {owner.name}, as in {again(name=owner.name)}. "
+            f"Or stop that relay, and move the outbox to the new name with {command('resume', name=name)}."
         )
     return owner
 
@@ -38,11 +40,29 @@ def claim(session: Session, name: str) -> None:
 
 
 def require_same_outbox(session: Session, name: str, position: OutboxPosition) -> None:
-    if position.token != require_owner(session, name).token:
-        raise Stop(
-            f"The position of {name} belongs to another outbox than the one in {session.place}. Give each "
-            "database its own --name. If this outbox replaces the other, run `relay resume --from-id 1`."
-        )
+    owner = require_owner(session, name)
+    if position.token == owner.token:
+        return
+    # An outbox that has been published under this name would refuse another.
+    example = "" if owner.has_published else f", as in {again(name=f'{name}-{owner.token[:8]}')}"
+    raise Stop(
+        f"The position of {name} belongs to another outbox than the one in {session.place}. Give each "
+        f"database its own --name{example}. "
+        f"If this outbox replaces the other, run {resume_with_all(session)}."
+    )
+
+
+def resume_with_all(session: Session) -> str:
+    """The one place to go on from that cannot leave an event out."""
+    return command("resume", from_id=session.value("SELECT IFNULL(MIN(id), 1) FROM outbox"), since=None)
+
+
+def choose_a_start(session: Session) -> str:
+    return (
+        "To publish all retained events, also those that were published before, run "
+        f"{resume_with_all(session)}. If you know how far the relay had come, "
+        "give a later --from-id, or --since."
+    )
 
 
 def require_no_reset(session: Session, name: str, stale: OutboxPosition) -> None:
@@ -64,5 +84,5 @@ def reset_error(session: Session, position: OutboxPosition) -> Stop:
     return Stop(
         f"The last published row, id {position.cursor}, is missing or different in {session.place}, so the "
         "outbox was truncated or restored, or this is a copy or a replica that lagged. If it is the right "
-        "database, run `relay resume` to go on with what is not published yet."
+        f"database, run {command('resume')} to go on with what is not published yet."
     )

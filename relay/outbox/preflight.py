@@ -4,6 +4,7 @@ import re
 
 from pymysql.constants import ER
 
+from relay.advice import command
 from relay.errors import Retry, Stop
 from relay.mysql.database import READ_TIMEOUT, Database
 from relay.mysql.errors import Refused
@@ -32,11 +33,16 @@ _SETTINGS = (
 # An operator's command may search all retained rows for a time, which has no index.
 COMMAND_READ_TIMEOUT = 3600
 _ER_REPLICA_MULTIPLE_CHANNELS = 3079
+_WAITING_FOR_APPLIER = re.compile("Waiting for the (replica|slave)")
 _PRIMARY_FIX = "Point --db at the one server that the application writes to."
 
 
 class NotPrimary(Retry):
     """At the start this is a mistake. Later it is a failover, which passes."""
+
+
+class SeveralWriters(Stop):
+    """Ids are handed out on other servers too."""
 
 
 def connect_to_primary(database: Database, *, read_timeout: float = READ_TIMEOUT) -> Session:
@@ -86,9 +92,9 @@ def _require_sole_writer(session: Session) -> None:
         "SHOW GLOBAL VARIABLES WHERE (variable_name, value)"
         " IN (('wsrep_on', 'ON'), ('group_replication_single_primary_mode', 'OFF'))"
     ):
-        raise Stop(
+        raise SeveralWriters(
             f"{session.place} is one of several servers that take writes, so polling could miss events. "
-            "Publish the outbox from the binlog, with `relay cdc`."
+            "Publish the outbox from the binlog instead."
         )
 
 
@@ -100,23 +106,35 @@ def _is_replica(session: Session) -> bool:
 
 
 def _follows_a_binlog(session: Session) -> bool:
-    """Needs no grant. A wait for a position that has long passed is NULL, unless such a binlog is applied."""
+    """Needs no grant. A wait for a position that has long passed is NULL, unless such a binlog is applied.
+
+    The source's binlog may have any name, so a server that has a channel at all needs the grant.
+    """
     own = re.split(r"[/\\]", session.value("SELECT @@log_bin_basename") or "binlog")[-1]
     names = [f"{name}.000000" for name in {own, "binlog", "mysql-bin"}]
-    waits = ", ".join(["SOURCE_POS_WAIT(%s, 4, 1)"] * len(names))
+    wait = "SOURCE_POS_WAIT" if session.value("SELECT 0 /*!80026 + 1 */") else "MASTER_POS_WAIT"
+    waits = ", ".join([f"{wait}(%s, 4, 1)"] * len(names))
+    session.execute("SET profiling = ON")
     try:
-        return session.value(f"SELECT COALESCE({waits})", names) is not None
+        if session.value(f"SELECT COALESCE({waits})", names) is not None:
+            return True
+        # Only a server with a channel begins to wait, and the statement's profile shows that stage.
+        if not any(_WAITING_FOR_APPLIER.match(stage) for stage, _ in session.rows("SHOW PROFILE")):
+            return False
     except Refused as error:
         if error.code != _ER_REPLICA_MULTIPLE_CHANNELS:
-            return False  # The function came with 8.0.26.
-        raise Stop(
-            f"{session.place} has replication channels, and may be a replica. To let the relay see that "
-            f"they are stopped, run: GRANT REPLICATION CLIENT ON *.* TO {current_account(session)};"
-        ) from None
+            raise
+    finally:
+        session.execute("SET profiling = OFF")
+    raise Stop(
+        f"{session.place} has replication channels, and may be a replica. To let the relay see that "
+        f"they are stopped, run: GRANT REPLICATION CLIENT ON *.* TO {current_account(session)};"
+    )
 
 
 def _require_tables(session: Session, database: str) -> None:
-    migrate = "Run `relay migrate` on this database."
+    migration = command("migrate")
+    migrate = f"Run {migration}, as an account that may create tables."
     try:
         for probe in _PROBES:
             session.execute(probe)
@@ -126,7 +144,8 @@ def _require_tables(session: Session, database: str) -> None:
             raise Stop(f"{session.place} has no outbox tables. {migrate}") from None
         if error.code == ER.BAD_FIELD_ERROR:
             raise Stop(
-                f"{session.place} has an outbox table of another layout. Rename it. {migrate}"
+                f"{session.place} has an outbox table of another layout. Move it aside: "
+                f"RENAME TABLE {quote(database, OUTBOX)} TO {quote(database, 'outbox_old')}; {migrate}"
             ) from None
         if error.code != ER.TABLEACCESS_DENIED_ERROR:
             raise
@@ -135,7 +154,8 @@ def _require_tables(session: Session, database: str) -> None:
             f"GRANT {what} ON {quote(database, table)} TO {user};" for table, what in GRANTS.items()
         )
         raise Stop(
-            f"{session.place} denies access to the outbox. After `relay migrate`, run: {grants}"
+            f"{session.place} denies access to the outbox. "
+            f"If it has no tables yet, first run {migration} as their owner. Then run: {grants}"
         ) from None
     if version != SCHEMA_VERSION:
         fix = migrate if version < SCHEMA_VERSION else "Upgrade this relay."

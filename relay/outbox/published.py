@@ -1,5 +1,6 @@
 """What an operator's command needs to know of the relay that publishes an outbox."""
 
+from relay.advice import command
 from relay.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.leadership import members
@@ -16,7 +17,8 @@ def published_position(session: Session, cluster: Cluster, name: str) -> tuple[O
     stored = stored_position(cluster, name, KIND)
     if stored is None:
         raise Stop(
-            f"{cluster} has no position for {name}. Check --brokers and --name, or run `relay outbox` first."
+            f"{cluster} has no position for {name}. Check --brokers and --name, "
+            f"or run {command('outbox', drain=True)} first."
         )
     position = OutboxPosition.decode(stored.position)
     require_no_reset(session, name, position)

@@ -12,6 +12,7 @@ from relay.outbox.routing import Events
 
 BATCH_BYTES = 3 * 1024 * 1024
 BATCH_ROWS = 10_000
+LARGEST_ID = 2**64 - 1
 # MySQL gives up on the index when a query lists very many ranges.
 SPANS_PER_QUERY = 500
 

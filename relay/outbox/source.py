@@ -1,11 +1,13 @@
 """The outbox as a source on the publishing loop."""
 
+import glob
 import hashlib
 import time
 from collections.abc import Generator, Iterator
 from contextlib import nullcontext, suppress
 from functools import partial
 
+from relay.advice import command
 from relay.errors import Stop
 from relay.kafka.names import position_topic
 from relay.kafka.source import Batch, Position, Rejected, Run, Source
@@ -14,9 +16,10 @@ from relay.monitor.activity import Activity
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.outbox import owner
+from relay.outbox.names import OUTBOX
 from relay.outbox.poller import FEW_GAPS, Poller
 from relay.outbox.position import OutboxPosition, clipped
-from relay.outbox.preflight import connect_to_primary, open_outbox
+from relay.outbox.preflight import SeveralWriters, connect_to_primary, open_outbox
 from relay.outbox.pruner import Pruner
 from relay.outbox.routing import Router, Unroutable
 from relay.outbox.rows import Page, RowReader
@@ -29,6 +32,8 @@ TEMPLATE_SETTING = "topic-template"
 _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.0005, 0.03
 _PAUSE_SHARE_OF_SILENCE = 0.1
 _LONGEST_REST = 0.4
+# Room for what Kafka and the compression add to an event.
+_FRAMING = 64 * 1024
 
 
 class OutboxSource(Source):
@@ -47,7 +52,19 @@ class OutboxSource(Source):
         self._newest_at_start = 0
 
     def preflight(self) -> None:
-        with open_outbox(self._database) as session:
+        try:
+            session = open_outbox(self._database)
+        except SeveralWriters as error:
+            table = glob.escape(f"{self._database.name}.{OUTBOX}")
+            capture = command(
+                "cdc",
+                table=table,
+                outbox_table=table,
+                outbox_topic_template=self._router.template,
+                drain=self._drain,
+            )
+            raise Stop(f"{error} Run {capture}.") from None
+        with session:
             owner.require_owner(session, self._name)
             self._newest_at_start = session.value("SELECT IFNULL(MAX(id), 0) FROM outbox")
 
@@ -90,8 +107,9 @@ class OutboxSource(Source):
         for row_id, aggregate_type, topic, size in rows:
             routed = self._router.topic(aggregate_type.encode(), topic.encode())
             if routed == rejected.topic and not position.is_published(row_id):
+                widen = command("topics alter", routed, config=f"max.message.bytes={size + _FRAMING}")
                 return (
-                    f"With its headers it has {size} bytes. Change the topic's settings to allow it. "
+                    f"With its headers it has {size} bytes. If that is too large for the topic, run {widen}. "
                     f"{_set_aside_hint(row_id)}"
                 )
         return "Its row has left the outbox since. Start the relay again."
@@ -101,8 +119,8 @@ class OutboxSource(Source):
         if found.has_published:
             raise Stop(
                 f"{self._name} has run before, but its position in {position_topic(self._name)} is gone. "
-                "Check --brokers. If the topic was deleted, choose where to go on with "
-                "`relay resume --from-id ID` or `relay resume --since TIME`."
+                "Check --brokers. If the topic was deleted, choose where to go on. "
+                f"{owner.choose_a_start(session)}"
             )
         return OutboxPosition(found.token)
 
@@ -161,7 +179,7 @@ class OutboxSource(Source):
 
 def _set_aside_hint(row_id: int) -> str:
     return (
-        f"To go on without outbox row {row_id}, and keep a copy of it, run `relay set-aside --id {row_id}`."
+        f"To go on without outbox row {row_id}, and keep a copy of it, run {command('set-aside', id=row_id)}."
     )
 
 

@@ -1,7 +1,8 @@
 import pytest
 
 from scripts.servers.process import free_port
-from tests.support.outbox import Outbox
+from tests.support.advice import paste, paste_sql
+from tests.support.outbox import INSERT, Outbox
 
 PASSWORD = "s3cret-word"
 
@@ -40,8 +41,8 @@ def test_wrong_login_or_database_is_named_in_one_line(relay, db, mysql, kafka):
         mysql.url(db.name, password=PASSWORD): (1, "Check the user and the password"),
         mysql.url(db.name + "_absent"): (1, "Create the database"),
         mysql.url(db.name, port=port, password=PASSWORD): (3, "does not answer"),
-        db.url: (1, "Run `relay migrate`"),
-        db.user("SELECT ON *.*"): (1, "`relay migrate`"),
+        db.url: (1, "`relay migrate --db"),
+        db.user("SELECT ON *.*"): (1, "`relay migrate --db"),
     }
     for url, (expected_code, cause) in urls.items():
         code, line = refusal(relay, url, kafka.bootstrap)
@@ -49,10 +50,47 @@ def test_wrong_login_or_database_is_named_in_one_line(relay, db, mysql, kafka):
 
 
 def test_missing_grant_is_spelled_out(outbox):
-    code, line = refusal(outbox.relay, outbox.db.user("SELECT ON outbox"), outbox.brokers)
+    outbox.url = outbox.db.user("SELECT ON outbox")
+    outbox.insert(1)
 
-    assert code == 1
-    assert f"GRANT SELECT, DELETE ON `{outbox.db.name}`.`outbox` TO" in line
+    paste_sql(outbox.db, outbox.refusal())
+    outbox.drain()
+
+    assert outbox.published_keys() == ["1"]
+
+
+@pytest.mark.parametrize("has_other_layout", [False, True])
+def test_missing_tables_are_made_by_what_the_relay_prints(db, kafka, topics, relay, has_other_layout):
+    if has_other_layout:
+        db.execute("CREATE TABLE outbox (id INT PRIMARY KEY)")
+    command = ("outbox", "--db", db.url, "--brokers", kafka.bootstrap, "--drain")
+
+    message = relay.run(*command).last_words(1)
+    if has_other_layout:
+        paste_sql(db, message)
+    paste(relay, message, "migrate")
+    db.execute(INSERT, [db.name, "key", b""])
+    relay.ok(*command)
+
+    assert [record.key for record in topics.read(f"outbox.event.{db.name}")] == [b"key"]
+
+
+def test_server_that_may_be_one_of_several_writers_is_left_to_the_binlog(
+    own_mysql, make_db, kafka, topics, relay
+):
+    outbox = Outbox(make_db(server=own_mysql()), kafka.bootstrap, topics, relay)
+    outbox.url = outbox.db.url
+    outbox.db.execute_all(
+        "INSTALL PLUGIN group_replication SONAME 'group_replication.so'",
+        "SET GLOBAL group_replication_single_primary_mode = OFF",
+    )
+    message = outbox.refusal("--topic-template", "shop.{aggregate_type}")
+
+    paste(relay, message, "cdc")
+    outbox.insert(1)
+    paste(relay, message, "cdc")
+
+    assert [record.key for record in topics.read(f"shop.{outbox.kind}")] == [b"1"]
 
 
 def test_wrong_broker_is_named_in_one_line(outbox, mysql):

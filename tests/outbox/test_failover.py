@@ -3,6 +3,7 @@ import pytest
 from relay.mysql.database import Database
 from relay.outbox.gaps import GapProver
 from relay.outbox.preflight import NotPrimary, connect_to_primary
+from tests.support.advice import paste, paste_sql
 from tests.support.outbox import Outbox, texts
 
 
@@ -25,8 +26,9 @@ def test_failover_to_a_replica_that_lagged(own_mysql, make_db, kafka, topics, re
     with new.connect(outbox.db.name) as connection:
         outbox.insert(5, 6, 7, connection=connection)
 
-    assert "a replica that lagged" in outbox.stops()
-    relay.ok(*outbox.command("resume"))
+    message = outbox.stops()
+    assert "a replica that lagged" in message
+    paste(relay, message, "resume")
     outbox.drain()
     assert outbox.published_keys() == texts(range(1, 8))
 
@@ -64,9 +66,12 @@ def test_writable_replica_is_refused_without_a_replication_grant(
 
     assert "is a replica" in outbox.stops()
 
-    replica.query("STOP REPLICA")
+    replica.promote()
     with connect_to_primary(Database.from_url(outbox.url)) as session:
-        replica.query("START REPLICA")
+        replica.follow(primary)
+        replica.query("SET GLOBAL read_only = OFF")
+        primary.query(f"CREATE TABLE {outbox.db.name}.applied (id INT)")
+        replica.catch_up(primary)
         with pytest.raises(NotPrimary):
             GapProver(session).open_gaps([(2, 2)], 3)
 
@@ -76,5 +81,26 @@ def test_writable_replica_is_refused_without_a_replication_grant(
         [primary.port],
     )
     replica.query(outbox.stops().partition("run: ")[2])
+    outbox.drain()
+    assert outbox.published_keys() == ["1"]
+
+
+@pytest.mark.parametrize("version", ["8.4", *(pytest.param(v, marks=pytest.mark.slow) for v in ("8.0", "9"))])
+def test_writable_replica_is_refused_whatever_its_source_calls_the_binlog(
+    own_mysql, make_db, kafka, topics, relay, version
+):
+    primary, replica = own_mysql(version=version, options={"log_bin": "db1-bin"}), own_mysql(version=version)
+    replica.follow(primary)
+    replica.query("SET GLOBAL read_only = OFF")
+    outbox = Outbox(make_db(server=primary), kafka.bootstrap, topics, relay)
+    outbox.insert(1)
+    replica.catch_up(primary)
+    outbox.url = outbox.url.replace(f":{primary.port}/", f":{replica.port}/")
+
+    paste_sql(outbox.db, outbox.refusal())
+    replica.catch_up(primary)
+    assert "is a replica" in outbox.refusal()
+
+    replica.query("STOP REPLICA")
     outbox.drain()
     assert outbox.published_keys() == ["1"]

@@ -1,7 +1,10 @@
+import pytest
+
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
 from relay.outbox import resume as resuming
-from tests.support.outbox import texts
+from tests.support.advice import paste
+from tests.support.outbox import Outbox, texts
 
 
 def test_deleted_position_stops_until_an_operator_says_where_to_go_on(outbox):
@@ -10,13 +13,17 @@ def test_deleted_position_stops_until_an_operator_says_where_to_go_on(outbox):
     outbox.topics.delete(outbox.position_topic)
     outbox.insert(3)
 
-    assert "relay resume --from-id" in outbox.stops()
-    assert "--from-id or --since" in outbox.relay.run(*outbox.command("resume")).stderr
+    message = outbox.stops()
+    assert "--from-id 1" in outbox.relay.run(*outbox.command("resume")).last_words(1)
     assert outbox.published_keys() == ["1", "2"]
 
     outbox.relay.ok(*outbox.command("resume", "--from-id", "3"))
     outbox.drain()
     assert outbox.published_keys() == ["1", "2", "3"]
+
+    paste(outbox.relay, message, "resume")
+    outbox.drain()
+    assert outbox.published_keys() == ["1", "2", "3"] * 2
 
 
 def test_truncate_stops_a_running_relay_and_no_new_row_is_pruned(outbox):
@@ -32,7 +39,7 @@ def test_truncate_stops_a_running_relay_and_no_new_row_is_pruned(outbox):
     assert "truncated or restored" in outbox.stops("--retention", "0")
     assert outbox.ids() == list(range(1, 11))
 
-    outbox.relay.ok(*outbox.command("resume"))
+    paste(outbox.relay, relay.stderr, "resume")
     outbox.drain()
     assert outbox.published_keys() == texts(range(15))
 
@@ -57,11 +64,51 @@ def test_resume_does_not_trust_a_clock_that_dates_new_rows_before_published_ones
     outbox.db.execute_all("TRUNCATE outbox", "SET timestamp = UNIX_TIMESTAMP() - 600")
     outbox.insert("new-1", "new-2")
 
-    assert "--from-id" in outbox.relay.run(*outbox.command("resume")).last_words(1)
-    outbox.relay.ok(*outbox.command("resume", "--from-id", "1"))
+    paste(outbox.relay, outbox.relay.run(*outbox.command("resume")).last_words(1), "resume")
     outbox.drain()
 
     assert outbox.published_keys() == ["old", "old", "new-1", "new-2"]
+
+
+@pytest.mark.parametrize("new", [["new-5"], ["new-5", "new-6", "new-7"]])
+def test_resume_loses_no_row_that_a_slow_clock_dates_among_the_published_ones(outbox, new):
+    outbox.insert(*range(10))
+    outbox.drain()
+    outbox.db.execute_all("DELETE FROM outbox WHERE id > 4", "ALTER TABLE outbox AUTO_INCREMENT = 5")
+    outbox.db.execute("SET timestamp = UNIX_TIMESTAMP() - 60")
+    outbox.insert(*new)
+
+    paste(outbox.relay, outbox.stops(), "resume")
+    outbox.drain()
+
+    assert outbox.published_keys() == [*texts(range(10)), *new]
+
+
+def test_outbox_of_another_name_is_published_under_either(outbox):
+    outbox.insert(1)
+    outbox.drain()
+    outbox.insert(2)
+    message = outbox.refusal("--name", outbox.kind)
+
+    paste(outbox.relay, message, "outbox")
+    outbox.insert(3)
+    paste(outbox.relay, message, "resume")
+    outbox.drain("--name", outbox.kind)
+
+    assert outbox.published_keys() == ["1", "2", "3"]
+
+
+@pytest.mark.parametrize("advice", ["outbox", "resume"])
+def test_second_outbox_takes_a_name_of_its_own_or_replaces_the_first(outbox, make_db, advice):
+    outbox.drain("--name", outbox.kind)
+    second = Outbox(make_db("second"), outbox.brokers, outbox.topics, outbox.relay)
+    second.insert(1)
+
+    paste(outbox.relay, second.refusal("--name", outbox.kind), advice)
+    if advice == "resume":
+        second.drain("--name", outbox.kind)
+
+    assert second.published_keys() == ["1"]
 
 
 def test_resume_moves_an_outbox_to_a_new_name(outbox):

@@ -2,6 +2,7 @@ import random
 
 import pytest
 
+from tests.support.advice import paste
 from tests.support.outbox import INSERT, texts
 
 
@@ -32,12 +33,11 @@ def test_batch_that_the_broker_took_in_part_is_published_once(outbox):
     outbox.insert("before")
     outbox.db.execute(INSERT, [f"{outbox.kind}.narrow", "large", large])
     outbox.insert("after")
-    outbox.stops()
+    message = outbox.stops()
     assert outbox.topics.read(outbox.topic, isolation="read_uncommitted")
     assert outbox.published_keys() == []
 
-    wider = ("--config", "max.message.bytes=1000000", "--brokers", outbox.brokers)
-    outbox.relay.ok("topics", "alter", narrow, *wider)
+    paste(outbox.relay, message, "topics alter")
     outbox.drain()
 
     assert outbox.published_keys() == ["before", "after"]
@@ -61,7 +61,13 @@ def test_row_cannot_be_addressed_to_a_position_topic(outbox):
         [outbox.position_topic],
     )
 
-    assert "relay set-aside --id 1" in outbox.stops("--topic-template", "{aggregate_type}")
+    outbox.insert("next")
+    options = ("--topic-template", "{aggregate_type}")
+
+    paste(outbox.relay, outbox.stops(*options), "set-aside --id 1")
+    outbox.drain(*options)
+
+    assert [record.key for record in outbox.topics.read(outbox.kind)] == [b"next"]
 
 
 def test_published_row_is_not_set_aside(outbox):
@@ -82,7 +88,10 @@ def test_row_with_large_headers_is_told_from_its_small_twin(outbox):
         [(outbox.kind, "small"), (outbox.kind, random.Random(5).randbytes(200_000).hex())],
     )
 
-    assert "relay set-aside --id 2" in outbox.stops()
+    paste(outbox.relay, outbox.stops(), "set-aside --id 2")
+    outbox.drain()
+
+    assert outbox.published_keys() == ["key"]
 
 
 def test_row_is_not_set_aside_beside_a_live_relay(outbox):

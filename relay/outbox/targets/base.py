@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from relay.advice import command
 from relay.outbox import names
 from relay.outbox.event import Row
 from relay.outbox.limits import Limits, limits_query
@@ -158,7 +159,9 @@ class SqlTarget(Target):
         if complaint == _CHECK_VIOLATED:
             self._refuse_if_too_large(rows)
         elif complaint == _NO_SUCH_TABLE:
-            raise InvalidTarget("This database has no outbox. Run `relay migrate --db URL`.") from None
+            raise InvalidTarget(
+                f"This database has no outbox. Give its URL to {command('migrate')}."
+            ) from None
         elif complaint == f"no such table: {self.table}":
             raise InvalidTarget("This database has no outbox. Call relay.testing.create_tables().") from None
 
@@ -178,7 +181,7 @@ def _too_large(row: Row, limits: Limits) -> str | None:
     if limits.event_bytes is not None and row.size > limits.event_bytes:
         return (
             f"and the outbox takes at most {limits.event_bytes:,}. Send a reference to the data, "
-            "or raise the limit with `relay migrate --max-event-bytes`."
+            f"or raise the limit with {command('migrate', max_event_bytes=row.size)}."
         )
     if _statement_bytes(row) > limits.packet_bytes:
         # The server would close the connection, and the transaction with it.
