@@ -32,7 +32,10 @@ def plan_from(
     if table is not None and handler is not None:
         raise BadInput("--table and --handler exclude each other. Run one sink for each.")
     if consuming["start_over"] and table is None and handler is None:
-        raise BadInput("--start-over would leave a mirror with holes. Run `relay resnapshot` instead.")
+        raise BadInput(
+            "--start-over would leave a mirror with holes. Leave it out: "
+            "where records are missing, the sink prints the `relay resnapshot` that repairs the table."
+        )
     named = default_group(database.name, table) if group is None else group
     settings = Settings(group=named, group_is_default=group is None, **consuming)
     destination = table if handler is None else Handler.load(handler, on_handler_error == "dead-letter")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
+from relay.counts import counted
 from relay.doctor.acls import WRITING, Need, acl_command, acl_pattern
 from relay.doctor.checks import Check, fault, ok
 from relay.doctor.grants import check_grants
@@ -65,7 +66,7 @@ class SinkPatient(Patient):
         # Kafka lists no topic that the client may not describe, so absence and denial look alike.
         for pattern in self.settings.patterns:
             if names := (need := self._reading(pattern)).names:
-                yield ok("topics", f"{pattern} matches {len(names)} topic(s).")
+                yield ok("topics", f"{pattern} matches {counted(len(names), 'topic')}.")
             else:
                 message = f"{pattern} matches no topic. Correct it, start its relay, or allow reading it."
                 yield fault("topics", message, acl_command(topics, need, need.operations), fatal=False)

@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from typing import TypeVar
 
+from relay.counts import counted
 from relay.errors import BadRecord, RelayError, Retry
 from relay.kafka.topics import Topics
 from relay.monitor.activity import Activity
@@ -144,7 +145,7 @@ class Loop:
         applied = self._call(lambda: self._writer.resume(ours, survey))
         self._feed.start_at(applied)
         if applied.keys() != self._applied.keys() or self._activity.role == "starting":
-            log.info("%s: applying %d partition(s).", self._activity.name, len(applied))
+            log.info("%s: applying %s.", self._activity.name, counted(len(applied), "partition"))
         self._applied, self._must_resume = applied, False
         self._resumed_at = time.monotonic()
         self._activity.role = "member"
