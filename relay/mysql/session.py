@@ -1,5 +1,6 @@
 """One open MySQL connection whose errors are ours."""
 
+import re
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
@@ -57,6 +58,13 @@ class Session:
         finally:
             connection.decoders, connection.use_unicode = decoders, True
             self.execute("SET character_set_results = utf8mb4")
+
+    def upserted_rows(self) -> int:
+        """How many rows the last INSERT ... ON DUPLICATE KEY UPDATE inserted or changed."""
+        result = self.connection._result  # type: ignore[attr-defined]
+        # A changed row counts twice. Several rows also give "Records: 3  Duplicates: 1  Warnings: 0".
+        counts = re.findall(rb"\d+", result.message or b"")
+        return int(result.affected_rows - int(counts[-2]) if counts else min(result.affected_rows, 1))
 
     def set_read_timeout(self, seconds: float | None) -> None:
         self.connection._read_timeout = seconds  # type: ignore[attr-defined]

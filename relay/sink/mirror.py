@@ -159,7 +159,7 @@ class MirrorApplier(Applier):
             raise Outdated(f"The next generation of {topic} must be stored before this one is skipped.")
         try:
             for statement in statements:
-                self._target.write(statement.on(table))
+                statement.apply(self._target, table)
         except Refused as error:
             if error.code == ER.NO_SUCH_TABLE:
                 raise Outdated(f"The table {table} has been swapped in or removed.") from None

@@ -1,6 +1,6 @@
 """Turns change records into the statements that apply them."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -10,16 +10,17 @@ from confluent_kafka import Message
 from relay.errors import BadRecord
 from relay.mysql.session import quote
 from relay.records.json_sql import TEMPORARY_TABLE
-from relay.records.json_types import FIELD, typed_after
+from relay.records.json_types import FIELD, typed_after, typed_sql
 from relay.records.schema import Column, TableSchema
 from relay.records.sql import literal, row_sql
 from relay.records.values import label_number
 from relay.sink.mirror_ddl import is_padded
 from relay.sink.names import PREFIX
-from relay.sink.target import joined
+from relay.sink.target import Target, joined
 
 _NEW = f"{PREFIX}row"
 _UPSERTS = ("c", "u", "r")
+_MOST_ROWS = 5000
 # MySQL holds all of a statement's temporary tables until it ends.
 _MOST_ROWS_WITH_TEMPORARY_TABLES = 16
 
@@ -29,9 +30,18 @@ class Statement(NamedTuple):
 
     verb: bytes
     rest: bytes
+    ending: bytes = b""
+    # For an upsert of JSON documents: the number of rows, and the ending that `_clearing` gives.
+    rows: int = 0
+    clearing: bytes = b""
 
-    def on(self, table: str) -> bytes:
-        return b"".join((self.verb, quote(table).encode(), self.rest))
+    def apply(self, target: Target, table: str) -> None:
+        start = (self.verb, quote(table).encode(), self.rest)
+        target.write(statement := b"".join((*start, self.ending)))
+        if self.clearing and target.session.upserted_rows() < self.rows:
+            target.write(b"".join((*start, self.clearing)))
+            if target.session.upserted_rows():
+                target.write(statement)
 
 
 class Renderer:
@@ -45,7 +55,7 @@ class Renderer:
             f" AS {_NEW} ON DUPLICATE KEY UPDATE {','.join(f'{n}={_NEW}.{n}' for n in changing)}".encode()
         )
         self._key_columns = key
-        self._has_documents = any(column.type == "json" for column in schema.columns)
+        self._clearing = _clearing(schema)
         # A scan would wait for rows that other members have locked.
         self._where = f" {_NEW} FORCE INDEX (PRIMARY) WHERE ".encode()
         self._listed: Callable[[Mapping[str, Any]], bytes] | None = None
@@ -73,18 +83,20 @@ class Renderer:
                 "The record is not a change of this table: it lacks op, after or a key."
             ) from None
         return [
-            *(
-                Statement(b"INSERT INTO ", b"".join((self._values, each, self._update)))
-                for each in self._row_lists(rows)
-            ),
+            *self._upserts(rows),
             *(Statement(f"DELETE {_NEW} FROM ".encode(), self._where + each) for each in deletions),
         ]
 
-    def _row_lists(self, rows: list[bytes]) -> Iterable[bytes]:
-        if not self._has_documents or not (costly := [row for row in rows if TEMPORARY_TABLE in row]):
-            return joined(rows)
-        plain = [row for row in rows if TEMPORARY_TABLE not in row]
-        return [*joined(plain), *joined(costly, _MOST_ROWS_WITH_TEMPORARY_TABLES)]
+    def _upserts(self, rows: list[bytes]) -> Iterator[Statement]:
+        groups = [(rows, _MOST_ROWS)]
+        if self._clearing and (costly := [row for row in rows if TEMPORARY_TABLE in row]):
+            plain = [row for row in rows if TEMPORARY_TABLE not in row]
+            groups = [(plain, _MOST_ROWS), (costly, _MOST_ROWS_WITH_TEMPORARY_TABLES)]
+        for group, most in groups:
+            # No row holds a line end, so these can be counted.
+            for each in joined(group, most, b",\n"):
+                count = each.count(b",\n") + 1 if self._clearing else 0
+                yield Statement(b"INSERT INTO ", self._values + each, self._update, count, self._clearing)
 
     def _deletions(self, keys: list[Mapping[str, Any]]) -> list[bytes]:
         if self._listed:
@@ -96,6 +108,22 @@ class Renderer:
 @lru_cache(maxsize=1024)
 def renderer(schema: TableSchema) -> Renderer:
     return Renderer(schema)
+
+
+def _clearing(schema: TableSchema) -> bytes:
+    """An ending for an upsert that only empties the stored documents which are not exactly the new ones.
+
+    MySQL leaves a row alone if its documents compare equal, as [1] and [1.0] do. Once emptied, they don't.
+    """
+    aliases = [f"{PREFIX}{index}" for index in range(len(schema.columns))]
+    assignments = []
+    for column, alias in zip(schema.columns, aliases, strict=True):
+        if column.type == "json":
+            # JSON_TABLE refuses a bare column of the new row.
+            name, new = quote(column.name), f"COALESCE({alias})"
+            assignments.append(f"{name}=IF({typed_sql(name)} <=> {typed_sql(new)},{name},JSON_ARRAY())")
+    ending = f" AS {_NEW} ({','.join(aliases)}) ON DUPLICATE KEY UPDATE {','.join(assignments)}"
+    return ending.encode() if assignments else b""
 
 
 def _equals(column: Column, value: Any) -> str:

@@ -2,6 +2,7 @@
 
 import json
 import random
+from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
@@ -11,6 +12,7 @@ from relay.binlog.rows import PARTIAL_UPDATE
 from relay.errors import BadRecord
 from relay.sink.mirror_rows import Renderer
 from tests.records.random_values import clock, day, decimal, document
+from tests.records.support import Bench
 
 # Some types get into a document only from a column.
 COLUMNS = {
@@ -56,6 +58,10 @@ def typed_document(rng, depth=3):
 
 @pytest.fixture
 def table(bench):
+    return with_tables(bench)
+
+
+def with_tables(bench):
     execute = bench.session.execute
     execute(f"CREATE TABLE typed ({', '.join(f'{name} {kind}' for name, (kind, _) in COLUMNS.items())})")
     execute(f"INSERT INTO typed VALUES ({', '.join(value for _, value in COLUMNS.values())})")
@@ -114,6 +120,18 @@ def test_random_documents_keep_their_types(table, uses_before_specialising, monk
     table.session.execute("UPDATE t SET other = doc WHERE id % 3 = 0")
 
     assert_mirrored(table)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["8.0", "9"])
+def test_types_survive_on_other_versions(own_mysql, make_db, version):
+    rng = random.Random(4)
+    with closing(Bench(make_db(server=own_mysql(version=version)))) as bench:
+        with_tables(bench)
+        for value in [*LITERALS, *COLUMNS]:
+            insert(bench, f"JSON_EXTRACT(JSON_ARRAY({value}), '$[0]')", typed_document(rng))
+
+        assert_mirrored(bench)
 
 
 def test_partial_updates_keep_their_types(table):
