@@ -10,7 +10,21 @@ def reports(cdc):
     return b"".join(each for each in values if cdc.name.encode() in each)
 
 
-def test_neither_a_snapshots_cursor_nor_a_rejected_key_reaches_the_status_or_the_log(cdc, db):
+def test_snapshots_cursor_stays_out_of_the_status(cdc, db):
+    db.execute(PEOPLE)
+    db.execute_many("INSERT INTO people VALUES (%s, '')", [(f"{n}@example.org",) for n in range(20_000)])
+    running = cdc.start("--chunk-rows", "1")
+    wait_until(
+        lambda: cdc.topics.names(cdc.position_topic) and (cdc.position() or {}).get("cursors"), "a cursor"
+    )
+
+    running.stop()
+
+    assert b'"ending":"stopped"' in reports(cdc)
+    assert b"example.org" not in reports(cdc)
+
+
+def test_rejected_rows_text_key_stays_out_of_the_status_and_the_log(cdc, db):
     db.execute_all(PEOPLE, "INSERT INTO people VALUES ('ann@example.org', ''), ('bob@example.org', '')")
     db.execute("INSERT INTO people VALUES ('cy@example.org', REPEAT('x', 50000))")
     cdc.topics.create(cdc.topic("people"), config={"max.message.bytes": "600"})
