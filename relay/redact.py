@@ -10,6 +10,7 @@ _SECRET_NAME = re.compile(r"(?i)password|secret|passphrase|key\.pem|jaas|oauthbe
 _SHORTEST_MASKED = 9
 _secrets: set[str] = set()
 _recent_tokens: deque[str] = deque(maxlen=32)
+_recent_causes: deque[str] = deque(maxlen=8)
 
 
 def secret(value: str, *, expires: bool = False) -> str:
@@ -26,6 +27,20 @@ def redact(text: str) -> str:
     for value in sorted([*_secrets, *_recent_tokens], key=len, reverse=True):
         text = text.replace(value, "***")
     return _SETTING.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+def may_quote_record(cause: str) -> str:
+    """Returns the cause of a record's failure, and keeps it out of what `for_status` returns next."""
+    if cause:
+        _recent_causes.append(cause)
+    return cause
+
+
+def for_status(text: str) -> str:
+    """The status topic has readers who may not see the records, unlike the process's own log."""
+    for cause in sorted(_recent_causes, key=len, reverse=True):
+        text = text.replace(cause, "The cause may quote a record, so only the process's log has it.")
+    return redact(text)
 
 
 def is_secret_name(name: str) -> bool:

@@ -14,6 +14,7 @@ from relay.cdc.registries import read_registry, require_sole_writer
 from relay.cdc.selection import Selection
 from relay.cdc.settings import Settings
 from relay.cdc.source import ChangeSource
+from relay.counts import counted
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
 from relay.doctor.checks import Check, fault, ok, warnings_of
 from relay.doctor.patient import Patient, check_position
@@ -60,7 +61,9 @@ class CapturePatient(Patient):
                 position_at(session, self.settings.start_at)
         if not any(each.fatal for each in findings):
             retention = f"{kept / 3600:g} hours" if kept else "as long as its host allows"
-            yield ok("capture", f"{len(tables)} table(s) can be captured. Binlogs are kept {retention}.")
+            yield ok(
+                "capture", f"{counted(len(tables), 'table')} can be captured. Binlogs are kept {retention}."
+            )
         if not tables and not selection.outbox_tables:
             fix = "Check --table, and grant SELECT on the tables."
             yield fault("capture", "This user sees no table to capture.", fix, fatal=False)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from relay.errors import RelayError
-from relay.redact import redact
+from relay.redact import for_status
 
 Role = Literal["starting", "standby", "leader", "member", "waiting"]
 
@@ -67,5 +67,5 @@ class Activity:
     def note_error(self, error: Exception) -> None:
         # Only our own messages are known to be fit for others to read.
         text = str(error) if isinstance(error, RelayError) else f"An unexpected {type(error).__name__}."
-        self.last_error = redact(text)
+        self.last_error = for_status(text)
         self.last_error_at = time.time()

@@ -15,6 +15,7 @@ from relay.imports import load_function
 from relay.kafka.headers import record_headers
 from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
+from relay.redact import may_quote_record
 from relay.sink.aggregate_types import AggregateTypes
 from relay.sink.applier import Applier, Runs, Write
 from relay.sink.errors import blame
@@ -98,6 +99,7 @@ class HandlerApplier(Applier):
             result = self._handler.function(events, connection)
         except (Exception, SystemExit) as error:
             failure = self._classify(error)
+            may_quote_record(str(failure))
             # A deadlock takes the savepoint with it, which is not the handler's doing.
             if not isinstance(failure, Retry):
                 self._require_transaction(session)

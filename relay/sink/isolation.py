@@ -6,6 +6,7 @@ from confluent_kafka import Message
 
 from relay import advice
 from relay.errors import BadRecord, Stop
+from relay.redact import may_quote_record
 from relay.sink import letters
 from relay.sink.applier import Applier, Partition, Runs, Write
 from relay.sink.errors import Duplicate
@@ -105,16 +106,17 @@ class Isolation:
 
     def _fail(self, partition: Partition, record: Message, error: BadRecord) -> None:
         place = f"{partition[0]}, partition {partition[1]}, offset {record.offset()}"
+        cause = may_quote_record(str(error))
         if isinstance(error, Unexplained):
-            raise Stop(f"{place}: {error}")
+            raise Stop(f"{place}: {cause}")
         self._failed += 1
-        self._last_failure = f"{place}: {error}"
+        self._last_failure = f"{place}: {cause}"
         if self._failed > self._max_letters:
             raise Stop(
                 f"{self._last_failure} One batch alone has more than {self._max_letters} bad records, so "
                 f"none of it was applied. Remove the cause, or make room with {self._with_more_room()}."
             )
-        self._failures.append((record, str(error)))
+        self._failures.append((record, cause))
         if not self._applier.supersedes and record.key() is not None:
             self._blocked.setdefault(partition[0], set()).add(record.key())
 
