@@ -36,7 +36,7 @@ class Effect:
     renamed: dict[str, str | None] = field(default_factory=dict)
 
 
-_TABLELESS_VERBS = {"ANALYZE", "FLUSH", "GRANT", "INSTALL", "OPTIMIZE", "REVOKE", "SET", "UNINSTALL"}
+_TABLELESS_VERBS = {"ANALYZE", "FLUSH", "GRANT", "INSTALL", "REVOKE", "SET", "UNINSTALL"}
 _TABLELESS_OBJECTS = {
     *("AGGREGATE", "ALGORITHM", "DATABASE", "DEFINER", "EVENT", "FUNCTION", "INSTANCE", "JSON", "LIBRARY"),
     *("LOGFILE", "OR", "PROCEDURE", "RESOURCE", "ROLE", "SCHEMA", "SERVER", "SQL", "TABLESPACE"),
@@ -145,6 +145,9 @@ def _statement(cursor: _Cursor) -> Iterator[Effect]:
     if verb == "TRUNCATE":
         cursor.accept("TABLE")
         yield Effect(Action.EMPTIED, cursor.table())
+    elif verb == "OPTIMIZE":
+        cursor.accept_any("TABLE", "TABLES")
+        yield from (Effect(Action.KEPT, clause.table()) for clause in cursor.clauses())
     elif verb not in ("ALTER", "CREATE", "DROP", "RENAME"):
         raise _NotUnderstood
     elif cursor.accept_any("TABLE", "TABLES"):

@@ -8,6 +8,7 @@ from dataclasses import replace
 from relay.binlog.capture import Skipped, Statement, TableName
 from relay.binlog.position import server_end
 from relay.binlog.stream import BinlogStream
+from relay.cdc.copies import mark_changing_copies
 from relay.cdc.ddl import Action, Effect
 from relay.cdc.effects import apply_effect, table_effects, tokens_of
 from relay.cdc.foreign_keys import ForeignKeys
@@ -138,6 +139,7 @@ class Term:
         verb = tokens[0].keyword if tokens else ""
         if statement.may_be_temporary and verb in ("ALTER", "TRUNCATE"):
             effects = [replace(effect, action=Action.CHANGED) for effect in effects]
+        effects = mark_changing_copies(self._session, statement, tokens, effects, self._lanes.captures)
         cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
         self._ledger.exclusions.lineage.follow(effects)
         runs = []

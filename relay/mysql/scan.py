@@ -12,6 +12,7 @@ from relay.errors import Stop
 from relay.mysql.catalog import may_hide_characters
 from relay.mysql.index_walk import IndexWalk, needs_index_walk
 from relay.mysql.paging import Pager
+from relay.mysql.row_source import RowSource
 from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
 from relay.records.charsets import charset
@@ -71,6 +72,7 @@ class TableScan:
         self._format = options.format
         self._encoder = ChunkEncoder(self._schema, options.format)
         self._pager: Pager | IndexWalk | None = None
+        self._source: RowSource
         self._has_other_data = any(
             column.type in _BINARY or (column.type in STRING_TYPES and column.charset not in UTF8)
             for column in self._schema.columns
@@ -97,6 +99,7 @@ class TableScan:
             self._pager = (IndexWalk if needs_index_walk(self._schema, after) else Pager)(
                 session, self._schema
             )
+            self._source = RowSource(session, self._schema, self._pager.table, self._pager.hint)
         pager = self._pager
         where, last_key = pager.page(session, after, count)
         if after is not None and last_key == after:
@@ -105,9 +108,9 @@ class TableScan:
                 "chunks. Exclude it, or rebuild its indexes: "
                 f"ALTER TABLE {quote(self._schema.database, self._schema.table)} FORCE;"
             )
-        source = f"FROM {pager.table} WHERE {where}"
+        source = self._source.clauses(where, [(after, last_key)] if isinstance(pager, Pager) else [])
         if count > 1:
-            session.send(self._packing(pager.hint, source, max_bytes, separator, null))
+            session.send(self._packing(self._source.hint, source, max_bytes, separator, null))
 
         def finish() -> Chunk:
             split: Callable[[], list[bytes]]
@@ -152,7 +155,7 @@ class TableScan:
 
     def _plain(self, session: Session, source: str, null: bytes) -> list[bytes]:
         values = (f"CAST({self._selected(column)} AS BINARY)" for column in self._schema.columns)
-        rows = session.rows(f"SELECT {', '.join(values)} {source}")
+        rows = session.rows(f"SELECT /*+ {self._source.hint} */ {', '.join(values)} {source}")
         cells = [null if cell is None else cell for row in rows for cell in row]
         if self._was_cut(session):
             raise Stop(

@@ -11,6 +11,7 @@ from pymysql.constants import ER
 
 from relay.errors import Stop
 from relay.mysql.paging import Pager
+from relay.mysql.row_source import Bounds, RowSource
 from relay.mysql.session import Row, Session
 from relay.records.schema import TableSchema
 from relay.records.sql import exact_sql, key_after, key_in, key_up_to
@@ -42,6 +43,10 @@ class Side:
     def _pager(self) -> Pager:
         return Pager(self._session, self.schema)
 
+    @cached_property
+    def _source(self) -> RowSource:
+        return RowSource(self._session, self.schema, self._pager.table, self._pager.hint)
+
     def chunk_end(self, keys: Range, rows: int) -> Key | None:
         """Ends a chunk of at most so many rows. None if the range has fewer."""
         end = self._pager.end(self._session, self._within(keys), rows)
@@ -49,8 +54,8 @@ class Side:
 
     def total(self, keys: Range) -> tuple[int, int]:
         """The number of rows, and their hash."""
-        [(count, total)] = self._select(
-            f"COUNT(*), {digest.total(self._cells, keyed=bool(self._key))}", self._within(keys)
+        [(count, total)] = self._select_range(
+            f"COUNT(*), {digest.total(self._cells, keyed=bool(self._key))}", keys
         )
         return count, int.from_bytes(total) if isinstance(total, bytes) else int(total or 0)
 
@@ -58,11 +63,11 @@ class Side:
         """Each row's hash, with its key as `decode` takes it."""
         return {
             row[0]: row[1:]
-            for row in self._select(f"{digest.row_hash(self._cells)}, {self._key_sql}", self._within(keys))
+            for row in self._select_range(f"{digest.row_hash(self._cells)}, {self._key_sql}", keys)
         }
 
     def keys(self, keys: Range) -> list[Key]:
-        return list(map(self.decode, self._select(self._key_sql, self._within(keys))))
+        return list(map(self.decode, self._select_range(self._key_sql, keys)))
 
     def present(self, keys: Sequence[Key]) -> Container[Key]:
         return self._look_up("''", keys)
@@ -93,15 +98,19 @@ class Side:
         found: dict[Key, bytes] = {}
         step = max(min(_KEYS_IN_A_STATEMENT, _BYTES_IN_A_STATEMENT // max(map(len, keys), default=1)), 1)
         for start in range(0, len(keys), step):
-            where = key_in(self._key, list(map(orjson.loads, keys[start : start + step])))
-            found |= {
-                self.decode(row[1:]): row[0] for row in self._select(f"{hash_sql}, {self._key_sql}", where)
-            }
+            some = list(map(orjson.loads, keys[start : start + step]))
+            ranges = [(key, key) for key in some]
+            rows = self._select(f"{hash_sql}, {self._key_sql}", key_in(self._key, some), ranges)
+            found |= {self.decode(row[1:]): row[0] for row in rows}
         return found
 
-    def _select(self, selected: str, where: str) -> Sequence[Row]:
-        pager = self._pager
-        rows = self._session.rows(f"SELECT /*+ {pager.hint} */ {selected} FROM {pager.table} WHERE {where}")
+    def _select_range(self, selected: str, keys: Range) -> Sequence[Row]:
+        after, up_to = (orjson.loads(key) if key else None for key in keys)
+        return self._select(selected, self._within(keys), [(after, up_to)])
+
+    def _select(self, selected: str, where: str, ranges: Sequence[Bounds]) -> Sequence[Row]:
+        source = self._source
+        rows = self._session.rows(f"SELECT /*+ {source.hint} */ {selected} {source.clauses(where, ranges)}")
         # MySQL only warns, and hashes NULL in the value's place.
         if any(
             code == ER.WARN_ALLOWED_PACKET_OVERFLOWED for _, code, _ in self._session.rows("SHOW WARNINGS")
