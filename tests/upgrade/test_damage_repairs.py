@@ -14,6 +14,10 @@ from tests.upgrade.golden_files import compact_json, load_file
 PUBLISHED = ["a1", "a2", "a3", "b1", "b2", "b3", "c1", "d1"]
 
 
+def slow(case):
+    return pytest.param(case, marks=pytest.mark.slow)
+
+
 def stop_of(pipeline, *command):
     return pipeline.run(*command).last_words(1)
 
@@ -93,7 +97,7 @@ def test_capture_goes_on_from_its_last_sound_position(changes):
     assert changes.changes("stock") == [(n, "r") for n in range(1, 301)]
 
 
-@pytest.mark.parametrize("damage", ["oldest records", "mistyped note"])
+@pytest.mark.parametrize("damage", ["oldest records", slow("mistyped note")])
 def test_damaged_schema_topic_is_repaired_by_new_snapshots(changes, damage):
     golden = load_file(changes, "changes.json")
     topic = f"relay.{changes.relay_name}.schema"
@@ -116,10 +120,10 @@ def test_damaged_schema_topic_is_repaired_by_new_snapshots(changes, damage):
     "statement",
     [
         "UPDATE _relay_mirrors SET published = '{}' WHERE table_name = 'documents'",
-        "UPDATE _relay_mirrors SET phase = 'x' WHERE table_name = 'stock'",
-        "DROP TABLE _relay_mirrors",
+        slow("UPDATE _relay_mirrors SET phase = 'x' WHERE table_name = 'stock'"),
+        slow("DROP TABLE _relay_mirrors"),
         "DROP TABLE _relay_offsets",
-        "UPDATE _relay_version SET version = 0",
+        slow("UPDATE _relay_version SET version = 0"),
     ],
 )
 def test_damaged_state_of_a_sink_is_repaired_by_the_printed_sql(changes, statement):
