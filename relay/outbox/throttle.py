@@ -8,7 +8,7 @@ from relay.mysql.session import Row, Session
 from relay.outbox.position import Span
 
 _MANY_IDS = 10_000
-_COUNT_INTERVAL = 0.5
+_COUNT_INTERVAL, _WATCH_INTERVAL = 0.5, 0.1
 # As multiples of the last poll's time: the rest after it, and the longest wait for a sign of a commit.
 _REST, _PATIENCE = 3, 200
 _SHORTEST_PATIENCE, _LONGEST_PATIENCE = 2.0, 10.0
@@ -48,6 +48,7 @@ class Throttle:
             return False
         _, committed_at, second_has_ended = self._counters()
         if self._polled_after == (committed_at, True) and time.monotonic() < self._due_at:
+            self._rest_until = time.monotonic() + _WATCH_INTERVAL
             return False
         self._polled_after = (committed_at, bool(second_has_ended))
         return True
