@@ -182,5 +182,4 @@ class TableScan:
     @staticmethod
     def _was_cut(session: Session) -> bool:
         """MySQL answers with a shortened value or NULL, and only warns."""
-        cut = (ER.CUT_VALUE_GROUP_CONCAT, ER.WARN_ALLOWED_PACKET_OVERFLOWED)
-        return any(int(code) in cut for _, code, _ in session.rows("SHOW WARNINGS"))
+        return session.may_have_warned(ER.CUT_VALUE_GROUP_CONCAT, ER.WARN_ALLOWED_PACKET_OVERFLOWED)

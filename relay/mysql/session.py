@@ -46,6 +46,13 @@ class Session:
         row = self.row(statement, parameters)
         return row[0] if row else None
 
+    def may_have_warned(self, *codes: int) -> bool:
+        """Of the last statement. Under max_error_count=0, MySQL counts its warnings but lists none."""
+        if not self.connection._result.warning_count:  # type: ignore[attr-defined]
+            return False
+        listed = self.rows("SHOW WARNINGS")
+        return not listed or any(int(code) in codes for _, code, _ in listed)
+
     def raw_rows(self, statement: str) -> Generator[dict[str, bytes], None, None]:
         """One row at a time, with text as its column stores it. Close it before the session's next use."""
         connection: Any = self.connection

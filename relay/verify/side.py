@@ -112,9 +112,7 @@ class Side:
         source = self._source
         rows = self._session.rows(f"SELECT /*+ {source.hint} */ {selected} {source.clauses(where, ranges)}")
         # MySQL only warns, and hashes NULL in the value's place.
-        if any(
-            code == ER.WARN_ALLOWED_PACKET_OVERFLOWED for _, code, _ in self._session.rows("SHOW WARNINGS")
-        ):
+        if self._session.may_have_warned(ER.WARN_ALLOWED_PACKET_OVERFLOWED):
             raise Stop(
                 f"{self._session.place}: a row of {self.schema} does not fit into max_allowed_packet, "
                 "so it cannot be compared. Raise that setting, or use --exclude-column."

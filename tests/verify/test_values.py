@@ -108,6 +108,9 @@ def test_small_packet_limit_never_hides_a_difference(own_mysql, make_db, relay):
 
     assert '{"id":1} in b' in relay.run(*command, "large").stdout
     assert "max_allowed_packet" in relay.run(*command, "wide").stderr
+    # MySQL then counts its warnings, but lists none.
+    server.query("SET GLOBAL max_error_count = 0")
+    assert "max_allowed_packet" in relay.run(*command, "wide").stderr
 
 
 def test_types_inside_json_count_although_the_text_is_equal(both):
