@@ -59,6 +59,9 @@ def test_handler_that_ends_the_transaction_stops_the_sink_with_its_offset_kept(s
 
     assert "ended the sink's transaction" in sink.refusal(*JOURNAL)
     assert (sink.journal(), sink.offsets()) == (kept, [0])
+    sink.heal()
+    sink.drain(*JOURNAL)
+    assert sink.journal() == [*kept, "1"]
 
 
 def test_default_group_is_not_handed_to_another_handler(sink):

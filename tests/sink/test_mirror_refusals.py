@@ -21,6 +21,9 @@ def test_sink_does_not_write_into_its_source(mirror, db):
     assert "comes from" in mirror.refusal()
     assert "comes from" in mirror.refusal("--table", "latest")
     assert db.column("SHOW TABLES") == ["t"]
+    mirror.url = mirror.target.url
+    mirror.drain()
+    mirror.assert_equal()
 
 
 def test_other_formats_are_refused(mirror, db, target):
@@ -95,6 +98,8 @@ def test_two_source_tables_of_one_name_are_refused(mirror, db, make_db):
     mirror.capture("--table", f"{db.name}.t", "--table", f"{other.name}.t")
 
     assert "would both be mirrored as t" in mirror.refusal("--topic", f"cdc.{other.name}.*")
+    mirror.drain()
+    mirror.assert_equal()
 
 
 def test_second_group_does_not_share_a_mirror(mirror, db, name):

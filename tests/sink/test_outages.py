@@ -111,6 +111,9 @@ def test_max_retries_stops_the_sink_after_its_back_off(sink, kind, delays):
     assert result.code == 1
     assert re.findall(r"Not yet. Trying again in (\S+) s", result.stderr) == delays
     assert (sink.journal(), sink.offsets(), sink.letters()) == ([], [0], [])
+    sink.heal()
+    sink.drain(*JOURNAL)
+    assert sink.journal() == ["1"]
 
 
 @pytest.mark.slow
