@@ -1,14 +1,13 @@
 """Where a stream stands, and how that place is found on the server that answers now."""
 
 import re
-import shlex
 from bisect import bisect_left
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from pymysql.constants import ER
 
-from relay.binlog.capture import PositionLost, TableName
+from relay.binlog.capture import PositionLost
 from relay.binlog.events import FIRST_OFFSET
 from relay.binlog.gtid import GtidSet
 from relay.errors import Retry, Stop
@@ -107,13 +106,6 @@ def order(file: str, offset: int) -> tuple[int, int]:
 def describe(position: dict[str, Any]) -> str:
     place = f"{position['file']}:{position['offset']}"
     return f"{place} (GTIDs {position['gtids']})" if position["gtids"] else place
-
-
-def skip_command(name: str, file: str, offset: int, table: TableName | str | None = None) -> str:
-    words = ["relay", "skip", "--name", name, "--at", f"{file}:{offset}"]
-    if table:
-        words += ["--table", table if isinstance(table, str) else ".".join(table)]
-    return shlex.join(words)
 
 
 def binlog_status(session: Session) -> Row:

@@ -5,11 +5,21 @@ from typing import Any
 
 from relay.binlog.position import StreamPosition, committing_gtids, has_gtids
 from relay.errors import Stop
-from relay.mysql.metadata_locks import LocksHidden, granted_locks
+from relay.mysql.metadata_locks import LocksHidden, granted_locks, require_complete_list
 from relay.mysql.session import Session
 
 _COMMITTING = "object_type = 'COMMIT' AND lock_type = 'INTENTION_EXCLUSIVE'"
 _POLL_INTERVAL = 0.001
+
+
+def why_commits_are_hidden(session: Session) -> LocksHidden | None:
+    """None if `await_commits` works on this server."""
+    try:
+        if not has_gtids(session):
+            require_complete_list(session)
+    except LocksHidden as hidden:
+        return hidden
+    return None
 
 
 def await_commits(session: Session, position: dict[str, Any], seconds: float) -> bool:

@@ -32,6 +32,12 @@ def list_tables(session: Session, selection: Selection) -> list[TableName]:
     return sorted(filter(selection.captures, _base_tables(session, selection)))
 
 
+def list_outbox_tables(session: Session, selection: Selection) -> list[TableName]:
+    return sorted(
+        filter(selection.routes, _base_tables(session, selection) if selection.outbox_tables else ())
+    )
+
+
 def keyless_tables(session: Session, selection: Selection, tables: Iterable[TableName]) -> list[TableName]:
     session.execute("/*!80030 SET SESSION show_gipk_in_create_table_and_information_schema = ON */")
     keyed = _names(session, selection, "columns", "column_key = 'PRI'")
@@ -63,7 +69,7 @@ def keyless_findings(tables: list[TableName]) -> list[Finding]:
 
 
 def check_outbox_tables(session: Session, selection: Selection) -> None:
-    for name in filter(selection.routes, _base_tables(session, selection) if selection.outbox_tables else ()):
+    for name in list_outbox_tables(session, selection):
         if schema := read_schema(session, *name):
             event_columns(schema, selection.excluded_from(schema))
             require_no_poller(session, schema)

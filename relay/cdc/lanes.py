@@ -10,6 +10,7 @@ from relay.binlog.rows import Records, row_encoder
 from relay.binlog.table_map import parse_table_map, table_name
 from relay.cdc.cascades import Cascades, ParentWatch
 from relay.cdc.ledger import Ledger
+from relay.cdc.outbox_tables import OutboxTables
 from relay.cdc.routing import OutboxRouter
 from relay.cdc.settings import Settings
 from relay.kafka.source import Headers, Run
@@ -68,7 +69,8 @@ class LateRun(Run):
 
 
 class Lanes:
-    def __init__(self, settings: Settings, ledger: Ledger) -> None:
+    def __init__(self, settings: Settings, ledger: Ledger, outboxes: OutboxTables) -> None:
+        self.outboxes = outboxes
         self._settings = settings
         self._selection = settings.selection
         self._ledger = ledger
@@ -100,9 +102,7 @@ class Lanes:
         if self._selection.routes(name):
             if name in self._routers:
                 self._earlier += self._routers[name].take()
-            self._routers[name] = OutboxRouter(
-                schema, self._settings.router(), self._selection.excluded_from(schema)
-            )
+            self._routers[name] = self.outboxes.router(name, schema)
             return _Lane(self._watched(name, schema, self._routers[name].append))
         generation = self._ledger.observe(name, schema) if self.captures(name) else None
         if generation is None:

@@ -5,9 +5,11 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+from relay import advice
 from relay.binlog.capture import PositionLost, TableHandler, TableName
 from relay.binlog.position import current_position, position_at
 from relay.binlog.stream import BinlogStream
+from relay.cdc.commits import why_commits_are_hidden
 from relay.cdc.layout import change_of_topic
 from relay.cdc.ledger import (
     REQUESTED,
@@ -34,11 +36,11 @@ def require_both_topics(name: str, position: CapturePosition, registry: Registry
     """Without either, the relay would publish every table again, and nobody has asked for that."""
     if position.requested_all:
         return
-    again = f"`relay resnapshot --name {name} --all` to snapshot every table again"
+    again = f"{advice.command('resnapshot', name=name, all=True)} to snapshot every table again"
     if position.stream is None and (registry.servers or registry.generations):
         raise Stop(
             f"The relay {name} has run before, but its position is gone from {position_topic(name)}. "
-            f"Run {again}, or `relay position set` if you know where it was."
+            f"Check --brokers. Then run {again}, or give `relay position set` the place, if you know it."
         )
     if latest_revision(registry) < (position.revision or 0):
         raise Stop(f"The relay {name} has lost what it wrote to {registry.topic}. Run {again}.")
@@ -82,6 +84,32 @@ def _probe(database: Database, name: str, position: dict[str, Any]) -> None:
             raise
         except Stop:
             return
+
+
+def refuse_impossible_snapshots(
+    session: Session, settings: Settings, ledger: Ledger, stored: CapturePosition, start: CapturePosition
+) -> tuple[CapturePosition, CapturePosition]:
+    """Takes the requests out of the two positions, where they would only keep the stream from going on."""
+    begun = [each for each in ledger.live.values() if needs_rows(each) and REQUESTED in each.notes]
+    if settings.snapshots or not (stored.requested or stored.requested_all or begun):
+        return stored, start
+    if (hidden := why_commits_are_hidden(session)) is None:
+        return stored, start
+    named = [each for each in ledger.live.values() if each.topic in stored.requested or each in begun]
+    tables = None if stored.requested_all else [".".join(table_of(each)) for each in named]
+    log.warning(
+        "The relay takes no snapshot, since %s has no GTIDs and it cannot see commits in flight. %s "
+        "Then ask again: %s.",
+        session.place,
+        hidden,
+        advice.command("resnapshot", table=tables, all=not tables),
+    )
+    for generation in begun:
+        ledger.update(generation, {REQUESTED: None}, snapshot="never")
+    if stored.requested_all and start.stream and start.stream != stored.stream:
+        # Consumers must still learn that changes are missing.
+        start = replace(start, stream=start.stream | {"moved": True})
+    return replace(stored, requested=[], requested_all=False), start
 
 
 def review_generations(

@@ -3,12 +3,16 @@
 from dataclasses import dataclass, field
 from typing import Any, Self, TypedDict
 
+import msgspec
+
 from relay.binlog.position import StreamPosition
+from relay.cdc.sent_events import SentEvents
 from relay.kafka.position import DECODERS_BY_KIND
 from relay.kafka.source import Position
 from relay.stored import validate, versioned
 
-_VERSION = 1
+# 2 is written only while events are sent from an outbox table, which a reader of 1 would leave undone.
+_VERSION = 2
 
 
 class Cursor(TypedDict):
@@ -33,9 +37,17 @@ class CapturePosition:
     # What `relay resnapshot` has asked for: these topics, or all.
     requested: list[str] = field(default_factory=list)
     requested_all: bool = False
+    # The transaction at which the stream has stopped, as FILE:OFFSET. `relay skip` takes no other.
+    stopped_at: str | None = None
+    # For each outbox table: its database, its name and what has been published of it.
+    outboxes: list[tuple[str, str, SentEvents]] = field(default_factory=list)
+    # The ids of the outbox events that `relay skip` has asked to leave out.
+    skipped_events: list[str] = field(default_factory=list)
 
     def encode(self) -> Position:
-        return {"version": _VERSION, **vars(self)}
+        outboxes = [[database, table, msgspec.to_builtins(sent)] for database, table, sent in self.outboxes]
+        is_recovering = any(sent.is_recovering for *_, sent in self.outboxes)
+        return {"version": _VERSION if is_recovering else 1, **vars(self), "outboxes": outboxes}
 
     @classmethod
     def decode(cls, stored: Position | None) -> Self:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from fnmatch import filter as matching
 from typing import NotRequired, TypedDict
 
+from relay import advice
 from relay.errors import Retry, Stop
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.topics import Topics
@@ -55,5 +56,5 @@ def require_sole_writer(topics: Topics, relay_name: str, data_topics: Collection
             raise Stop(
                 f"{min(shared)} is written by another `relay cdc`, as {other} shows. Give this one another "
                 "--topic-prefix, or leave the table out of one of them. If the other is gone for good, "
-                f"run `relay topics delete {other}`."
+                f"run {advice.command('topics delete', other)}."
             )

@@ -8,16 +8,20 @@ from uuid import UUID
 
 import orjson
 
+from relay import advice
+from relay.binlog.capture import Unskippable
 from relay.binlog.rows import WRITE, row_encoder
+from relay.cdc.rejections import topic_fix
+from relay.cdc.sent_events import SentEvents
 from relay.errors import Stop
 from relay.kafka.names import is_legal_topic, is_reserved_topic
-from relay.kafka.source import Run
+from relay.kafka.source import Rejected, Run
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session, quote
 from relay.outbox.names import OUTBOX, OWNER
 from relay.outbox.routing import Events, Router
 from relay.records.envelope import Origin, RecordOptions
-from relay.records.schema import Column, TableSchema
+from relay.records.schema import INTEGER_BYTES, Column, TableSchema
 from relay.records.values import stored_bytes
 
 # For each field of `Events`, the names that its column may have: ours first, then Debezium's.
@@ -69,18 +73,42 @@ def require_no_poller(session: Session, schema: TableSchema) -> None:
             )
 
 
+def id_column(schema: TableSchema) -> str | None:
+    """The key's name, if it is one integer."""
+    key = schema.key_columns
+    return key[0].name if len(key) == 1 and key[0].type in INTEGER_BYTES else None
+
+
+def is_binary_uuid(column: Column) -> bool:
+    return (column.type, column.length) == ("binary", _UUID_SIZE)
+
+
 class OutboxRouter:
-    """A table's handler. Updates and deletes are housekeeping, and publish nothing."""
+    """A table's handler. Updates and deletes are housekeeping, and publish nothing.
+
+    It keeps `sent` up to date, takes from `skipped` each event id that it leaves out,
+    and stops before the event that Kafka has `rejected`.
+    """
 
     def __init__(
-        self, schema: TableSchema, router: Router | None = None, excluded: frozenset[str] = frozenset()
+        self,
+        schema: TableSchema,
+        router: Router,
+        excluded: frozenset[str],
+        sent: SentEvents,
+        skipped: list[str],
+        rejected: Rejected | None,
     ) -> None:
         self._schema = schema
-        self._router = router or Router()
+        self._router = router
+        self._sent = sent
+        self._skipped = skipped
+        self._rejected = rejected
+        self._id_column = id_column(schema)
         columns = event_columns(schema, excluded)
         needed = {column.name for column in (*columns.values(), *schema.key_columns) if column}
-        unused = frozenset(column.name for column in schema.columns) - needed
-        self._changes = row_encoder(schema, RecordOptions(excluded=unused)).changes
+        self.options = RecordOptions(excluded=frozenset(column.name for column in schema.columns) - needed)
+        self._changes = row_encoder(schema, self.options).changes
         self._readers = [_reader(field, column) for field, column in columns.items()]
         self._events: list[list[Any]] = []
 
@@ -89,30 +117,65 @@ class OutboxRouter:
     ) -> int:
         if event_type != WRITE:
             return 0
-        readers = self._readers
-        events: list[list[Any]] = [
-            [read(row) for read in readers] for _, row in self._changes(event_type, data, start, end)
-        ]
-        # Now, while the stream still knows where the row came from.
-        for event in events:
-            self._check(*event)
-        self._events += events
-        return len(events)
+        rows: list[Any] = [row for _, row in self._changes(event_type, data, start, end)]
+        if self._id_column and self._sent.from_table.ranges:
+            rows = [row for row in rows if int(row[self._id_column]) not in self._sent.from_table]
+        self._add(rows)
+        return len(rows)
+
+    def append_unsent(self, rows: list[dict[str, Any]], below: int | None) -> None:
+        """Takes rows that were read from the table. Those from the id `below` on are left to the stream."""
+        if (key := self._id_column) is None:
+            self._add(rows)
+            return
+        rows = [row for row in rows if int(row[key]) not in self._sent.ids]
+        rows = [row for row in rows if below is None or int(row[key]) < below]
+        self._add(rows)
+        for row in rows:
+            self._sent.from_table.add(int(row[key]))
 
     def take(self) -> list[Run]:
         events, self._events = self._events, []
         return self._router.runs(Events._make(zip(*events, strict=True))) if events else []
 
-    def _check(
-        self, event_id: bytes, kind: bytes, _key: Any, _type: Any, topic: bytes, headers: bytes, _: Any
-    ) -> None:
+    def _add(self, rows: list[dict[str, Any]]) -> None:
+        """Takes all of them, or raises and takes none."""
+        readers = self._readers
+        kept = events = [[read(row) for read in readers] for row in rows]
+        skipped = self._skipped
+        if skipped:
+            kept = [event for event in events if _text(event[0]) not in skipped]
+        # Now, while the stream still knows where the row came from.
+        for event in kept:
+            self._check(*event)
+        self._events += kept
+        if skipped:
+            skipped[:] = sorted(set(skipped) - {_text(event[0]) for event in events})
+        if key := self._id_column:
+            for row, event in zip(rows, events, strict=True):
+                self._sent.note(int(row[key]), event[0] or b"")
+
+    def _check(self, *event: Any) -> None:
+        event_id, kind, key, _, topic, headers, payload = event
         if not kind or not _is_open_to_events(self._router, kind, topic):
-            cause = "has no aggregate type or topic that makes a legal topic for events"
+            cause = "has no aggregate type or topic that makes a legal topic for events."
         elif headers and not _is_object_of_strings(headers):
-            cause = "has headers that are not a JSON object of strings"
+            cause = "has headers that are not a JSON object of strings."
+        elif (rejected := self._rejected) and (
+            (rejected.topic, rejected.key, rejected.value or b"")
+            == (self._router.topic(kind, topic), key, payload or b"")
+        ):
+            cause = f"was refused. {rejected} {topic_fix(rejected)}"
         else:
             return
-        raise Stop(f"The event {event_id.decode(errors='replace')} in {self._schema} {cause}.")
+        raise Unskippable(
+            f"The event {_text(event_id)} in {self._schema} {cause} "
+            f"To go on without that event, run {advice.command('skip', event=_text(event_id))}."
+        )
+
+
+def _text(event_id: bytes | None) -> str:
+    return (event_id or b"").decode(errors="replace")
 
 
 @lru_cache(maxsize=1024)
@@ -132,7 +195,7 @@ def _reader(field: str, column: Column | None) -> Callable[[Any], bytes | None]:
     if column is None:
         return lambda _row: b""
     name, null = column.name, None if field in _NULLABLE else b""
-    if field == "event_ids" and (column.type, column.length) == ("binary", _UUID_SIZE):
+    if field == "event_ids" and is_binary_uuid(column):
         return lambda row: (
             null if row[name] is None else str(UUID(bytes=stored_bytes(column, row[name]))).encode()
         )

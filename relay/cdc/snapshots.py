@@ -18,6 +18,7 @@ from relay.cdc.inventory import keyless_findings, keyless_tables
 from relay.cdc.ledger import REQUESTED, SCANNED, UNSEEN, Ledger, needs_rows, table_of
 from relay.cdc.position import Cursor
 from relay.cdc.settings import Settings
+from relay.counts import counted
 from relay.errors import Stop
 from relay.kafka.source import Run
 from relay.mysql.scan import Chunk
@@ -66,6 +67,8 @@ class Snapshots:
         # How many rounds in a row could not start, because a commit took so long.
         self._held_back = 0
         self.busy: dict[TableName, Blocked] = {}
+        # Tables with a row that Kafka rejects.
+        self.withheld: set[TableName] = set()
 
     def cursors(self) -> dict[str, Cursor]:
         """Those that still belong to a running snapshot."""
@@ -86,7 +89,9 @@ class Snapshots:
         now = time.monotonic()
         self.busy = {name: blocked for name, blocked in self.busy.items() if name in self._ledger.due}
         retry_at = {name: blocked.retry_at for name, blocked in self.busy.items()}
-        ready = [name for name in self._ledger.due if retry_at.get(name, 0) <= now]
+        ready = [
+            name for name in self._ledger.due if retry_at.get(name, 0) <= now and name not in self.withheld
+        ]
         # Each try at a locked table takes a moment, so many of them would starve the tables behind them.
         # A look at the columns is quick, so it does not wait behind a long snapshot.
         return sorted(ready, key=lambda name: (retry_at.get(name, 0), needs_rows(self._ledger.live[name])))
@@ -225,9 +230,8 @@ class Snapshots:
         rows = chunk.count + (cursor["rows"] if cursor else 0)
         if chunk.last_key is None:
             self._ledger.update(generation, {SCANNED: True})
-            log.log(
-                logging.INFO if cursor else logging.DEBUG, "%s: snapshot of %d rows done.", generation, rows
-            )
+            level = logging.INFO if cursor else logging.DEBUG
+            log.log(level, "%s: snapshot of %s done.", generation, counted(rows, "row"))
         else:
             self._cursors[generation.topic] = Cursor(
                 generation=generation.number, after=chunk.last_key, rows=rows

@@ -1,13 +1,11 @@
 """Change capture as a source of the publishing loop."""
 
 from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from dataclasses import replace
 
-import orjson
-
 from relay.binlog.capture import TableName
-from relay.binlog.position import End, check_position, has_reached, server_end, skip_command
+from relay.binlog.position import End, check_position, has_reached, server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.exclusions import Exclusions
 from relay.cdc.inventory import (
@@ -21,10 +19,18 @@ from relay.cdc.inventory import (
 )
 from relay.cdc.lanes import Lanes
 from relay.cdc.ledger import Ledger
-from relay.cdc.opening import adopt, choose_start, require_both_topics, review_generations
+from relay.cdc.opening import (
+    adopt,
+    choose_start,
+    refuse_impossible_snapshots,
+    require_both_topics,
+    review_generations,
+)
+from relay.cdc.outbox_tables import OutboxTables
 from relay.cdc.position import CapturePosition
 from relay.cdc.preflight import Finding, require, require_whole_binlog
 from relay.cdc.registries import read_registry
+from relay.cdc.rejections import RejectedRow, rejected_row
 from relay.cdc.settings import KIND, Settings
 from relay.cdc.sharing import Sharing
 from relay.cdc.term import Term
@@ -52,6 +58,10 @@ class ChangeSource(Source):
         self._transactional = transactional
         self._goal: End | None = None
         self._sharing = Sharing()
+        # What Kafka has rejected: the latest change under None, and a snapshot's row under its table.
+        self._rejected_rows: dict[TableName | None, RejectedRow] = {}
+        self._rejected_event: Rejected | None = None
+        self._approached: set[object] = set()
 
     def preflight(self) -> None:
         with self._database.connect() as session:
@@ -105,17 +115,23 @@ class ChangeSource(Source):
             topics.ensure(registry.topic, partitions=1, config=COMPACTED_CONFIG)
             require_compacted(topics, registry.topic)
             ledger = Ledger(registry, topics, self._name, options, exclusions)
+            outboxes = OutboxTables(session, options, stored, self._rejected_event)
+            if stored.requested_all and start.stream != stored.stream:
+                outboxes.note_passed(None)
+            stored, start = refuse_impossible_snapshots(session, options, ledger, stored, start)
             review_generations(registry, ledger, topics, options, stored)
             if is_first or stored.requested_all:
                 adopt(ledger, tables, requested=stored.requested_all)
             start = replace(start, database=self._database.name, due=None, requested=[], requested_all=False)
-            lanes = Lanes(options, ledger)
+            lanes = Lanes(options, ledger, outboxes)
             assert start.stream is not None
             with (
                 BinlogStream(self._database, start.stream, lanes, self._name) as stream,
                 closing(self._sharing),
             ):
                 term = Term(session, options, ledger, lanes, self._sharing, stream, start, self._activity)
+                for row in self._rejected_rows.values():
+                    term.stop_before(row)
                 batches = _committing_before_a_stop(
                     self._sharing.in_order(term.run(tables, drain=self._drain))
                 )
@@ -130,30 +146,27 @@ class ChangeSource(Source):
                 self._goal = server_end(session)
         return has_reached(stored.stream, self._goal)
 
+    def can_approach(self, rejected: Rejected) -> bool:
+        with self._database.connect() as session:
+            row = rejected_row(session, self._options, rejected)
+        # An event's record does not show its place, so the next term knows it by its content.
+        identity = (row.table, row.place) if row else hash((rejected.topic, rejected.key, rejected.value))
+        if identity in self._approached or not (row or self._options.selection.outbox_tables):
+            return False
+        self._approached.add(identity)
+        if row:
+            self._rejected_rows[row.table if row.place is None else None] = row
+        else:
+            self._rejected_event = rejected
+        return True
+
     def explain(self, rejected: Rejected) -> str:
-        fix = f"Raise max.message.bytes of {rejected.topic}, or leave the column out with --exclude-column"
-        with suppress(ValueError, KeyError, TypeError):
-            record = orjson.loads(rejected.value or b"")
-            source = record["source"]
-            table = f"{source['db']}.{source['table']}"
-            row = f"It is {_name_row(rejected.key)} of {table}."
-            if record["op"] == "r":
-                return f"{row} {fix}."
-            skip = skip_command(self._name, source["file"], source["pos"], table)
-            return f"{row} {fix}. To go on without that change, run `{skip}`."
-        return f"Change the settings of {rejected.topic} so that it takes the record."
+        return f"The relay cannot go on until the settings of {rejected.topic} let it in."
 
     def _keyless(self, session: Session, tables: list[TableName]) -> list[Finding]:
         if not self._options.snapshots:
             return []
         return keyless_findings(keyless_tables(session, self._options.selection, tables))
-
-
-def _name_row(key: bytes | None) -> str:
-    """Errors reach logs and the status topic, and a key other than a number may be personal data."""
-    if key and all(isinstance(part, int) for part in orjson.loads(key).values()):
-        return f"the row {key.decode()}"
-    return "a row"
 
 
 def _committing_before_a_stop(batches: Iterator[Batch]) -> Iterator[Batch]:

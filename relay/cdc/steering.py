@@ -7,16 +7,19 @@ from relay.binlog.position import (
     StartAt,
     StreamPosition,
     current_position,
-    order,
     position_at,
 )
 from relay.cdc.position import CapturePosition
+from relay.cdc.registries import read_registry
 from relay.cdc.settings import KIND
 from relay.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.rewrite import rewrite_position, stored_position
 from relay.kafka.source import Position
+from relay.kafka.topics import Topics
 from relay.mysql.database import Database
+
+_AS_TOLD = "Start the relay, and use the command that its error gives."
 
 
 def stream_position(cluster: Cluster, name: str) -> StreamPosition:
@@ -33,26 +36,46 @@ def set_position(
 
     def move(stored: Position | None) -> Position:
         position = CapturePosition.decode(stored)
-        moved = replace(target, moved=snapshot and position.stream is not None)
-        return replace(position, stream=moved.to_json()).encode()
+        # The schema topic still shows a relay whose position is gone.
+        has_run = position.stream or read_registry(Topics(cluster), name, settled=True).servers
+        moved = replace(target, moved=snapshot and bool(has_run))
+        return replace(position, stream=moved.to_json(), stopped_at=None).encode()
 
     return _stream_of(rewrite_position(cluster, name, KIND, move), name)
 
 
 def skip(cluster: Cluster, name: str, at: FileOffset, table: str | None) -> None:
     def add(stored: Position | None) -> Position:
-        stream = _stream_of(stored, name)
-        if at.file.rpartition(".")[0] != stream.file.rpartition(".")[0] or order(*at) < order(
-            stream.file, stream.offset
-        ):
-            raise Stop(
-                f"{name} stands at {stream.file}:{stream.offset}, so {at} is not ahead of it. "
-                "Start the relay, and use the command that its error gives."
-            )
+        stream, position = _stream_of(stored, name), CapturePosition.decode(stored)
+        if position.stopped_at != str(at):
+            state = f"stopped at {position.stopped_at}, not" if position.stopped_at else "has not stopped"
+            raise Stop(f"{name} {state} at {at}. {_AS_TOLD}")
         skips = [each for each in stream.skips if each != [*at, table]] + [[*at, table]]
-        return replace(CapturePosition.decode(stored), stream=replace(stream, skips=skips).to_json()).encode()
+        return replace(position, stream=replace(stream, skips=skips).to_json()).encode()
 
     rewrite_position(cluster, name, KIND, add)
+
+
+def skip_event(cluster: Cluster, name: str, event_id: str) -> None:
+    def add(stored: Position | None) -> Position:
+        position = CapturePosition.decode(stored)
+        if not position.outboxes:
+            raise Stop(f"{name} has not stopped at an outbox event. {_AS_TOLD}")
+        return replace(position, skipped_events=sorted({*position.skipped_events, event_id})).encode()
+
+    rewrite_position(cluster, name, KIND, add)
+
+
+def accept_loss(cluster: Cluster, name: str, table: str) -> None:
+    def accept(stored: Position | None) -> Position:
+        position = CapturePosition.decode(stored)
+        due = [sent for *each, sent in position.outboxes if ".".join(each) == table and sent.is_due]
+        if not due:
+            raise Stop(f"{name} has not stopped over lost events of {table}. {_AS_TOLD}")
+        due[0].is_loss_accepted = True
+        return position.encode()
+
+    rewrite_position(cluster, name, KIND, accept)
 
 
 def _stream_of(stored: Position | None, name: str) -> StreamPosition:

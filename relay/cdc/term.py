@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from relay.binlog.capture import Skipped, Statement, TableName
+from relay.binlog.delivery import Undeliverable
 from relay.binlog.position import server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.copies import mark_changing_copies
@@ -19,10 +20,12 @@ from relay.cdc.ledger import UNSEEN, Ledger
 from relay.cdc.opening import adopt
 from relay.cdc.position import CapturePosition
 from relay.cdc.refresh import Refresher
+from relay.cdc.rejections import RejectedRow
 from relay.cdc.report import Reporter
 from relay.cdc.settings import Settings
 from relay.cdc.sharing import Sharing
 from relay.cdc.snapshots import Snapshots
+from relay.errors import Stop
 from relay.kafka.source import Batch, Run
 from relay.monitor.activity import Activity
 from relay.mysql.session import Session
@@ -58,6 +61,7 @@ class Term:
         self._settings = settings
         self._ledger = ledger
         self._lanes = lanes
+        self._outboxes = lanes.outboxes
         self._sharing = sharing
         self._stream = stream
         self._stored = position
@@ -69,16 +73,33 @@ class Term:
         self._goal = server_end(session)
         # The tables that the server had at the start, until the stream has come that far.
         self._listed: set[TableName] | None = None
+        self._rejected: RejectedRow | None = None
         self._next_report = 0.0
         self._next_check = time.monotonic() + _CHECK_INTERVAL
         ledger.note_server(self._goal.server)
+
+    def stop_before(self, row: RejectedRow) -> None:
+        """Has `run` publish what does not depend on this row, and then stop."""
+        if row.place:
+            cause = Undeliverable(row.message, row.table, is_skippable=row.is_skippable)
+            self._stream.stop_before(row.place, cause)
+        else:
+            log.warning("The snapshot of %s.%s waits while the others are taken. %s", *row.table, row.message)
+            self._rejected = row
+            self._snapshots.withheld.add(row.table)
 
     def run(self, tables: list[TableName], *, drain: bool) -> Iterator[Batch]:
         self._listed = set(tables)
         ledger, stream, snapshots = self._ledger, self._stream, self._snapshots
         has_refreshed = False
         while True:
+            for events in self._outboxes.recover(stream):
+                recovered = Gathering()
+                recovered.add(events)
+                yield self._batch(recovered, more=False, final=True)
+            self._stop_if_only_the_rejected_row_is_left()
             gathered = self._read_stream(0 if drain and self._is_settled() else self._patience())
+            self._outboxes.follow(stream)
             if self._listed is not None and stream.reached(self._goal):
                 self._reconcile(self._listed)
             if drain and self._is_settled():
@@ -91,7 +112,7 @@ class Term:
                 self._refresher.step()
             gathered.add(snapshots.advance())
             more = stream.more or (snapshots.is_reading and gathered.size > 0)
-            yield self._batch(gathered, more=more)
+            yield self._batch(gathered, more=more, final=stream.stopped_at is not None)
             del gathered
             snapshots.finish_round()
             ledger.seal()
@@ -101,7 +122,16 @@ class Term:
         self._reporter.finish()
 
     def _is_settled(self) -> bool:
-        return self._listed is None and not self._ledger.outstanding and not self._ledger.has_changes
+        ledger = self._ledger
+        return self._listed is None and not (ledger.outstanding or ledger.has_changes or self._outboxes.due)
+
+    def _stop_if_only_the_rejected_row_is_left(self) -> None:
+        ledger, row = self._ledger, self._rejected
+        is_caught_up = self._listed is None and not ledger.has_changes
+        if row and is_caught_up and row.table in ledger.due:
+            waiting = ledger.due.keys() & {*self._snapshots.withheld, *self._snapshots.busy}
+            if ledger.outstanding <= len(waiting):
+                raise Stop(row.message)
 
     def _read_stream(self, wait: float) -> Gathering:
         stream, gathered = self._stream, Gathering()
@@ -120,7 +150,7 @@ class Term:
                 gathered.add(self._apply_statement(notice))
             elif notice:
                 self._apply_skip(notice)
-            if not stream.more or gathered.is_enough or time.monotonic() > deadline:
+            if not stream.more or gathered.is_enough or self._outboxes.due or time.monotonic() > deadline:
                 return gathered
             wait = 0
 
@@ -166,6 +196,7 @@ class Term:
             self._ledger.exclusions.bridge_gap(list_columns(self._session, self._settings.selection))
         fold = self._settings.selection.fold
         names = list(self._ledger.live) if skipped.tables is None else list(map(fold, skipped.tables))
+        self._outboxes.note_passed(None if skipped.tables is None else names)
         for name in names:
             self._ledger.mark_stale(
                 self._lanes.cascades.descendants(name), "skipped changes may have cascaded"
@@ -189,13 +220,21 @@ class Term:
             runs = [messages, *runs]
             self._stream.forget_tables()
         ledger.written.update(run.topic for run in data)
-        due = None if self._listed is not None else ledger.outstanding + len(ledger.stale)
+        due = (
+            None if self._listed is not None else ledger.outstanding + len(ledger.stale) + self._outboxes.due
+        )
         now = time.monotonic()
         if not (runs or final or due != self._stored.due or now - self._stored_at > _QUIET_POSITION_INTERVAL):
             return Batch(more=more)
+        stream, stopped_at = self._stream.position(), self._stream.stopped_at
+        # A relay that has only been started again is still where it stopped.
+        earlier_stop = self._stored.stopped_at if stream == self._stored.stream else None
         position = replace(
             self._stored,
-            stream=self._stream.position(),
+            stream=stream,
+            stopped_at=str(stopped_at) if stopped_at else earlier_stop,
+            outboxes=self._outboxes.stored(),
+            skipped_events=list(self._outboxes.skipped_events),
             revision=ledger.revision,
             cursors=self._snapshots.cursors(),
             due=due,

@@ -117,6 +117,9 @@ class Publisher:
                     return self._lead(topics, leadership)
                 except RequestTooLarge as error:
                     log.info("%s Sending less at a time.", error)
+                except Rejected as rejected:
+                    if not self._source.can_approach(rejected):
+                        raise
 
     def _look_at_position(self, topics: Topics) -> Position | None:
         stored = read_position(topics, self._name, self._source.kind)

@@ -92,6 +92,10 @@ class Source(ABC):
     def is_done(self, position: Position) -> bool:
         """Whether a leader at this position has done all that this process would end after."""
 
+    def can_approach(self, rejected: Rejected) -> bool:
+        """Whether, opened again, it will yield what precedes the rejected record, and then stop by itself."""
+        return False
+
     @abstractmethod
     def explain(self, rejected: Rejected) -> str:
         """Where the rejected record came from, and the command that gets past it."""

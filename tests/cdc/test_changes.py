@@ -5,6 +5,8 @@ import random
 
 import pytest
 
+from tests.support.advice import paste
+
 ITEMS = "CREATE TABLE items (id INT PRIMARY KEY, label VARCHAR(20))"
 
 
@@ -104,8 +106,7 @@ def test_row_that_its_topic_rejects_stops_and_is_named(cdc, db):
     message = cdc.refusal()
 
     assert f'the row {{"id":7}} of {db.name}.big' in message
-    assert f"relay skip --name {cdc.name} --at " in message
-    cdc.drain("--exclude-column", "big.body")
+    paste(cdc.relay, message, "cdc")
     assert list(cdc.fold("big").values()) == [{"id": 7}]
 
 

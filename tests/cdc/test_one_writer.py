@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.advice import paste
 from tests.support.waiting import wait_until
 
 
@@ -26,7 +27,7 @@ def test_second_name_is_refused_a_topic_until_the_first_lets_it_go(cdc, rival):
     rival.assert_equal("b")
     assert rival.schema_topic in cdc.refusal()
 
-    cdc.topics.delete(cdc.schema_topic)
+    paste(rival.relay, rival.refusal(), "topics delete")
     rival.drain()
     rival.assert_equal("a", "b")
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.advice import paste
 from tests.support.waiting import wait_until
 
 
@@ -17,9 +18,22 @@ def test_lost_topic_stops_the_relay_until_a_new_snapshot_is_asked_for(cdc, db, s
     cdc.topics.delete(getattr(cdc, lost))
     db.execute("INSERT INTO a VALUES (2)")
 
-    assert f"relay resnapshot --name {cdc.name} --all" in cdc.refusal()
+    message = cdc.refusal()
     assert cdc.ops("a") == [("r", {"id": 1})]
-    assert cdc.resnapshot("--all").code == 0
+    paste(cdc.relay, message, "resnapshot")
+    cdc.drain()
+
+    cdc.assert_equal("a", "b")
+
+
+def test_foreign_record_in_the_schema_topic_stops_until_the_topic_is_made_again(cdc, started):
+    cdc.relay.ok(
+        "produce", cdc.schema_topic, "--brokers", cdc.brokers, "--key-separator", ":", stdin="table x:junk\n"
+    )
+
+    message = cdc.refusal()
+    paste(cdc.relay, message, "topics delete")
+    paste(cdc.relay, message, "resnapshot")
     cdc.drain()
 
     cdc.assert_equal("a", "b")
@@ -73,8 +87,7 @@ def test_one_command_snapshots_again_after_the_binlog_was_purged(make_capture, m
         return len(logs) == 1
 
     wait_until(purge, "the old binlog to go")
-    assert "relay resnapshot" in cdc.refusal()
-    assert cdc.resnapshot("--all").code == 0
+    paste(cdc.relay, cdc.refusal(), "resnapshot")
     cdc.drain()
 
     cdc.assert_equal("a")

@@ -68,4 +68,4 @@ def test_moving_the_position_snapshots_again_unless_it_is_the_same_place(capture
     assert "Binlog:" in relay.ok(*capture.command("position", "set", "now", "--yes")).stdout
     capture.drain()
     assert capture.changes() == [("c", 2), ("r", 1), ("r", 2), ("r", 3)]
-    assert "is not ahead of it" in relay.run(*capture.command("skip", "--at", "binlog.000001:4")).stderr
+    assert "has not stopped" in relay.run(*capture.command("skip", "--at", "binlog.000001:4")).stderr
