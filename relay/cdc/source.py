@@ -7,6 +7,7 @@ from dataclasses import replace
 from relay.binlog.capture import TableName
 from relay.binlog.position import End, check_position, has_reached, server_end
 from relay.binlog.stream import BinlogStream
+from relay.cdc.cursor_check import require_usable_cursors
 from relay.cdc.exclusions import Exclusions
 from relay.cdc.inventory import (
     check_outbox_tables,
@@ -93,6 +94,7 @@ class ChangeSource(Source):
         stored = CapturePosition.decode(position)
         registry = read_registry(topics, self._name)
         require_both_topics(self._name, stored, registry)
+        require_usable_cursors(stored, registry)
         options = self._options
         with self._database.connect() as session:
             start = choose_start(self._database, session, self._name, options, stored)

@@ -97,6 +97,21 @@ def test_capture_goes_on_from_its_last_sound_position(changes):
     assert changes.changes("stock") == [(n, "r") for n in range(1, 301)]
 
 
+def test_snapshot_cursor_that_is_no_key_is_repaired_by_a_new_snapshot(changes):
+    topic, position = position_of(load_file(changes, "changes.json"))
+    stored = json.loads(position)
+
+    for after in ([], [None], [[1]]):
+        stored["position"]["cursors"][changes.topic("stock")]["after"] = after
+        overwrite(changes, topic, compact_json(stored))
+        message = stop_of(changes, *changes.cdc, "--drain")
+        assert "is not a key of that table" in message
+    paste(changes.relay, message, "resnapshot")
+
+    changes.ok("dead-letters", "retry", "--db", changes.mirror.url, "--all")
+    assert_catches_up(changes)
+
+
 @pytest.mark.parametrize("damage", ["oldest records", slow("mistyped note")])
 def test_damaged_schema_topic_is_repaired_by_new_snapshots(changes, damage):
     golden = load_file(changes, "changes.json")
