@@ -5,6 +5,7 @@ from fnmatch import filter as matching
 from typing import NotRequired, TypedDict
 
 from relay import advice
+from relay.cdc.hidden_writers import hides_schema_topics, require_no_hidden_writer
 from relay.errors import Retry, Stop
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.topics import Topics
@@ -43,18 +44,25 @@ def require_sole_writer(topics: Topics, relay_name: str, data_topics: Collection
     """A second writer would double each change, or replace one shard's rows with another's."""
     if not data_topics:
         return
+    seen, has_blind_spots = set(), hides_schema_topics(topics)
     for other in sorted(set(matching(topics.names(), SCHEMA_TOPIC_PATTERN)) - {schema_topic(relay_name)}):
         try:
             theirs = _read(topics, other, settled=True).generations
         except Stop:
-            continue  # A stranger's topic that is damaged or forbidden stops nobody.
+            # A stranger's topic that is damaged or forbidden stops only a relay that shares a data topic.
+            has_blind_spots = True
+            continue
         except Retry:
             if topics.describe(other):
                 raise
             continue
+        seen.add(other)
         if shared := [name for name in data_topics if name in theirs and not theirs[name].ended]:
             raise Stop(
                 f"{min(shared)} is written by another `relay cdc`, as {other} shows. Give this one another "
                 "--topic-prefix, or leave the table out of one of them. If the other is gone for good, "
                 f"run {advice.command('topics delete', other)}."
             )
+    if has_blind_spots:
+        own = read_registry(topics, relay_name, settled=True).generations
+        require_no_hidden_writer(topics, relay_name, data_topics, own, seen)

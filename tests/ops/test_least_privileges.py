@@ -146,3 +146,29 @@ def test_what_the_doctor_prescribes_is_enough(estate, relay, acl_kafka, make_top
         assert "warning" not in relay.ok(*command, "--drain", env=env).stderr
     assert [record.value for record in make_topics(acl_kafka).read(shop.topic)] == [b"one"]
     assert estate.mirror.query("SELECT * FROM items") == [(1, "one")]
+
+
+def test_rival_writer_is_seen_though_its_schema_topic_is_forbidden(estate, relay, acl_kafka, make_topics):
+    Shop(estate.shop, relay)
+    first, second = estate.add_account("cdc"), estate.add_account("rival")
+    for role in ("outbox", "sink", "viewer", "replay"):
+        estate.add_account(role)
+    estate.follow_the_manual()
+    rival, shop, topics = second["RELAY_KAFKA_USER"], estate.shop.name, make_topics(acl_kafka)
+    second["RELAY_DB"] = first["RELAY_DB"]
+    own = [(kind, f"relay.{rival}*", "All") for kind in ("Topic", "Group", "TransactionalId")]
+    shared = [("Topic", f"cdc.{shop}.*", "Write"), ("Group", "relay.reader", "Describe")]
+    acl_kafka.allow(rival, [*own, *shared])
+    second_relay = ("cdc", "--name", rival, "--table", "items", "--drain")
+    relay.ok("cdc", "--table", "items", "--drain", env=first)
+
+    assert "Allow it Read on that topic" in relay.run(*second_relay, env=second).last_words(1)
+    acl_kafka.allow(rival, [("Topic", f"cdc.{shop}.*", "Read")])
+    message = relay.run(*second_relay, env=second).last_words(1)
+    assert f"cdc.{shop}.items is written by another" in message
+    assert len(topics.read(f"cdc.{shop}.items")) == 1
+
+    topics.delete(f"relay.cdc-{shop}.schema")
+    acl_kafka.allow(rival, [("Topic", re.search(r"Read on (\S+),", message)[1], "Read")])
+    relay.ok(*second_relay, env=second)
+    assert len(topics.read(f"cdc.{shop}.items")) == 2

@@ -1,0 +1,115 @@
+"""Finds another writer of a data topic whose schema topic the ACLs hide. Each record names its relay."""
+
+import time
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import closing
+
+from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka.admin import OffsetSpec
+
+from relay.errors import BadRecord, Retry, Stop
+from relay.kafka.cluster import REQUEST_TIMEOUT
+from relay.kafka.errors import DENIED, translate, translated
+from relay.kafka.headers import kept_headers
+from relay.kafka.offsets import choose_partitions, find_offsets
+from relay.kafka.range_reader import partition_of
+from relay.kafka.topics import Topics
+from relay.records.generation import HEADER, Generation, Stamp, schema_topic
+
+# Of each partition. Enough to get past transaction markers.
+_LAST_OFFSETS = 20
+
+# By topic and partition.
+_Tails = dict[tuple[str, int], range]
+
+
+def hides_schema_topics(topics: Topics) -> bool:
+    """Kafka denies a question about a forbidden topic whether or not that exists."""
+    return not _is_absent(topics, schema_topic("any-other-name"))
+
+
+def require_no_hidden_writer(
+    topics: Topics,
+    relay_name: str,
+    data_topics: Collection[str],
+    own: Mapping[str, Generation],
+    seen: set[str],
+) -> None:
+    """`seen` are the schema topics that could be read, and that claim none of the data topics."""
+    harmless = {*seen, schema_topic(relay_name)}
+    for topic, record in _read(topics, _tails(topics, data_topics, own)):
+        if record is None:
+            if topic not in own:
+                raise Stop(
+                    f"{topic} already holds records, and this client may not read them to see whether "
+                    "another `relay cdc` writes it. Allow it Read on that topic, or give "
+                    "another --topic-prefix."
+                )
+        elif (other := _schema_topic_of(record)) and other not in harmless:
+            if not _is_absent(topics, other):
+                raise Stop(
+                    f"{topic} is written by another `relay cdc`, as its last records show. Give this one "
+                    "another --topic-prefix, or leave the table out of one of them. If the other has let "
+                    f"the topic go or is gone for good, allow this client Read on {other}, to see that."
+                )
+            harmless.add(other)
+
+
+def _is_absent(topics: Topics, topic: str) -> bool:
+    try:
+        return topics.describe(topic) is None
+    except Stop:
+        return False
+
+
+def _schema_topic_of(record: Message) -> str | None:
+    try:
+        return schema_topic(Stamp.decode(dict(kept_headers(record)).get(HEADER)).relay_name)
+    except BadRecord:
+        return None
+
+
+def _tails(topics: Topics, names: Collection[str], own: Mapping[str, Generation]) -> _Tails:
+    """Without the records from before this relay took a topic."""
+    partitions = {name: choose_partitions(each) for name, each in topics.describe_all(names).items()}
+    firsts = find_offsets(topics, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+    ends = find_offsets(topics, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+    taken_at = {(name, n): start for name, each in own.items() for n, start in enumerate(each.starts)}
+    tails = {
+        place: range(max(firsts[place], taken_at.get(place, 0), end - _LAST_OFFSETS), end)
+        for place, end in ends.items()
+    }
+    return {place: offsets for place, offsets in tails.items() if offsets}
+
+
+def _read(topics: Topics, tails: _Tails) -> Iterator[tuple[str, Message | None]]:
+    """Each record with its topic, and None where reading is denied. One client serves all topics."""
+    if not tails:
+        return
+    settings = {
+        "enable.partition.eof": True,
+        "fetch.wait.max.ms": 10,
+        "auto.offset.reset": "earliest",
+        # A rival's open transaction shows it just as well.
+        "isolation.level": "read_uncommitted",
+    }
+    unread, cluster = dict(tails), topics.cluster
+    with translated(str(cluster)), closing(cluster.consumer(settings)) as consumer:
+        consumer.assign([TopicPartition(*place, offsets.start) for place, offsets in tails.items()])
+        deadline = time.monotonic() + REQUEST_TIMEOUT
+        while unread:
+            if time.monotonic() > deadline:
+                raise Retry(f"{cluster}, topic {min(unread)[0]}: reading it timed out.")
+            if (message := consumer.poll(0.1)) is None:
+                continue
+            topic, error = message.topic() or "", message.error()
+            if error and error.code() not in (KafkaError._PARTITION_EOF, *DENIED):
+                raise translate(error, f"{cluster}, topic {topic}")
+            if (place := (topic, partition_of(message))) not in unread:
+                continue
+            deadline = time.monotonic() + REQUEST_TIMEOUT
+            if not error or error.code() in DENIED:
+                yield topic, None if error else message
+            if error or (message.offset() or 0) + 1 >= unread[place].stop:
+                del unread[place]
+                consumer.pause([TopicPartition(*place)])
