@@ -84,7 +84,11 @@ class Reading:
         except Busy:
             self.obstacle = "It is locked, or being altered."
         except Refused as refusal:
-            self.obstacle = str(refusal)
+            # A session keeps the limit that it started with, so trying again on this one cannot help.
+            if refusal.code == ER.WARN_ALLOWED_PACKET_OVERFLOWED:
+                self.failure = Stop(f"A value in {'.'.join(self.name)} is too large to be read. {refusal}")
+            else:
+                self.obstacle = str(refusal)
         except Stop as failure:
             self.failure = failure
         except (ValueError, LookupError, ArithmeticError) as error:

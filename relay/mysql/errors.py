@@ -50,6 +50,7 @@ _LINK_FAILURES = {0, CR.CR_CONN_HOST_ERROR, CR.CR_SERVER_GONE_ERROR, CR.CR_SERVE
 
 _GRANT_FIX = "Grant that privilege."
 _FIXES = {
+    ER.WARN_ALLOWED_PACKET_OVERFLOWED: "Run: SET PERSIST max_allowed_packet = 1073741824;",
     ER.ACCESS_DENIED_ERROR: "Check the user and the password in the URL.",
     ER.BAD_DB_ERROR: "Create the database, or correct its name in the URL.",
     ER.DBACCESS_DENIED_ERROR: "Correct the database's name in the URL, or grant the user access to it.",

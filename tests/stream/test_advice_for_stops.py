@@ -96,3 +96,17 @@ def test_hidden_label_is_read_after_the_printed_grant(capture):
     capture.drain()
 
     assert [each["after"]["v"] for each in capture.records()] == ["a😀"]
+
+
+def test_value_beyond_the_packet_limit_is_read_after_the_printed_setting(make_capture, own_mysql):
+    capture = make_capture(own_mysql())
+    capture.db.execute_all(
+        "ALTER TABLE t MODIFY v JSON",
+        "INSERT INTO t VALUES (1, JSON_ARRAY(REPEAT('x', 100000)))",
+        "SET GLOBAL max_allowed_packet = 32768",
+    )
+
+    paste_sql(capture.db, capture.stops())
+    capture.drain()
+
+    assert [each["after"]["v"] for each in capture.records()] == [f'["{"x" * 100_000}"]']
