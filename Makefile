@@ -8,7 +8,7 @@ PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
 
 .DEFAULT_GOAL := help
 .PHONY: help outbox-up cdc-up up down bench lint format reference
-.PHONY: test-setup test test-slow test-versions test-debezium test-browser test-upgrade golden chaos soak
+.PHONY: test-setup test test-fast test-slow test-versions test-debezium test-browser test-upgrade golden chaos soak
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
@@ -37,6 +37,9 @@ test-setup: $(INSTALLED)
 
 test: test-setup ## Run the tests against real servers (ARGS goes to pytest)
 	$(PYTEST) $(ARGS)
+
+test-fast: $(INSTALLED) ## Run the tests that need no server, in a few seconds
+	$(BIN)/pytest --fast $(ARGS)
 
 test-slow: test-setup ## Run the tests that are too long for `make test`
 	$(PYTEST) -m slow --timeout 900 $(ARGS)

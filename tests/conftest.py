@@ -20,6 +20,21 @@ from tests.support.database import Database
 from tests.support.proxy import Proxy
 from tests.support.topics import Topics
 
+# Every server, and every run of the command, comes from one of these.
+SLOW_FIXTURES = {"stack", "server_directory", "relay"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--fast", action="store_true", help="Run only the tests that start no server or command."
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--fast"):
+        config.hook.pytest_deselected(items=[item for item in items if SLOW_FIXTURES & {*item.fixturenames}])
+        items[:] = [item for item in items if not SLOW_FIXTURES & {*item.fixturenames}]
+
 
 def pytest_configure(config):
     # xdist workers inherit the variable, so they share one stack, and only this process removes it.
