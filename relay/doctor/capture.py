@@ -81,7 +81,10 @@ class CapturePatient(Patient):
         needs = relay_needs(self.name, self.compacted_topics(), transactions=self.transactions)
         names = self._destinations or [selection.topic((selection.database, "example"))]
         for prefix in sorted({name.rpartition(".")[0] + "." for name in names}):
-            needs.append(Need("topic", f"{prefix}*", WRITING, [n for n in names if n.startswith(prefix)]))
+            written = [name for name in names if name.startswith(prefix)]
+            needs.append(Need("topic", f"{prefix}*", WRITING, written))
+            # Only to see whether another relay writes a topic that it takes.
+            needs.append(Need("topic", f"{prefix}*", ("Read",), written, fatal=False))
         if selection.outbox_tables:
             router = self.settings.router()
             pattern, example = acl_pattern(router.topic(b"*", b"")), router.topic(b"example", b"")

@@ -62,6 +62,8 @@ class OutboxPatient(Patient):
             *relay_needs(self.name, self.compacted_topics(), transactions=self.transactions),
             Need("topic", pattern, WRITING, usual or [self.router.topic(b"example", b"")], fatal=bool(usual)),
             *(Need("topic", name, WRITING, [name]) for name in known if name not in usual),
+            # Only for `relay resume`, which looks for the last published event.
+            Need("topic", pattern, ("Read",), usual, fatal=False),
         ]
 
     def compacted_topics(self) -> list[str]:
