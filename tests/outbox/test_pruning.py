@@ -8,7 +8,7 @@ from tests.support.outbox import texts
 def test_only_published_rows_past_the_retention_are_pruned(outbox):
     outbox.insert(*range(1, 2501))
     outbox.db.execute(
-        "UPDATE outbox SET created_at = created_at - INTERVAL 8 DAY WHERE id <= 2400 AND id <> 7"
+        "UPDATE outbox SET created_at = created_at - INTERVAL 31 DAY WHERE id <= 2400 AND id <> 7"
     )
 
     outbox.drain()
