@@ -219,9 +219,9 @@ def _find_by_gtids(session: Session, position: StreamPosition) -> StreamPosition
     if unknown := published - executed:
         if not published.shares_a_source_with(executed):
             raise PositionLost(
-                f"{session.place} is another server: it has none of the GTIDs {_short(unknown)}."
+                f"{session.place} is another server: it has none of the GTIDs {short_gtids(unknown)}."
             )
-        cause = f"{session.place} lacks the transactions {_short(unknown)}, which the position includes."
+        cause = f"{session.place} lacks the transactions {short_gtids(unknown)}, which the position includes."
         if session.value("SELECT @@read_only"):
             raise Retry(f"{cause} It is read-only, so it may be a replica that has yet to catch up.")
         raise PositionLost(cause)
@@ -234,12 +234,12 @@ def _find_by_gtids(session: Session, position: StreamPosition) -> StreamPosition
     usable = bisect_left(files, True, key=lambda file: bool(unhandled_before(file)))
     if not usable:
         raise PositionLost(
-            f"{session.place} has purged the binlog of {_short(unhandled_before(files[0]))}, "
+            f"{session.place} has purged the binlog of {short_gtids(unhandled_before(files[0]))}, "
             "which is not yet published."
         )
     return replace(position, file=files[usable - 1], offset=FIRST_OFFSET, file_created=None, unaligned=False)
 
 
-def _short(gtids: GtidSet) -> str:
+def short_gtids(gtids: GtidSet) -> str:
     text = str(gtids)
     return text if len(text) <= _LONGEST_QUOTED_SET else f"{text[:_LONGEST_QUOTED_SET]}..."

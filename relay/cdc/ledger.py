@@ -123,6 +123,8 @@ class Ledger:
         topic = self._settings.selection.topic(name)
         previous = self._unsaved.get(topic) or self._registry.generations.get(topic)
         requested |= bool(previous and needs_rows(previous) and previous.notes.get(REQUESTED))
+        # An operator may have asked because of rows that the binlog lacks, which came after this TRUNCATE.
+        empty &= not requested
         snapshot: Snapshot = (
             "empty" if empty else "rows" if requested or self._settings.snapshots else "never"
         )

@@ -37,6 +37,8 @@ class CapturePosition:
     # What `relay resnapshot` has asked for: these topics, or all.
     requested: list[str] = field(default_factory=list)
     requested_all: bool = False
+    # The server's GTIDs when the relay took it as it was, which need not come through the binlog.
+    accepted_gtids: str | None = None
     # The transaction at which the stream has stopped, as FILE:OFFSET. `relay skip` takes no other.
     stopped_at: str | None = None
     # For each outbox table: its database, its name and what has been published of it.

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from relay.binlog.capture import TableName
-from relay.binlog.position import End, check_position, has_reached, server_end
+from relay.binlog.position import End, has_reached, server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.cursor_check import require_usable_cursors
 from relay.cdc.exclusions import Exclusions
@@ -35,6 +35,7 @@ from relay.cdc.rejections import RejectedRow, rejected_row
 from relay.cdc.settings import KIND, Settings
 from relay.cdc.sharing import Sharing
 from relay.cdc.term import Term
+from relay.cdc.unlogged import executed_gtids, require_all_logged, unlogged_gtids
 from relay.errors import Stop
 from relay.kafka.source import Batch, Position, Rejected, Source
 from relay.kafka.topic_admin import require_compacted
@@ -86,7 +87,7 @@ class ChangeSource(Source):
             )
         if stored.stream and not stored.requested_all:
             with self._database.connect() as session:
-                check_position(session, stored.stream)
+                require_all_logged(session, stored)
 
     def open(self, position: Position | None, topics: Topics) -> Generator[Batch, None, None]:
         if position:
@@ -98,6 +99,8 @@ class ChangeSource(Source):
         options = self._options
         with self._database.connect() as session:
             start = choose_start(self._database, session, self._name, options, stored)
+            if stored.accepted_gtids is None or stored.requested_all:
+                start = replace(start, accepted_gtids=executed_gtids(session))
             tables = list_tables(session, options.selection)
             require_whole_binlog(session, tables, options)
             is_first = not registry.servers and not stored.revision
@@ -106,7 +109,9 @@ class ChangeSource(Source):
             if exclusions.are_in_force:
                 catalog = list_columns(session, options.selection)
                 exclusions.review(catalog)
-                if stored.requested_all and start.stream != stored.stream:
+                if stored.requested_all and (
+                    start.stream != stored.stream or unlogged_gtids(session, stored)
+                ):
                     exclusions.bridge_gap(catalog)
             if is_first and (keyless := self._keyless(session, tables)):
                 raise Stop(str(keyless[0]))

@@ -12,6 +12,7 @@ from relay.binlog.position import (
 from relay.cdc.position import CapturePosition
 from relay.cdc.registries import read_registry
 from relay.cdc.settings import KIND
+from relay.cdc.unlogged import executed_gtids
 from relay.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.rewrite import rewrite_position, stored_position
@@ -33,13 +34,14 @@ def set_position(
     """`start` is None for the server's current end."""
     with database.connect() as session:
         target = StreamPosition.from_json(position_at(session, start) if start else current_position(session))
+        accepted = executed_gtids(session)
 
     def move(stored: Position | None) -> Position:
         position = CapturePosition.decode(stored)
         # The schema topic still shows a relay whose position is gone.
         has_run = position.stream or read_registry(Topics(cluster), name, settled=True).servers
         moved = replace(target, moved=snapshot and bool(has_run))
-        return replace(position, stream=moved.to_json(), stopped_at=None).encode()
+        return replace(position, stream=moved.to_json(), stopped_at=None, accepted_gtids=accepted).encode()
 
     return _stream_of(rewrite_position(cluster, name, KIND, move), name)
 

@@ -25,6 +25,7 @@ from relay.cdc.report import Reporter
 from relay.cdc.settings import Settings
 from relay.cdc.sharing import Sharing
 from relay.cdc.snapshots import Snapshots
+from relay.cdc.unlogged import UnloggedWatch
 from relay.errors import Stop
 from relay.kafka.source import Batch, Run
 from relay.monitor.activity import Activity
@@ -68,6 +69,7 @@ class Term:
         self._stored_at = time.monotonic()
         self._snapshots = Snapshots(session, settings, ledger, stream, position.cursors)
         self._foreign_keys = ForeignKeys(session, settings, ledger, lanes, stream)
+        self._unlogged = UnloggedWatch(session, position)
         self._refresher = Refresher(ledger)
         self._reporter = Reporter(activity, session, ledger)
         self._goal = server_end(session)
@@ -179,8 +181,6 @@ class Term:
                     runs += self._truncate_record(effect, statement)
                 self._snapshots.discard(effect.table)
                 apply_effect(self._ledger, effect, cause)
-            if self._listed and effect.action is Action.DROPPED:
-                self._listed.discard(effect.table)
         self._foreign_keys.follow(statement, tokens, effects)
         return runs
 
@@ -232,6 +232,7 @@ class Term:
         position = replace(
             self._stored,
             stream=stream,
+            accepted_gtids=self._unlogged.accepted_at(stream),
             stopped_at=str(stopped_at) if stopped_at else earlier_stop,
             outboxes=self._outboxes.stored(),
             skipped_events=list(self._outboxes.skipped_events),
@@ -245,6 +246,7 @@ class Term:
         return Batch(runs, position.encode(), more, on_commit, gathered.size)
 
     def _look_around(self) -> None:
+        self._unlogged.look(self._stored)
         now = time.monotonic()
         if now >= self._next_report:
             self._reporter.report(self._stream, self._snapshots)

@@ -66,7 +66,6 @@ def test_printed_skip_brings_in_what_a_trigger_wrote(eastern, other):
     eastern.drain()
     eastern.db.execute_all("SET binlog_format = MIXED", f"INSERT INTO {other.name}.log VALUES (1)")
 
-    eastern.relay.env["RELAY_BROKERS"] = eastern.brokers
     paste(eastern.relay, eastern.refusal(), "skip")
     eastern.drain()
 
