@@ -9,6 +9,7 @@ from pymysqlreplication.constants.CHARSET import charset_by_id
 
 from relay.binlog.cursor import DAMAGE, ByteCursor
 from relay.errors import Stop
+from relay.mysql.session import quote
 from relay.records.charsets import charset
 from relay.records.schema import (
     BLOB_TYPES,
@@ -95,7 +96,7 @@ def _parse(cursor: ByteCursor, place: str) -> TableSchema:
             "SET PERSIST binlog_row_metadata = 'FULL';"
         )
     names = ByteCursor(fields[_NAMES])
-    bare = [_bare_column(names.packed_bytes().decode(), code, metadata, place) for code in types]
+    bare = [_bare_column(names.packed_bytes().decode(), code, metadata, (database, table)) for code in types]
     if names or metadata or len({column.name for column in bare}) != len(types):
         raise ValueError("its lists of columns disagree")
     details = _Details(fields)
@@ -109,7 +110,7 @@ def _parse(cursor: ByteCursor, place: str) -> TableSchema:
     return TableSchema(database, table, tuple(columns), tuple(key))
 
 
-def _bare_column(name: str, code: int, metadata: ByteCursor, place: str) -> Column:
+def _bare_column(name: str, code: int, metadata: ByteCursor, table: tuple[str, str]) -> Column:
     """Strings are taken for text, with their length in bytes, until their collation is known."""
     if code in _WITHOUT_METADATA:
         return Column(name, _WITHOUT_METADATA[code])
@@ -136,10 +137,11 @@ def _bare_column(name: str, code: int, metadata: ByteCursor, place: str) -> Colu
             return Column(name, "enum" if real_type == FIELD_TYPE.ENUM else "set")
         # Two more bits of the size are stored, inverted, in the type.
         return Column(name, "char", length=size | (~real_type & 0x30) << 4)
+    place = ".".join(table)
     if code in _OBSOLETE:
         raise Stop(
             f"Column {name} of {place} is stored in a format from before MySQL 5.6.4. "
-            "Rebuild the table, or exclude it."
+            f"Exclude the table, or rebuild it: ALTER TABLE {quote(*table)} FORCE;"
         )
     raise Stop(
         f"Column {name} of {place} has type code {code}, which this relay does not know. "

@@ -79,14 +79,20 @@ class Router:
         return topic
 
 
+_DEFAULT_ROUTER = Router()
+
+
 def _run(topic: str, events: Events) -> Run:
     columns = [zip(repeat("id"), events.event_ids), zip(repeat("type"), events.event_types)]
     types = events.aggregate_types
-    if types.count(types[0]) < len(types) or topic != DEFAULT_TEMPLATE.format(
-        aggregate_type=types[0].decode()
-    ):
+    # Only an event whose topic does not show its type needs the header.
+    shown = (_DEFAULT_ROUTER.aggregate_type(topic) or "").encode()
+    shown_count = types.count(shown)
+    if shown_count < len(types):
         columns.append(zip(repeat(AGGREGATE_TYPE_HEADER), types))
-    ours = zip(*columns, strict=True)
+    ours: Iterable[Sequence[tuple[str, bytes]]] = zip(*columns, strict=True)
+    if 0 < shown_count < len(types):
+        ours = (each[:-1] if each[-1][1] == shown else each for each in ours)
     # Lazy, so that each list is freed before the next is made and the garbage collector stays asleep.
     headers: Iterable[Headers] = (
         map(_with_own_headers, ours, events.headers) if any(events.headers) else map(list, ours)
