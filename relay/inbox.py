@@ -15,10 +15,10 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
+from relay.model.sink_tables import INBOX
 from relay.outbox.refusals import InvalidEvent, InvalidTarget, NoTransaction
 from relay.outbox.targets import adapt
 from relay.outbox.targets.base import SqlTarget
-from relay.sink.names import INBOX
 
 EventId = str | bytes | UUID
 

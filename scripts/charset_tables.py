@@ -1,4 +1,4 @@
-"""Write relay/records/charsets.json from what a MySQL server says about its character sets.
+"""Write relay/model/charsets.json from what a MySQL server says about its character sets.
 
 Usage: python scripts/charset_tables.py mysql://root@127.0.0.1:3306
 """
@@ -13,9 +13,9 @@ from typing import Any
 import pymysql
 from sqlalchemy import make_url
 
-from relay.records.charsets import MULTIBYTE, UNICODE
+from relay.model.charsets import MULTIBYTE, UNICODE
 
-TARGET = Path(__file__).parent.parent / "relay/records/charsets.json"
+TARGET = Path(__file__).parent.parent / "relay/model/charsets.json"
 
 
 def candidates(charset: str) -> Iterator[bytes]:

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from relay import advice
-from relay.errors import Stop
-from relay.records.envelope import Origin
+from relay.core import advice
+from relay.core.errors import Stop
+from relay.formats.envelope import SourceInfo
+from relay.model.schema import TableName
 
-TableName = tuple[str, str]
 # Event type, buffer, start and end of the event's body, origin, keys, values. Returns the number of rows.
-Append = Callable[[int, bytes, int, int, Origin, Any, Any], int]
+Append = Callable[[int, bytes, int, int, SourceInfo, Any, Any], int]
 
 
 class TableHandler(Protocol):
@@ -51,7 +51,7 @@ class Statement:
     # The session's default database, or "".
     database: str
     sql_mode: int
-    origin: Origin
+    origin: SourceInfo
     # A session that logs statements also logs those about a temporary table, which may hide a real one.
     may_be_temporary: bool = False
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 
 from zlib_ng.zlib_ng import crc32
 
-from relay.binlog import events
-from relay.binlog.capture import Statement, TableName, Unskippable
-from relay.binlog.spool import Change
+from relay.binlog.capture import Statement, Unskippable
+from relay.binlog.protocol import events
 from relay.binlog.tables import Tables
 from relay.binlog.transaction import statement
-from relay.errors import BadRecord, Stop
-from relay.records.envelope import Origin
+from relay.binlog.transaction_buffer import Change
+from relay.core.errors import BadRecord, Stop
+from relay.formats.envelope import SourceInfo
+from relay.model.schema import TableName
 
 # Stands where a table's name would, for statements that share a transaction with rows.
 _STATEMENTS = ""
@@ -50,7 +51,7 @@ class Undeliverable(Exception):
 class Delivery:
     """`done` is the transaction's entry in the position's `partial`, and is kept up to date."""
 
-    def __init__(self, tables: Tables, budget: Budget, origin: Origin, done: Done) -> None:
+    def __init__(self, tables: Tables, budget: Budget, origin: SourceInfo, done: Done) -> None:
         self._tables = tables
         self._budget = budget
         self._origin = origin

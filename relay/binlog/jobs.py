@@ -10,13 +10,13 @@ from importlib.metadata import version
 from itertools import cycle
 from typing import Any
 
-from relay.binlog.rows import Records, RowEncoder, row_encoder
-from relay.errors import Stop
-from relay.memory import keep_freed_memory
-from relay.records.envelope import Origin, RecordOptions
-from relay.records.schema import TableSchema
+from relay.binlog.rows.decoder import Records, RowEncoder, row_encoder
+from relay.core.errors import Stop
+from relay.core.memory import keep_freed_memory
+from relay.formats.envelope import RecordOptions, SourceInfo
+from relay.model.schema import TableSchema
 
-# Its type, its body, and the fields of its `Origin`.
+# Its type, its body, and the fields of its `SourceInfo`.
 Event = tuple[int, bytes, int, int, str | None, str, int, int | None]
 # For each table, its `recipe` and its events.
 Job = list[tuple[bytes, list[Event]]]
@@ -39,7 +39,7 @@ def _encoder(recipe: bytes) -> RowEncoder:
 
 
 def decode(job: Job) -> Result:
-    result, count, at = [], 0, Origin()
+    result, count, at = [], 0, SourceInfo()
     for table, events in job:
         append = _encoder(table).append
         keys: Records = []

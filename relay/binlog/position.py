@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, Self
 from pymysql.constants import ER
 
 from relay.binlog.capture import PositionLost
-from relay.binlog.events import FIRST_OFFSET
-from relay.binlog.gtid import GtidSet
-from relay.errors import Retry, Stop
+from relay.binlog.protocol.events import FIRST_OFFSET
+from relay.binlog.protocol.gtid import GtidSet
+from relay.core.errors import Retry, Stop
+from relay.core.stored import Count, Damaged, require, validate, versioned
 from relay.mysql.errors import Refused
 from relay.mysql.session import Row, Session
-from relay.stored import Count, Damaged, require, validate, versioned
 
 VERSION = 1
 _LONGEST_QUOTED_SET = 200

@@ -4,10 +4,10 @@ import sys
 from collections.abc import Generator
 from contextlib import closing
 
-from relay.binlog.events import FIRST_OFFSET, OFFSET_MASK
-from relay.binlog.link import Link
-from relay.binlog.packets import Packets
 from relay.binlog.position import StreamPosition, binlog_files, order
+from relay.binlog.protocol.connection import BinlogConnection
+from relay.binlog.protocol.events import FIRST_OFFSET, OFFSET_MASK
+from relay.binlog.protocol.packets import Packets
 from relay.binlog.reader import Reader
 from relay.binlog.skim import skim
 from relay.binlog.tables import Tables
@@ -68,7 +68,7 @@ class Prepared:
         """The last PREPARE of this id in the range, since an id may be used again."""
         found = None
         start = start if start <= OFFSET_MASK else FIRST_OFFSET
-        packets = Packets(Link(self._database, file, start, self._server))
+        packets = Packets(BinlogConnection(self._database, file, start, self._server))
         with closing(Reader(packets, self._tables, file, start)) as reader:
             while reader.file == file and (stop is None or reader.boundary < stop):
                 if reader.between_transactions and skim(reader, None, stop or sys.maxsize):

@@ -9,10 +9,10 @@ from typing import IO, NamedTuple
 
 from zlib_ng.zlib_ng import crc32
 
-from relay.binlog import events
-from relay.binlog.events import CHECKSUM_SIZE, HEADER, INTACT
-from relay.binlog.gtid import GtidSet
-from relay.binlog.packets import Packets
+from relay.binlog.protocol import events
+from relay.binlog.protocol.events import CHECKSUM_SIZE, HEADER, INTACT
+from relay.binlog.protocol.gtid import GtidSet
+from relay.binlog.protocol.packets import Packets
 from relay.binlog.tables import Tables
 from relay.binlog.transaction import Outcome, Transaction
 

@@ -8,9 +8,9 @@ from contextlib import suppress
 
 from zlib_ng.zlib_ng import crc32
 
-from relay.binlog import events
-from relay.binlog.gtid import Gtid, GtidSet
-from relay.binlog.packets import LENGTH_MASK, PREFIX_SIZE
+from relay.binlog.protocol import events
+from relay.binlog.protocol.gtid import Gtid, GtidSet
+from relay.binlog.protocol.packets import LENGTH_MASK, PREFIX_SIZE
 from relay.binlog.reader import Reader
 
 # Each starts at a packet's header.

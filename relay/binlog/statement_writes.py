@@ -3,7 +3,7 @@
 import re
 
 from relay.binlog.capture import Capture
-from relay.binlog.events import Query
+from relay.binlog.protocol.events import Query
 
 # pt-table-checksum reads captured tables, and writes the result into a table of its own.
 _CHECKSUM = re.compile(

@@ -5,14 +5,9 @@ from collections.abc import Generator
 from dataclasses import replace
 from typing import Any, Self
 
-from relay import advice
 from relay.binlog.capture import Capture, PositionLost, Skipped, Statement
 from relay.binlog.delivery import Budget, Delivery, Done, Undeliverable, transaction_key
-from relay.binlog.events import FIRST_OFFSET, OFFSET_MASK
-from relay.binlog.express import Express
-from relay.binlog.gtid import GtidSet
-from relay.binlog.link import Link
-from relay.binlog.packets import Packets
+from relay.binlog.fast_path import FastPath
 from relay.binlog.position import (
     End,
     FileOffset,
@@ -24,11 +19,16 @@ from relay.binlog.position import (
     server_end,
 )
 from relay.binlog.prepared import Prepared
+from relay.binlog.protocol.connection import BinlogConnection
+from relay.binlog.protocol.events import FIRST_OFFSET, OFFSET_MASK
+from relay.binlog.protocol.gtid import GtidSet
+from relay.binlog.protocol.packets import Packets
 from relay.binlog.reader import FileStart, Reader
 from relay.binlog.skim import skim
 from relay.binlog.tables import Tables
 from relay.binlog.transaction import Outcome, Transaction
-from relay.errors import RelayError, Retry, Stop
+from relay.core import advice
+from relay.core.errors import RelayError, Retry, Stop
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 
@@ -50,7 +50,7 @@ class BinlogStream:
                 if start.unaligned or start.offset > OFFSET_MASK or learns_gtids
                 else start.offset
             )
-            link = Link(database, start.file, offset, start.server)
+            link = BinlogConnection(database, start.file, offset, start.server)
         # The next read has something to do at once.
         self.more = False
         # Of the last transaction handled, in seconds since 1970.
@@ -70,7 +70,7 @@ class BinlogStream:
         self._prepared = Prepared(database, self._tables, start)
         self._reader = Reader(Packets(link), self._tables, start.file, offset)
         self._budget = Budget()
-        self._express = Express(self._reader, self._tables, self._budget, self._partial)
+        self._express = FastPath(self._reader, self._tables, self._budget, self._partial)
         self._current: Transaction | None = None
         self._steps: Generator[Notice | None, None, None] | None = None
         self._error: RelayError | None = None

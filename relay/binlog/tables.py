@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass
 
-from relay.binlog.capture import Capture, TableHandler, TableName
-from relay.binlog.table_map import table_name
-from relay.errors import Stop
+from relay.binlog.capture import Capture, TableHandler
+from relay.binlog.rows.table_map import table_name
+from relay.core.errors import Stop
+from relay.model.schema import TableName
 
 # MySQL gives a table a new id whenever it reopens it, so maps keep coming.
 _MOST_BYTES = 8 << 20

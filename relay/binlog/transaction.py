@@ -6,15 +6,15 @@ from enum import Enum, auto
 
 from pymysqlreplication.constants.CHARSET import charset_by_id
 
-from relay.binlog import events
 from relay.binlog.capture import Statement
-from relay.binlog.events import Query
-from relay.binlog.gtid import Gtid
-from relay.binlog.spool import Spool
+from relay.binlog.protocol import events
+from relay.binlog.protocol.events import Query
+from relay.binlog.protocol.gtid import Gtid
 from relay.binlog.statement_writes import may_change_captured_rows
 from relay.binlog.tables import Tables
-from relay.records.charsets import charset
-from relay.records.envelope import Origin
+from relay.binlog.transaction_buffer import TransactionBuffer
+from relay.formats.envelope import SourceInfo
+from relay.model.charsets import charset
 
 _TABLE_ID_SIZE = 6
 _TEMPORARY_TABLE = re.compile(rb"\s*(CREATE|DROP)\s+(/\*!\d+ )?TEMPORARY\b", re.IGNORECASE)
@@ -41,7 +41,7 @@ class Transaction:
         self.commit_us = 0
         self.thread: int | None = None
         self.xid = ""
-        self.changes = Spool()
+        self.changes = TransactionBuffer()
         # None until its last event.
         self.outcome: Outcome | None = None
         # Why it cannot be published, with the fix where there is one besides skipping.
@@ -55,8 +55,8 @@ class Transaction:
         self._maps: dict[bytes, bytes | None] = {}
         self._savepoints: dict[str, int] = {}
 
-    def origin(self) -> Origin:
-        return Origin(
+    def origin(self) -> SourceInfo:
+        return SourceInfo(
             commit_us=self.commit_us,
             server_id=self.server_id,
             gtid=self.gtid and str(self.gtid),
@@ -144,7 +144,7 @@ class Transaction:
             )
 
 
-def statement(query: Query, origin: Origin) -> Statement:
+def statement(query: Query, origin: SourceInfo) -> Statement:
     session = query.session()
     collation = charset_by_id(session.collation_id)
     # For CREATE TABLE ... SELECT, and LIKE a temporary table, MySQL writes a definition itself, in UTF-8.

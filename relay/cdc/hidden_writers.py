@@ -7,14 +7,14 @@ from contextlib import closing
 from confluent_kafka import KafkaError, Message, TopicPartition
 from confluent_kafka.admin import OffsetSpec
 
-from relay.errors import BadRecord, Retry, Stop
+from relay.core.errors import BadRecord, Retry, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import DENIED, translate, translated
 from relay.kafka.headers import kept_headers
 from relay.kafka.offsets import choose_partitions, find_offsets
 from relay.kafka.range_reader import partition_of
-from relay.kafka.topics import Topics
-from relay.records.generation import HEADER, Generation, Stamp, schema_topic
+from relay.kafka.topics import Admin
+from relay.model.generation import HEADER, Generation, Stamp, schema_topic
 
 # Of each partition. Enough to get past transaction markers.
 _LAST_OFFSETS = 20
@@ -23,13 +23,13 @@ _LAST_OFFSETS = 20
 _Tails = dict[tuple[str, int], range]
 
 
-def hides_schema_topics(topics: Topics) -> bool:
+def hides_schema_topics(topics: Admin) -> bool:
     """Kafka denies a question about a forbidden topic whether or not that exists."""
     return not _is_absent(topics, schema_topic("any-other-name"))
 
 
 def require_no_hidden_writer(
-    topics: Topics,
+    topics: Admin,
     relay_name: str,
     data_topics: Collection[str],
     own: Mapping[str, Generation],
@@ -55,7 +55,7 @@ def require_no_hidden_writer(
             harmless.add(other)
 
 
-def _is_absent(topics: Topics, topic: str) -> bool:
+def _is_absent(topics: Admin, topic: str) -> bool:
     try:
         return topics.describe(topic) is None
     except Stop:
@@ -69,7 +69,7 @@ def _schema_topic_of(record: Message) -> str | None:
         return None
 
 
-def _tails(topics: Topics, names: Collection[str], own: Mapping[str, Generation]) -> _Tails:
+def _tails(topics: Admin, names: Collection[str], own: Mapping[str, Generation]) -> _Tails:
     """Without the records from before this relay took a topic."""
     partitions = {name: choose_partitions(each) for name, each in topics.describe_all(names).items()}
     firsts = find_offsets(topics, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
@@ -82,7 +82,7 @@ def _tails(topics: Topics, names: Collection[str], own: Mapping[str, Generation]
     return {place: offsets for place, offsets in tails.items() if offsets}
 
 
-def _read(topics: Topics, tails: _Tails) -> Iterator[tuple[str, Message | None]]:
+def _read(topics: Admin, tails: _Tails) -> Iterator[tuple[str, Message | None]]:
     """Each record with its topic, and None where reading is denied. One client serves all topics."""
     if not tails:
         return

@@ -4,10 +4,10 @@ import logging
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from relay.binlog.capture import TableName
+from relay.cdc.outbox.routing import event_columns, require_no_poller
 from relay.cdc.preflight import Finding
-from relay.cdc.routing import event_columns, require_no_poller
 from relay.cdc.selection import Selection
+from relay.model.schema import TableName
 from relay.mysql.catalog import read_schema
 from relay.mysql.session import Row, Session, quote
 

@@ -5,34 +5,35 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from relay import advice
-from relay.binlog.capture import PositionLost, TableHandler, TableName
+from relay.binlog.capture import PositionLost, TableHandler
 from relay.binlog.position import current_position, position_at
 from relay.binlog.stream import BinlogStream
-from relay.cdc.commits import why_commits_are_hidden
-from relay.cdc.layout import change_of_topic
-from relay.cdc.ledger import (
+from relay.cdc.generations.store import (
     REQUESTED,
     REVISION,
-    Ledger,
+    GenerationStore,
     is_live,
     latest_revision,
     needs_rows,
     table_of,
 )
+from relay.cdc.generations.topic_ends import change_of_topic
 from relay.cdc.position import CapturePosition
-from relay.cdc.settings import Settings
-from relay.errors import Stop
-from relay.kafka.names import position_topic
-from relay.kafka.topics import Topics
+from relay.cdc.settings import CaptureSettings
+from relay.cdc.snapshot.commits import why_commits_are_hidden
+from relay.core import advice
+from relay.core.errors import Stop
+from relay.core.kafka_names import position_topic
+from relay.kafka.topics import Admin
+from relay.model.generation import Generation, SchemaTopic
+from relay.model.schema import TableName
 from relay.mysql.database import Database
 from relay.mysql.session import Session
-from relay.records.generation import Generation, Registry
 
 log = logging.getLogger(__name__)
 
 
-def require_both_topics(name: str, position: CapturePosition, registry: Registry) -> None:
+def require_both_topics(name: str, position: CapturePosition, registry: SchemaTopic) -> None:
     """Without either, the relay would publish every table again, and nobody has asked for that."""
     if position.requested_all:
         return
@@ -47,7 +48,7 @@ def require_both_topics(name: str, position: CapturePosition, registry: Registry
 
 
 def choose_start(
-    database: Database, session: Session, name: str, settings: Settings, position: CapturePosition
+    database: Database, session: Session, name: str, settings: CaptureSettings, position: CapturePosition
 ) -> CapturePosition:
     if position.stream is None:
         start_at = None if position.requested_all else settings.start_at
@@ -87,7 +88,11 @@ def _probe(database: Database, name: str, position: dict[str, Any]) -> None:
 
 
 def refuse_impossible_snapshots(
-    session: Session, settings: Settings, ledger: Ledger, stored: CapturePosition, start: CapturePosition
+    session: Session,
+    settings: CaptureSettings,
+    ledger: GenerationStore,
+    stored: CapturePosition,
+    start: CapturePosition,
 ) -> tuple[CapturePosition, CapturePosition]:
     """Takes the requests out of the two positions, where they would only keep the stream from going on."""
     begun = [each for each in ledger.live.values() if needs_rows(each) and REQUESTED in each.notes]
@@ -113,7 +118,11 @@ def refuse_impossible_snapshots(
 
 
 def review_generations(
-    registry: Registry, ledger: Ledger, topics: Topics, settings: Settings, position: CapturePosition
+    registry: SchemaTopic,
+    ledger: GenerationStore,
+    topics: Admin,
+    settings: CaptureSettings,
+    position: CapturePosition,
 ) -> None:
     selection = settings.selection
     generations = list(filter(is_live, registry.generations.values()))
@@ -136,7 +145,9 @@ def review_generations(
             ledger.update(generation, snapshot="never")
 
 
-def _change_of_options(generation: Generation, ledger: Ledger, settings: Settings) -> str | None:
+def _change_of_options(
+    generation: Generation, ledger: GenerationStore, settings: CaptureSettings
+) -> str | None:
     if generation.format != settings.format:
         return "--format changed"
     if (schema := ledger.schema(generation)) is None:
@@ -147,7 +158,7 @@ def _change_of_options(generation: Generation, ledger: Ledger, settings: Setting
     return None if excluded == set(generation.excluded) else "its excluded columns changed"
 
 
-def adopt(ledger: Ledger, tables: Iterable[TableName], *, requested: bool = False) -> None:
+def adopt(ledger: GenerationStore, tables: Iterable[TableName], *, requested: bool = False) -> None:
     for name in tables:
         if name not in ledger.live:
             ledger.begin(name, "the table is new to this relay", requested=requested)

@@ -6,10 +6,10 @@ from typing import Any, Self, TypedDict
 import msgspec
 
 from relay.binlog.position import StreamPosition
-from relay.cdc.sent_events import SentEvents
-from relay.kafka.position import DECODERS_BY_KIND
-from relay.kafka.source import Position
-from relay.stored import validate, versioned
+from relay.cdc.outbox.sent_events import SentEvents
+from relay.core.stored import validate, versioned
+from relay.publish.position import DECODERS_BY_KIND
+from relay.publish.source import Position
 
 # 2 is written only while events are sent from an outbox table, which a reader of 1 would leave undone.
 _VERSION = 2

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from pymysql.constants import ER
 
-from relay.binlog.capture import TableName
 from relay.binlog.position import binlog_status
-from relay.cdc.settings import Settings
-from relay.errors import Busy, Stop
+from relay.cdc.settings import CaptureSettings
+from relay.core.errors import Busy, Stop
+from relay.model.schema import TableName
 from relay.mysql.catalog import read_probe
 from relay.mysql.errors import Refused
 from relay.mysql.metadata_locks import LocksHidden, require_complete_list
@@ -48,7 +48,7 @@ class Finding:
         return f"{self.problem} {'Run: ' if self.fix.endswith(';') else ''}{self.fix}"
 
 
-def findings(session: Session, tables: Sequence[TableName], settings: Settings) -> list[Finding]:
+def findings(session: Session, tables: Sequence[TableName], settings: CaptureSettings) -> list[Finding]:
     """`tables` are those to capture. On a server that no setting can make ready, it stops."""
     require_mysql_8(session)
     variables = _variables(session)
@@ -65,12 +65,12 @@ def findings(session: Session, tables: Sequence[TableName], settings: Settings) 
 
 
 def require(
-    session: Session, tables: Sequence[TableName], settings: Settings, extra: Sequence[Finding] = ()
+    session: Session, tables: Sequence[TableName], settings: CaptureSettings, extra: Sequence[Finding] = ()
 ) -> None:
     _report(session, [*findings(session, tables, settings), *extra])
 
 
-def require_whole_binlog(session: Session, tables: Sequence[TableName], settings: Settings) -> None:
+def require_whole_binlog(session: Session, tables: Sequence[TableName], settings: CaptureSettings) -> None:
     """A restart or a failover can bring settings that leave changes out, and the stream would not show it."""
     _report(session, [*_replication(session, _variables(session)), *_filters(session, tables, settings)])
 
@@ -109,7 +109,7 @@ def _replication(session: Session, variables: dict[str, str]) -> Iterator[Findin
         )
 
 
-def _filters(session: Session, tables: Sequence[TableName], settings: Settings) -> Iterator[Finding]:
+def _filters(session: Session, tables: Sequence[TableName], settings: CaptureSettings) -> Iterator[Finding]:
     try:
         status = binlog_status(session)
     except Stop:

@@ -6,13 +6,13 @@ from typing import Any
 
 import orjson
 
-from relay import advice
-from relay.binlog.capture import TableName
 from relay.binlog.position import FileOffset
-from relay.cdc.settings import Settings
-from relay.errors import RelayError
+from relay.cdc.settings import CaptureSettings
+from relay.core import advice
+from relay.core.errors import RelayError
 from relay.kafka.cluster import LARGEST_RECORD
-from relay.kafka.source import Rejected
+from relay.kafka.records import Rejected
+from relay.model.schema import TableName
 from relay.mysql.session import Session, quote
 
 
@@ -35,7 +35,7 @@ def topic_fix(rejected: Rejected) -> str:
     return f"Change the settings of {rejected.topic} so that it takes the record."
 
 
-def rejected_row(session: Session, settings: Settings, rejected: Rejected) -> RejectedRow | None:
+def rejected_row(session: Session, settings: CaptureSettings, rejected: Rejected) -> RejectedRow | None:
     """None if the record is no table's change, as an outbox event is not."""
     try:
         record, key = orjson.loads(rejected.value or b""), orjson.loads(rejected.key or b"{}")

@@ -2,19 +2,19 @@
 
 import time
 
-from relay.binlog.capture import TableName
 from relay.binlog.stream import BinlogStream
+from relay.cdc.generations.store import GenerationStore, needs_rows
 from relay.cdc.inventory import estimated_rows
-from relay.cdc.ledger import Ledger, needs_rows
-from relay.cdc.snapshots import Snapshots
-from relay.monitor.activity import Activity
+from relay.cdc.snapshot.rounds import Snapshots
+from relay.core.activity import Activity
+from relay.model.schema import TableName
 from relay.mysql.session import Session
 
 _NAMES_SHOWN = 5
 
 
 class Reporter:
-    def __init__(self, activity: Activity, session: Session, ledger: Ledger) -> None:
+    def __init__(self, activity: Activity, session: Session, ledger: GenerationStore) -> None:
         self._activity = activity
         self._session = session
         self._ledger = ledger

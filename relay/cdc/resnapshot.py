@@ -3,23 +3,23 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from relay.cdc.ledger import is_live
+from relay.cdc.generations.schema_topics import read_registry
+from relay.cdc.generations.store import is_live
 from relay.cdc.position import CapturePosition
-from relay.cdc.registries import read_registry
 from relay.cdc.selection import matches
 from relay.cdc.settings import KIND
-from relay.errors import BadInput
+from relay.core.errors import BadInput
 from relay.kafka.cluster import Cluster
-from relay.kafka.rewrite import rewrite_position, stored_position
-from relay.kafka.source import Position
-from relay.kafka.topics import Topics
-from relay.records.generation import Generation
+from relay.kafka.topics import Admin
+from relay.model.generation import Generation
+from relay.publish.rewrite import rewrite_position, stored_position
+from relay.publish.source import Position
 
 
 def request_snapshots(cluster: Cluster, name: str, patterns: Sequence[str]) -> list[Generation]:
     """No patterns stand for all tables. Returns the generations that will be replaced."""
     stored = stored_position(cluster, name, KIND)
-    registry = read_registry(Topics(cluster), name, settled=True)
+    registry = read_registry(Admin(cluster), name, settled=True)
     if stored is None and not registry.servers:
         raise BadInput(f"{cluster} knows no `relay cdc` named {name}. `relay status` lists the names.")
     if stored is None and patterns:

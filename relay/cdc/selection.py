@@ -6,13 +6,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from relay.binlog.capture import TableName
-from relay.errors import BadInput
-from relay.kafka.names import LONGEST_TOPIC, is_legal_topic
-from relay.mysql.names import fold_name
+from relay.core.errors import BadInput
+from relay.core.kafka_names import LONGEST_TOPIC, is_legal_topic
+from relay.model.names import fold_name
+from relay.model.schema import TableName, TableSchema
+from relay.model.sink_tables import is_sink_table
 from relay.outbox.names import TABLE_NAMES as OUTBOX_TABLES
-from relay.records.schema import TableSchema
-from relay.sink.names import is_sink_table
 
 SYSTEM_DATABASES = ("information_schema", "mysql", "performance_schema", "sys")
 _LONGEST_PREFIX = 100

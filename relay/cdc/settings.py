@@ -4,16 +4,16 @@ from dataclasses import dataclass
 
 from relay.binlog.position import StartAt
 from relay.cdc.selection import Selection
-from relay.errors import BadInput
-from relay.outbox.routing import DEFAULT_TEMPLATE, Router
-from relay.records.envelope import Format, RecordOptions
+from relay.core.errors import BadInput
+from relay.formats.envelope import Format, RecordOptions
+from relay.poller.routing import DEFAULT_TEMPLATE, Router
 
 KIND = "cdc"
 DEFAULT_CHUNK_ROWS = 10_000
 
 
 @dataclass(frozen=True)
-class Settings:
+class CaptureSettings:
     selection: Selection
     format: Format = "json"
     snapshots: bool = True

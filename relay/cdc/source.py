@@ -4,11 +4,13 @@ from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
-from relay.binlog.capture import TableName
 from relay.binlog.position import End, has_reached, server_end
 from relay.binlog.stream import BinlogStream
-from relay.cdc.cursor_check import require_usable_cursors
-from relay.cdc.exclusions import Exclusions
+from relay.cdc.decode_pool import DecodePool
+from relay.cdc.dispatcher import TableDispatcher
+from relay.cdc.exclusions.guard import Exclusions
+from relay.cdc.generations.schema_topics import read_registry
+from relay.cdc.generations.store import GenerationStore
 from relay.cdc.inventory import (
     check_outbox_tables,
     check_patterns,
@@ -18,8 +20,6 @@ from relay.cdc.inventory import (
     list_columns,
     list_tables,
 )
-from relay.cdc.lanes import Lanes
-from relay.cdc.ledger import Ledger
 from relay.cdc.opening import (
     adopt,
     choose_start,
@@ -27,29 +27,36 @@ from relay.cdc.opening import (
     require_both_topics,
     review_generations,
 )
-from relay.cdc.outbox_tables import OutboxTables
+from relay.cdc.outbox.catch_up import OutboxTables
 from relay.cdc.position import CapturePosition
 from relay.cdc.preflight import Finding, require, require_whole_binlog
-from relay.cdc.registries import read_registry
 from relay.cdc.rejections import RejectedRow, rejected_row
-from relay.cdc.settings import KIND, Settings
-from relay.cdc.sharing import Sharing
-from relay.cdc.term import Term
+from relay.cdc.settings import KIND, CaptureSettings
+from relay.cdc.snapshot.cursor_check import require_usable_cursors
+from relay.cdc.task import CaptureTask
 from relay.cdc.unlogged import executed_gtids, require_all_logged, unlogged_gtids
-from relay.errors import Stop
-from relay.kafka.source import Batch, Position, Rejected, Source
+from relay.core.activity import Activity
+from relay.core.errors import Stop
+from relay.kafka.records import Rejected
 from relay.kafka.topic_admin import require_compacted
-from relay.kafka.topics import COMPACTED_CONFIG, Topics
-from relay.monitor.activity import Activity
+from relay.kafka.topics import COMPACTED_CONFIG, Admin
+from relay.model.schema import TableName
 from relay.mysql.database import Database
 from relay.mysql.session import Session
+from relay.publish.source import Batch, Position, Source
 
 
 class ChangeSource(Source):
     kind = KIND
 
     def __init__(
-        self, database: Database, options: Settings, activity: Activity, *, drain: bool, transactional: bool
+        self,
+        database: Database,
+        options: CaptureSettings,
+        activity: Activity,
+        *,
+        drain: bool,
+        transactional: bool,
     ) -> None:
         self.settings = options.shared()
         self._database = database
@@ -59,7 +66,7 @@ class ChangeSource(Source):
         self._drain = drain
         self._transactional = transactional
         self._goal: End | None = None
-        self._sharing = Sharing()
+        self._sharing = DecodePool()
         # What Kafka has rejected: the latest change under None, and a snapshot's row under its table.
         self._rejected_rows: dict[TableName | None, RejectedRow] = {}
         self._rejected_event: Rejected | None = None
@@ -89,7 +96,7 @@ class ChangeSource(Source):
             with self._database.connect() as session:
                 require_all_logged(session, stored)
 
-    def open(self, position: Position | None, topics: Topics) -> Generator[Batch, None, None]:
+    def open(self, position: Position | None, topics: Admin) -> Generator[Batch, None, None]:
         if position:
             self.check(position)
         stored = CapturePosition.decode(position)
@@ -121,7 +128,7 @@ class ChangeSource(Source):
                 yield Batch(position=position)
             topics.ensure(registry.topic, partitions=1, config=COMPACTED_CONFIG)
             require_compacted(topics, registry.topic)
-            ledger = Ledger(registry, topics, self._name, options, exclusions)
+            ledger = GenerationStore(registry, topics, self._name, options, exclusions)
             outboxes = OutboxTables(session, options, stored, self._rejected_event)
             if stored.requested_all and start.stream != stored.stream:
                 outboxes.note_passed(None)
@@ -130,13 +137,15 @@ class ChangeSource(Source):
             if is_first or stored.requested_all:
                 adopt(ledger, tables, requested=stored.requested_all)
             start = replace(start, database=self._database.name, due=None, requested=[], requested_all=False)
-            lanes = Lanes(options, ledger, outboxes)
+            lanes = TableDispatcher(options, ledger, outboxes)
             assert start.stream is not None
             with (
                 BinlogStream(self._database, start.stream, lanes, self._name) as stream,
                 closing(self._sharing),
             ):
-                term = Term(session, options, ledger, lanes, self._sharing, stream, start, self._activity)
+                term = CaptureTask(
+                    session, options, ledger, lanes, self._sharing, stream, start, self._activity
+                )
                 for row in self._rejected_rows.values():
                     term.stop_before(row)
                 batches = _committing_before_a_stop(

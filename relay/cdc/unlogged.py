@@ -7,11 +7,11 @@ Nothing shows when its last row has loaded, so the relay stops and leaves the sn
 import time
 from typing import Any
 
-from relay import advice
-from relay.binlog.gtid import GtidSet
 from relay.binlog.position import End, StreamPosition, check_position, has_reached, server_end, short_gtids
+from relay.binlog.protocol.gtid import GtidSet
 from relay.cdc.position import CapturePosition
-from relay.errors import Retry, Stop
+from relay.core import advice
+from relay.core.errors import Retry, Stop
 from relay.mysql.session import Session
 
 _LOOK_INTERVAL = 2.0

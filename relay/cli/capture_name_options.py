@@ -3,8 +3,8 @@
 from relay.cdc.settings import KIND
 from relay.cli.options import bundle, option
 from relay.cli.publishing_options import name_option
-from relay.errors import BadInput
-from relay.kafka.names import relay_name
+from relay.core.errors import BadInput
+from relay.core.kafka_names import relay_name
 from relay.mysql.database import Database
 
 

@@ -4,25 +4,25 @@ import click
 
 from relay.binlog.position import parse_start_at
 from relay.cdc.selection import Selection, split_patterns
-from relay.cdc.settings import DEFAULT_CHUNK_ROWS, KIND, Settings
+from relay.cdc.settings import DEFAULT_CHUNK_ROWS, KIND, CaptureSettings
 from relay.cdc.source import ChangeSource
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import drain_option, option
 from relay.cli.publishing_options import name_option, publishing_options
 from relay.cli.service import Service, service_options
+from relay.core.activity import Activity
+from relay.core.kafka_names import relay_name
 from relay.kafka.cluster import Cluster
-from relay.kafka.names import relay_name
-from relay.kafka.publisher import Publisher, Publishing
-from relay.monitor.activity import Activity
 from relay.mysql.database import Database
-from relay.outbox.routing import DEFAULT_TEMPLATE
+from relay.poller.routing import DEFAULT_TEMPLATE
+from relay.publish.loop import Publisher, Publishing
 
 
-def settings_from(database: Database, options: dict[str, Any]) -> Settings:
+def settings_from(database: Database, options: dict[str, Any]) -> CaptureSettings:
     patterns = (options[each] for each in ("table", "exclude_table", "exclude_column", "outbox_table"))
     tables, excluded_tables, excluded_columns, outbox_tables = map(split_patterns, patterns)
-    return Settings(
+    return CaptureSettings(
         Selection(
             database.name,
             tables,

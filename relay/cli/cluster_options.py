@@ -8,14 +8,14 @@ import click
 
 from relay.cli.options import Decorator, bundle, file_name, option
 from relay.cli.output import ask_secret, has_terminal
-from relay.errors import BadInput
-from relay.files import read_secret
-from relay.imports import load_function
+from relay.core.errors import BadInput
+from relay.core.files import read_secret
+from relay.core.imports import load_function
+from relay.core.redact import is_secret_name
 from relay.kafka.cluster import Cluster
 from relay.kafka.properties import is_property_name, read_properties
 from relay.kafka.security import uses
 from relay.kafka.tokens import Tokens
-from relay.redact import is_secret_name
 
 _MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER")
 _MECHANISM_NAMES = ("sasl.mechanism", "sasl.mechanisms")

@@ -5,18 +5,20 @@ from dataclasses import replace
 import click
 
 from relay.cli.cluster_options import cluster_options
-from relay.cli.options import bundle, duration, json_option, time
-from relay.cli.output import print_json, print_table, printable, write_bytes
+from relay.cli.options import bundle, json_option
+from relay.cli.output import print_json, print_table, write_bytes
 from relay.cli.record_options import count, offset, own_options, partition, separator
-from relay.counts import counted
-from relay.errors import FINDINGS_EXIT_CODE
+from relay.core.counts import counted
+from relay.core.errors import FINDINGS_EXIT_CODE
+from relay.core.redact import printable
+from relay.core.shutdown import Shutdown
+from relay.core.times import duration, time
 from relay.kafka.cluster import Cluster
-from relay.kafka.consuming import Reading, consume
 from relay.kafka.group_admin import group_name
-from relay.kafka.record_lines import BASE64_NULL, LinePrinter
 from relay.kafka.topic_admin import connect
-from relay.kafka.verifiable import Audit, AuditReport
-from relay.shutdown import Shutdown
+from relay.tools.consume import Reading, consume
+from relay.tools.record_lines import BASE64_NULL, LinePrinter
+from relay.tools.verifiable import Audit, AuditReport
 
 own = own_options("consume")
 

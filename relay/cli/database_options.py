@@ -9,12 +9,12 @@ from pymysql.constants import ER
 
 from relay.cli.options import Decorator, bundle, file_name, option
 from relay.cli.output import ask_secret, has_terminal
-from relay.errors import BadInput, RelayError
-from relay.files import read_secret, read_text
+from relay.core.errors import BadInput, RelayError
+from relay.core.files import read_secret, read_text
+from relay.core.redact import url_without_secrets
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.mysql.tls import MODES
-from relay.redact import url_without_secrets
 
 
 def database_options(

@@ -4,18 +4,20 @@ from typing import Any
 
 import click
 
-from relay import advice
 from relay.cli.database_options import database_options
 from relay.cli.options import Command, json_option, option, yes_option
-from relay.cli.output import confirm, print_json, print_table, printable
-from relay.counts import counted
-from relay.errors import FINDINGS_EXIT_CODE, BadInput
+from relay.cli.output import confirm, print_json, print_table
+from relay.core import advice
+from relay.core.counts import counted
+from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
+from relay.core.redact import printable
 from relay.kafka import record_json
 from relay.mysql.database import Database
-from relay.sink import letters, redelivery
-from relay.sink.discovery import matches
-from relay.sink.handler import Handler
-from relay.sink.letters import Letter
+from relay.sink.dead_letters import redelivery
+from relay.sink.dead_letters import table as letters
+from relay.sink.dead_letters.table import DeadLetter
+from relay.sink.handlers.applier import Handler
+from relay.sink.runtime.discovery import matches
 from relay.sink.state import read_identity
 from relay.sink.target import Target
 
@@ -119,7 +121,7 @@ def _target(database: Database) -> Iterator[Target]:
 
 def _choose(
     target: Target, ids: Sequence[int], everything: bool, group: str | None, patterns: Sequence[str]
-) -> list[Letter]:
+) -> list[DeadLetter]:
     if bool(ids) == everything:
         raise BadInput("Give either the letters' ids or --all.")
     session = target.session
@@ -132,6 +134,6 @@ def _choose(
     return [each for each in found if group in (None, each.group) and matches(each.topic, patterns or ["*"])]
 
 
-def _fields(letter: Letter) -> dict[str, Any]:
+def _fields(letter: DeadLetter) -> dict[str, Any]:
     key = None if letter.key is None else letter.key.decode(errors="backslashreplace")
     return vars(letter) | {"key": key, "failed_at": letter.failed_at.isoformat(timespec="seconds")}

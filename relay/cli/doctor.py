@@ -5,28 +5,29 @@ from typing import Any
 
 import click
 
-from relay import advice
-from relay.backoff import Backoff
 from relay.cli import cdc, outbox, sink
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import json_option
-from relay.cli.output import print_json, printable
+from relay.cli.output import print_json
 from relay.cli.publishing_options import publishing_options
 from relay.cli.service import Service
-from relay.counts import counted
+from relay.core import advice
+from relay.core.backoff import Backoff
+from relay.core.counts import counted
+from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
+from relay.core.kafka_names import relay_name
+from relay.core.redact import printable
 from relay.doctor.capture import CapturePatient
 from relay.doctor.checks import fault
-from relay.doctor.examination import Entry, examine
 from relay.doctor.outbox import OutboxPatient, has_no_outbox
-from relay.doctor.patient import Patient
+from relay.doctor.run import Entry, examine
 from relay.doctor.sink import SinkPatient
-from relay.errors import FINDINGS_EXIT_CODE, BadInput
+from relay.doctor.suite import CheckSuite
 from relay.kafka.cluster import Cluster
-from relay.kafka.names import relay_name
-from relay.kafka.publisher import Publishing
 from relay.mysql.database import Database
-from relay.outbox.routing import Router
+from relay.poller.routing import Router
+from relay.publish.loop import Publishing
 
 # The options that `relay sink` gathers into other objects than its plan.
 _NOT_PLANNED = {"retry_delay", "max_retry_delay", "max_retries", *(each.name for each in fields(Service))}
@@ -64,12 +65,12 @@ def _like(name: str, *commands: click.Command) -> Callable[[Callable[..., int]],
     return add
 
 
-def _outbox(database: Database, publishing: Publishing, options: dict[str, Any]) -> Patient:
+def _outbox(database: Database, publishing: Publishing, options: dict[str, Any]) -> CheckSuite:
     name = relay_name(options["name"], OutboxPatient.kind, database.name)
     return OutboxPatient(name, Router(options["topic_template"]), publishing.exactly_once)
 
 
-def _capture(database: Database, publishing: Publishing, options: dict[str, Any]) -> Patient:
+def _capture(database: Database, publishing: Publishing, options: dict[str, Any]) -> CheckSuite:
     name = relay_name(options["name"], CapturePatient.kind, database.name)
     settings = cdc.settings_from(database, options)
     return CapturePatient(name, settings, publishing.exactly_once)

@@ -1,10 +1,11 @@
 import click
 
 from relay.cli.cluster_options import cluster_options
-from relay.cli.options import bundle, json_option, time, yes_option
+from relay.cli.options import bundle, json_option, yes_option
 from relay.cli.output import confirm, print_json, print_table
 from relay.cli.record_options import offset, own_options, partition
-from relay.errors import BadInput
+from relay.core.errors import BadInput
+from relay.core.times import time
 from relay.kafka import group_admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import Destination, group_name

@@ -6,11 +6,10 @@ import sys
 
 import click
 
-from relay.cli.output import printable
 from relay.cli.streams import guard_streams
 from relay.cli.variables import check_variables
-from relay.errors import BadInput, RelayError
-from relay.redact import redact
+from relay.core.errors import BadInput, RelayError
+from relay.core.redact import printable, redact
 
 # Each is `command` in the module of its name.
 _COMMANDS = {

@@ -2,7 +2,7 @@ import click
 
 from relay.cli.database_options import database_options
 from relay.cli.options import option
-from relay.errors import BadInput
+from relay.core.errors import BadInput
 from relay.mysql.database import Database
 from relay.outbox import migrate, names
 

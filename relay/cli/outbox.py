@@ -2,16 +2,17 @@ import click
 
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
-from relay.cli.options import drain_option, duration, option
+from relay.cli.options import drain_option, option
 from relay.cli.publishing_options import name_option, publishing_options
 from relay.cli.service import Service, service_options
+from relay.core.activity import Activity
+from relay.core.kafka_names import relay_name
+from relay.core.times import duration
 from relay.kafka.cluster import Cluster
-from relay.kafka.names import relay_name
-from relay.kafka.publisher import Publisher, Publishing
-from relay.monitor.activity import Activity
 from relay.mysql.database import Database
-from relay.outbox.routing import DEFAULT_TEMPLATE, Router
-from relay.outbox.source import KIND, OutboxSource
+from relay.poller.routing import DEFAULT_TEMPLATE, Router
+from relay.poller.source import KIND, OutboxSource
+from relay.publish.loop import Publisher, Publishing
 
 
 @click.command("outbox")

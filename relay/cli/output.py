@@ -8,8 +8,8 @@ from typing import Any
 import click
 import orjson
 
-from relay.errors import BadInput
-from relay.redact import secret
+from relay.core.errors import BadInput
+from relay.core.redact import printable, secret
 
 
 def print_json(data: object) -> None:
@@ -29,11 +29,6 @@ def write_bytes(data: bytes) -> None:
     """Returns only when the data has left the process."""
     sys.stdout.buffer.write(data)
     sys.stdout.buffer.flush()
-
-
-def printable(text: str) -> str:
-    """Other people's text must not steer the terminal."""
-    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def has_terminal() -> bool:

@@ -9,15 +9,15 @@ from relay.cli.cluster_options import cluster_options
 from relay.cli.options import bundle
 from relay.cli.output import write_bytes
 from relay.cli.record_options import own_options, pair, partition, rate, separator
-from relay.counts import counted
-from relay.errors import BadInput, Stop
+from relay.core.counts import counted
+from relay.core.errors import BadInput, Stop
+from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import Cluster
-from relay.kafka.pace import Pace
-from relay.kafka.producing import prepare_topic, produce
-from relay.kafka.record_lines import LineParser
 from relay.kafka.topic_admin import connect
-from relay.kafka.verifiable import MOST_RECORDS, produce_numbered
-from relay.shutdown import Shutdown
+from relay.tools.pace import Pace
+from relay.tools.produce import prepare_topic, produce
+from relay.tools.record_lines import LineParser
+from relay.tools.verifiable import MOST_RECORDS, produce_numbered
 
 own = own_options("produce")
 

@@ -3,8 +3,8 @@
 import click
 
 from relay.cli.options import bundle, option
-from relay.kafka.publisher import Publishing
 from relay.kafka.topics import BROKER_DEFAULT, TopicShape
+from relay.publish.loop import Publishing
 
 
 def _build(delivery: str, partitions: int | None, replication_factor: int | None) -> Publishing:

@@ -4,21 +4,22 @@ import click
 from click.core import ParameterSource
 
 from relay.cli.cluster_options import Client, client_options
-from relay.cli.options import bundle, duration, json_option, option, time
+from relay.cli.options import bundle, json_option, option
 from relay.cli.output import print_json, print_table
 from relay.cli.publishing_options import publishing_options
 from relay.cli.record_options import count, offset, own_options, partition, rate
 from relay.cli.service import Service, service_options
-from relay.counts import counted
-from relay.errors import BadInput, Stop
+from relay.core.activity import Activity
+from relay.core.counts import counted
+from relay.core.errors import BadInput, Stop
+from relay.core.times import duration, time
 from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import group_name
-from relay.kafka.publisher import Publishing
-from relay.kafka.replay.file import read_replay_file
-from relay.kafka.replay.job import Handling, Job, Selection
-from relay.kafka.replay.plan import KIND, Plan
-from relay.kafka.replay.run import Outcome, Preview, preview, run
-from relay.monitor.activity import Activity
+from relay.publish.loop import Publishing
+from relay.tools.replay.file import read_replay_file
+from relay.tools.replay.job import Handling, Job, Selection
+from relay.tools.replay.plan import KIND, Plan
+from relay.tools.replay.run import Outcome, Preview, preview, run
 
 own = own_options("replay")
 

@@ -2,21 +2,22 @@ from datetime import datetime
 
 import click
 
-from relay.advice import again
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
-from relay.cli.options import option, time
+from relay.cli.options import option
 from relay.cli.publishing_options import name_option
-from relay.counts import counted
-from relay.errors import BadInput
+from relay.core.activity import Activity
+from relay.core.advice import again
+from relay.core.counts import counted
+from relay.core.errors import BadInput
+from relay.core.kafka_names import relay_name
+from relay.core.shutdown import Shutdown
+from relay.core.times import time
 from relay.kafka.cluster import Cluster
-from relay.kafka.names import relay_name
-from relay.monitor.activity import Activity
-from relay.monitor.progress import show_progress
 from relay.mysql.database import Database
-from relay.outbox.republish import Selection, republish
-from relay.outbox.source import KIND
-from relay.shutdown import Shutdown
+from relay.poller.republish import Selection, republish
+from relay.poller.source import KIND
+from relay.telemetry.progress import show_progress
 
 
 @click.command("republish")

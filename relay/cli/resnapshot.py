@@ -5,7 +5,7 @@ from relay.cdc.selection import split_patterns
 from relay.cli.capture_name_options import capture_name_options
 from relay.cli.cluster_options import cluster_options
 from relay.cli.options import option
-from relay.errors import BadInput
+from relay.core.errors import BadInput
 from relay.kafka.cluster import Cluster
 
 

@@ -4,14 +4,15 @@ import click
 
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
-from relay.cli.options import option, time
+from relay.cli.options import option
 from relay.cli.publishing_options import name_option
-from relay.errors import BadInput
+from relay.core.errors import BadInput
+from relay.core.kafka_names import relay_name
+from relay.core.times import time
 from relay.kafka.cluster import Cluster
-from relay.kafka.names import relay_name
 from relay.mysql.database import Database
-from relay.outbox.resume import resume
-from relay.outbox.source import KIND
+from relay.poller.resume import resume
+from relay.poller.source import KIND
 
 
 @click.command("resume")

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 
 import click
 
-from relay.addresses import Address, address
 from relay.cli.options import bundle, option
-from relay.errors import Stop
+from relay.core.activity import Activity
+from relay.core.addresses import Address, address
+from relay.core.errors import Stop
+from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import Cluster
-from relay.monitor.activity import Activity
-from relay.monitor.logs import configure_logs
-from relay.monitor.progress import show_progress
-from relay.monitor.reporter import reporting
-from relay.monitor.tracing import traced_service
-from relay.shutdown import Shutdown
+from relay.telemetry.logs import configure_logs
+from relay.telemetry.progress import show_progress
+from relay.telemetry.reporter import reporting
+from relay.telemetry.tracing import traced_service
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +39,7 @@ class Service:
         shutdown.listen()
         with ExitStack() as around:
             if self.http:
-                from relay.monitor.metrics import serving_metrics  # Slow to import.
+                from relay.telemetry.metrics import serving_metrics  # Slow to import.
 
                 around.enter_context(serving_metrics(self.http, activity))
             if activity.kind in _REPORTED:

@@ -4,11 +4,11 @@ from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import option
 from relay.cli.publishing_options import name_option
+from relay.core.kafka_names import relay_name
 from relay.kafka.cluster import Cluster
-from relay.kafka.names import relay_name
 from relay.mysql.database import Database
-from relay.outbox.set_aside import set_aside
-from relay.outbox.source import KIND
+from relay.poller.set_aside import set_aside
+from relay.poller.source import KIND
 
 
 @click.command("set-aside")

@@ -2,18 +2,19 @@ from typing import Any
 
 import click
 
-from relay.backoff import Backoff
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
-from relay.cli.options import bundle, drain_option, duration, option
+from relay.cli.options import bundle, drain_option, option
 from relay.cli.service import Service, service_options
-from relay.errors import BadInput
+from relay.core.activity import Activity
+from relay.core.backoff import Backoff
+from relay.core.errors import BadInput
+from relay.core.times import duration
 from relay.kafka.cluster import Cluster
-from relay.monitor.activity import Activity
 from relay.mysql.database import Database
-from relay.sink.handler import Handler
-from relay.sink.run import run_sink
-from relay.sink.settings import KIND, Settings, default_group
+from relay.sink.handlers.applier import Handler
+from relay.sink.runtime.run import run_sink
+from relay.sink.settings import KIND, SinkSettings, default_group
 
 
 def _backoff(backoff: str, retry_delay: float, max_retry_delay: float, max_retries: int | None) -> Backoff:
@@ -27,7 +28,7 @@ def plan_from(
     handler: str | None,
     on_handler_error: str,
     **consuming: Any,
-) -> tuple[Settings, Handler | str | None]:
+) -> tuple[SinkSettings, Handler | str | None]:
     """The settings, and the handler, the table or None for a mirror."""
     if table is not None and handler is not None:
         raise BadInput("--table and --handler exclude each other. Run one sink for each.")
@@ -37,7 +38,7 @@ def plan_from(
             "where records are missing, the sink prints the `relay resnapshot` that repairs the table."
         )
     named = default_group(database.name, table) if group is None else group
-    settings = Settings(group=named, group_is_default=group is None, **consuming)
+    settings = SinkSettings(group=named, group_is_default=group is None, **consuming)
     destination = table if handler is None else Handler.load(handler, on_handler_error == "dead-letter")
     return settings, destination
 

@@ -5,14 +5,16 @@ from typing import Any
 import click
 
 from relay.cli.cluster_options import cluster_options
-from relay.cli.options import duration, json_option, option
-from relay.cli.output import print_json, print_table, printable
-from relay.counts import counted
-from relay.errors import FINDINGS_EXIT_CODE, BadInput
+from relay.cli.options import json_option, option
+from relay.cli.output import print_json, print_table
+from relay.core.counts import counted
+from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
+from relay.core.redact import printable
+from relay.core.times import duration
 from relay.kafka.cluster import Cluster
 from relay.kafka.topic_admin import connect
-from relay.monitor.board import Board, forget
-from relay.monitor.status import Limits, Status, assess, span
+from relay.telemetry.status import Limits, Status, assess, span
+from relay.telemetry.status_store import StatusStore, forget
 
 _HEADINGS = ("name", "kind", "state", "leader", "standbys", "rate", "backlog", "oldest", "gaps", "dead")
 _PROGRESS = {"cursor", "file", "offset", "gtids"}
@@ -46,7 +48,7 @@ def command(
             raise BadInput("--forget needs the name of a relay or sink.")
         forget(connect(cluster), names)
         return 0
-    reports = [each for each in Board().read(connect(cluster)) if not names or each.name in names]
+    reports = [each for each in StatusStore().read(connect(cluster)) if not names or each.name in names]
     now = time.time()
     statuses = assess(reports, now, Limits(max_silence, max_age))
     missing = sorted(set(names) - {status.name for status in statuses})

@@ -7,7 +7,7 @@ import sys
 from contextlib import suppress
 from typing import Any, TextIO
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 
 _STDIN, _STDOUT, _STDERR = range(3)
 

@@ -3,11 +3,12 @@ from datetime import datetime
 import click
 
 from relay.cli.cluster_options import cluster_options
-from relay.cli.options import json_option, time, yes_option
+from relay.cli.options import json_option, yes_option
 from relay.cli.output import confirm, print_json, print_table
 from relay.cli.record_options import offset, own_options, pair, partition
-from relay.counts import counted
-from relay.errors import BadInput, Stop
+from relay.core.counts import counted
+from relay.core.errors import BadInput, Stop
+from relay.core.times import time
 from relay.kafka import topic_admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import partitions_of, require_topic

@@ -1,17 +1,17 @@
 import click
 
-from relay.addresses import Address, address
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
 from relay.cli.options import option
-from relay.files import read_secret
+from relay.core.addresses import Address, address
+from relay.core.files import read_secret
+from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import Cluster
-from relay.monitor.access import Access
-from relay.monitor.logs import configure_logs
-from relay.monitor.ui import serve_page
-from relay.monitor.views import Views
 from relay.mysql.database import Database
-from relay.shutdown import Shutdown
+from relay.telemetry.logs import configure_logs
+from relay.ui.access import Access
+from relay.ui.server import serve_page
+from relay.ui.views import Views
 
 
 @click.command("ui")

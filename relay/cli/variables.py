@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import click
 
-from relay.errors import BadInput
+from relay.core.errors import BadInput
 
 _PREFIX = "RELAY_"
 # Kubernetes gives every pod these for each Service, such as one named relay or relay-ui.

@@ -8,9 +8,11 @@ import orjson
 from relay.cdc.selection import Selection
 from relay.cli.cluster_options import cluster_options
 from relay.cli.database_options import database_options
-from relay.cli.options import duration, json_option, option
-from relay.cli.output import print_json, print_table, printable
-from relay.errors import FINDINGS_EXIT_CODE
+from relay.cli.options import json_option, option
+from relay.cli.output import print_json, print_table
+from relay.core.errors import FINDINGS_EXIT_CODE
+from relay.core.redact import printable
+from relay.core.times import duration
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
 from relay.verify.report import Report, TableReport

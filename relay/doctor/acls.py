@@ -11,13 +11,13 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+from relay.core.kafka_names import client_name
 from relay.doctor.checks import Check, fault, ok
 from relay.kafka.cluster import READER_GROUP, REQUEST_TIMEOUT
 from relay.kafka.errors import DENIED, patiently, translate
-from relay.kafka.names import client_name
 from relay.kafka.security import uses
-from relay.kafka.topics import Topics
-from relay.monitor.report import STATUS_TOPIC
+from relay.kafka.topics import Admin
+from relay.telemetry.report import STATUS_TOPIC
 
 WRITING = ("Write", "Create")
 _CLIENT_CERTIFICATE = ("ssl.certificate.", "ssl.keystore.")
@@ -55,7 +55,7 @@ def relay_needs(name: str, own_topics: Sequence[str], *, transactions: bool) -> 
     return needs + [Need("transactional-id", f"{own}*", ("Write",), [f"{own}#doctor"])] * transactions
 
 
-def check_acls(topics: Topics, needs: Sequence[Need]) -> Iterator[Check]:
+def check_acls(topics: Admin, needs: Sequence[Need]) -> Iterator[Check]:
     probes = {"topic": _topics_lack, "group": _group_lacks, "transactional-id": _transactions_lack}
     allowed = True
     for need in needs:
@@ -70,7 +70,7 @@ def check_acls(topics: Topics, needs: Sequence[Need]) -> Iterator[Check]:
         yield ok("ACLs", "Nothing is denied. Reading and writing a topic can be checked once it exists.")
 
 
-def acl_command(topics: Topics, need: Need, operations: Sequence[str]) -> str:
+def acl_command(topics: Admin, need: Need, operations: Sequence[str]) -> str:
     words = ["kafka-acls.sh", "--bootstrap-server", topics.cluster.brokers, "--add"]
     words += [
         "--allow-principal",
@@ -91,7 +91,7 @@ def _principal(properties: Mapping[str, Any]) -> str:
     return "NAME" if is_named else "ANONYMOUS"
 
 
-def _topics_lack(topics: Topics, need: Need) -> set[str]:
+def _topics_lack(topics: Admin, need: Need) -> set[str]:
     if not need.names:
         return set()
     lacking: set[str] = set()
@@ -119,7 +119,7 @@ def _topics_lack(topics: Topics, need: Need) -> set[str]:
     return lacking
 
 
-def _group_lacks(topics: Topics, need: Need) -> set[str]:
+def _group_lacks(topics: Admin, need: Need) -> set[str]:
     [group] = need.names
     try:
         description = topics.ask_coordinator(
@@ -132,7 +132,7 @@ def _group_lacks(topics: Topics, need: Need) -> set[str]:
         return _denied(exception, topics, need)
 
 
-def _transactions_lack(topics: Topics, need: Need) -> set[str]:
+def _transactions_lack(topics: Admin, need: Need) -> set[str]:
     try:
         topics.cluster.producer({"transactional.id": need.names[0]}).init_transactions(REQUEST_TIMEOUT)
     except KafkaException as exception:
@@ -148,7 +148,7 @@ def _not_among(authorized: Sequence[Any] | None, need: Need) -> set[str]:
     return {each for each in need.operations if not {AclOperation[each.upper()], AclOperation.ALL} & held}
 
 
-def _denied(exception: KafkaException, topics: Topics, need: Need) -> set[str]:
+def _denied(exception: KafkaException, topics: Admin, need: Need) -> set[str]:
     if exception.args[0].code() not in DENIED:
         raise translate(exception.args[0], f"{topics.cluster}, {need.resource} {need.pattern}") from None
     return set(need.operations)

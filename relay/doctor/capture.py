@@ -6,38 +6,38 @@ from dataclasses import dataclass, field, replace
 from relay.binlog.position import position_at
 from relay.cdc import inventory
 from relay.cdc import preflight as capture
-from relay.cdc.cascades import read_cascades
-from relay.cdc.exclusions import Exclusions
+from relay.cdc.cascades.reach import read_cascades
+from relay.cdc.exclusions.guard import Exclusions
+from relay.cdc.generations.schema_topics import read_registry, require_sole_writer
 from relay.cdc.opening import require_both_topics
 from relay.cdc.position import CapturePosition
-from relay.cdc.registries import read_registry, require_sole_writer
 from relay.cdc.selection import Selection
-from relay.cdc.settings import Settings
+from relay.cdc.settings import CaptureSettings
 from relay.cdc.source import ChangeSource
-from relay.counts import counted
+from relay.core.activity import Activity
+from relay.core.counts import counted
+from relay.core.kafka_names import position_topic
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
 from relay.doctor.checks import Check, fault, ok, warnings_of
-from relay.doctor.patient import Patient, check_position
-from relay.kafka.names import position_topic
-from relay.kafka.position import read_position
-from relay.kafka.topics import Topics
-from relay.monitor.activity import Activity
+from relay.doctor.suite import CheckSuite, check_position
+from relay.kafka.topics import Admin
+from relay.model.generation import SchemaTopic, schema_topic
 from relay.mysql.database import Database
 from relay.mysql.session import Session
-from relay.records.generation import Registry, schema_topic
+from relay.publish.position import read_position
 
 
 @dataclass
-class CapturePatient(Patient):
+class CapturePatient(CheckSuite):
     name: str
-    settings: Settings
+    settings: CaptureSettings
     transactions: bool
     kind = "cdc"
     _destinations: list[str] = field(default_factory=list)
     _is_first_run: bool = True
-    _registry: Registry = field(default_factory=lambda: Registry(""))
+    _registry: SchemaTopic = field(default_factory=lambda: SchemaTopic(""))
 
-    def recall(self, topics: Topics) -> None:
+    def recall(self, topics: Admin) -> None:
         self._registry = read_registry(topics, self.name, settled=True)
         self._is_first_run = not self._registry.servers
 
@@ -76,7 +76,7 @@ class CapturePatient(Patient):
             exclusions.review(catalog)
             exclusions.preview(catalog)
 
-    def needs(self, topics: Topics) -> list[Need]:
+    def needs(self, topics: Admin) -> list[Need]:
         selection = self.settings.selection
         needs = relay_needs(self.name, self.compacted_topics(), transactions=self.transactions)
         names = self._destinations or [selection.topic((selection.database, "example"))]
@@ -94,7 +94,7 @@ class CapturePatient(Patient):
     def compacted_topics(self) -> list[str]:
         return [position_topic(self.name), schema_topic(self.name)]
 
-    def check_state(self, database: Database, topics: Topics) -> Iterator[Check]:
+    def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
         activity = Activity(self.kind, self.name)
         source = ChangeSource(database, self.settings, activity, drain=False, transactional=self.transactions)
         # The position first: a live relay may write to both topics in between.

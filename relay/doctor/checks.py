@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from logging.handlers import BufferingHandler
 from typing import Literal
 
-from relay.errors import RelayError
-from relay.redact import redact
+from relay.core.errors import RelayError
+from relay.core.redact import redact
 
 _MOST_WARNINGS = 10_000
 

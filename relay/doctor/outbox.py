@@ -6,24 +6,24 @@ from dataclasses import dataclass, field
 
 from pymysql.constants import ER
 
+from relay.core.activity import Activity
+from relay.core.errors import RelayError, Stop
+from relay.core.kafka_names import is_legal_topic, position_topic
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
 from relay.doctor.checks import Check, fault, ok
 from relay.doctor.grants import check_grants
-from relay.doctor.patient import Patient, check_position
-from relay.errors import RelayError, Stop
-from relay.kafka.names import is_legal_topic, position_topic
-from relay.kafka.position import read_position
-from relay.kafka.topics import Topics
-from relay.monitor.activity import Activity
+from relay.doctor.suite import CheckSuite, check_position
+from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.mysql.metadata_locks import LocksHidden, require_complete_list
 from relay.mysql.session import Session
-from relay.outbox import owner
-from relay.outbox import preflight as outbox
-from relay.outbox.routing import Router
-from relay.outbox.source import OutboxSource
-from relay.sink import discovery
+from relay.poller import owner
+from relay.poller import preflight as outbox
+from relay.poller.routing import Router
+from relay.poller.source import OutboxSource
+from relay.publish.position import read_position
+from relay.sink.runtime import discovery
 
 _RECENT_ADDRESSES = (
     "SELECT CAST(aggregate_type AS BINARY), CAST(IFNULL(topic, '') AS BINARY)"
@@ -32,7 +32,7 @@ _RECENT_ADDRESSES = (
 
 
 @dataclass
-class OutboxPatient(Patient):
+class OutboxPatient(CheckSuite):
     name: str
     router: Router
     transactions: bool
@@ -54,7 +54,7 @@ class OutboxPatient(Patient):
             if session.rows("SELECT 1 FROM outbox_owner"):
                 self._owner = owner.require_owner(session, self.name)
 
-    def needs(self, topics: Topics) -> list[Need]:
+    def needs(self, topics: Admin) -> list[Need]:
         pattern = acl_pattern(self.router.topic(b"*", b""))
         known = sorted(filter(is_legal_topic, self._destinations))
         usual = [name for name in known if discovery.matches(name, [pattern])]
@@ -69,7 +69,7 @@ class OutboxPatient(Patient):
     def compacted_topics(self) -> list[str]:
         return [position_topic(self.name)]
 
-    def check_state(self, database: Database, topics: Topics) -> Iterator[Check]:
+    def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
         source = OutboxSource(database, self.router, 0, Activity(self.kind, self.name), drain=False)
         has_position = read_position(topics, self.name, self.kind) is not None
         if has_position and self._owner is None:

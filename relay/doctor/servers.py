@@ -4,15 +4,15 @@ import socket
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from relay.addresses import Address, is_loopback
-from relay.advice import command_line
-from relay.counts import counted
+from relay.core.addresses import Address, is_loopback
+from relay.core.advice import command_line
+from relay.core.counts import counted
 from relay.doctor.checks import Check, fault, ok
 from relay.kafka.cluster import ADVERTISING_FIX, Cluster
 from relay.kafka.preflight import broker_config, check_cluster
 from relay.kafka.security import verifies_brokers
 from relay.kafka.topic_admin import visible_config
-from relay.kafka.topics import BROKER_DEFAULT, Topics
+from relay.kafka.topics import BROKER_DEFAULT, Admin
 from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8
 
@@ -60,7 +60,7 @@ def check_kafka(cluster: Cluster, *, transactions: bool) -> Iterator[Check]:
         check_cluster(cluster, transactions=transactions)
 
 
-def check_replication(topics: Topics, names: Sequence[str]) -> Iterator[Check]:
+def check_replication(topics: Admin, names: Sequence[str]) -> Iterator[Check]:
     metadata = topics.cluster.reach()
     wanted = min(_SAFE_REPLICAS, len(metadata.brokers))
     present = {name: metadata.topics[name] for name in names if name in metadata.topics}
@@ -90,7 +90,7 @@ def check_replication(topics: Topics, names: Sequence[str]) -> Iterator[Check]:
         yield ok("replication", f"No topic was seen with under {wanted} replicas.")
 
 
-def check_compaction(topics: Topics, names: Sequence[str]) -> Iterator[Check]:
+def check_compaction(topics: Admin, names: Sequence[str]) -> Iterator[Check]:
     for name in topics.describe_all(names):
         if (policy := visible_config(topics, name).get("cleanup.policy", "compact")) != "compact":
             message = f"{name} has cleanup.policy={policy}, so Kafka will delete what the relay keeps there."

@@ -4,28 +4,28 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from relay.counts import counted
+from relay.core.counts import counted
+from relay.core.kafka_names import client_name
 from relay.doctor.acls import WRITING, Need, acl_command, acl_pattern
 from relay.doctor.checks import Check, fault, ok
 from relay.doctor.grants import check_grants
-from relay.doctor.patient import Patient
-from relay.kafka.names import client_name
-from relay.kafka.topics import Topics
+from relay.doctor.suite import CheckSuite
+from relay.kafka.topics import Admin
+from relay.model.generation import SCHEMA_TOPIC_PATTERN
 from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8
-from relay.outbox import preflight as outbox
-from relay.records.generation import SCHEMA_TOPIC_PATTERN
-from relay.sink import discovery
-from relay.sink.aggregate_types import AggregateTypes, find_templates
-from relay.sink.catalog import Catalog
-from relay.sink.preflight import OLDEST_MYSQL, refuse_own_outbox, refuse_own_source
-from relay.sink.settings import Settings as SinkSettings
+from relay.poller import preflight as outbox
+from relay.sink.handlers.aggregate_types import AggregateTypes, find_templates
+from relay.sink.runtime import discovery
+from relay.sink.runtime.preflight import OLDEST_MYSQL, refuse_own_outbox, refuse_own_source
+from relay.sink.schema_follower import SchemaFollower
+from relay.sink.settings import SinkSettings
 
 _GRANTS = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, TRIGGER"
 
 
 @dataclass
-class SinkPatient(Patient):
+class SinkPatient(CheckSuite):
     settings: SinkSettings
     is_mirror: bool
     kind = "sink"
@@ -37,7 +37,7 @@ class SinkPatient(Patient):
             yield from check_grants(session, database.name, {None: _GRANTS})
             outbox.require_writable(session)
 
-    def needs(self, topics: Topics) -> list[Need]:
+    def needs(self, topics: Admin) -> list[Need]:
         self._visible = topics.names()
         group, letter_topic = self.settings.group, self.settings.letter_topic
         return [
@@ -47,8 +47,8 @@ class SinkPatient(Patient):
             *(Need("topic", name, ("Read",), [name]) for name in self._schema_topics()),
         ]
 
-    def check_state(self, database: Database, topics: Topics) -> Iterator[Check]:
-        catalog = Catalog(topics.cluster, lambda topic: discovery.wanted(topic, self.settings))
+    def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
+        catalog = SchemaFollower(topics.cluster, lambda topic: discovery.wanted(topic, self.settings))
         with closing(catalog), database.connect() as session:
             catalog.follow(self._visible)
             catalog.catch_up(topics)
@@ -60,7 +60,7 @@ class SinkPatient(Patient):
             refuse_own_outbox(session, self.settings, AggregateTypes(templates))
         yield ok("sink", "Nothing shows that its records come from this database.")
 
-    def check_topics(self, topics: Topics) -> Iterator[Check]:
+    def check_topics(self, topics: Admin) -> Iterator[Check]:
         # Stops at brokers without topic ids.
         discovery.describe(topics, [name for name in self._visible if discovery.wanted(name, self.settings)])
         # Kafka lists no topic that the client may not describe, so absence and denial look alike.

@@ -1,1 +1,1 @@
-"""The publishing loop and everything else that talks to Kafka."""
+"""Kafka clients: security, administration, reading, writing and group membership."""

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka.admin import AdminClient, ClusterMetadata
 
-from relay import advice
-from relay.errors import BadInput, Retry, Stop
+from relay.core import advice
+from relay.core.errors import BadInput, Retry, Stop
 from relay.kafka.errors import translate
 from relay.kafka.security import checked_properties, login_failure
 from relay.kafka.tokens import Tokens

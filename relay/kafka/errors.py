@@ -7,8 +7,8 @@ from typing import Any, TypeVar
 
 from confluent_kafka import KafkaError, KafkaException
 
-from relay import advice
-from relay.errors import RelayError, Retry, Stop
+from relay.core import advice
+from relay.core.errors import RelayError, Retry, Stop
 
 _Result = TypeVar("_Result")
 

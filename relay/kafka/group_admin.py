@@ -8,11 +8,11 @@ from datetime import datetime
 from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, ConsumerGroupDescription, MemberDescription
 
-from relay.errors import BadInput, Stop
+from relay.core.errors import BadInput, Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import patiently, translate, translated
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
-from relay.kafka.topics import Topics
+from relay.kafka.topics import Admin
 
 _STOP_THEM = "Stop them first."
 
@@ -90,7 +90,7 @@ class Destination:
         return {each: min(max(committed[each] + self.shift_by, first[each]), end[each]) for each in first}
 
 
-def list_groups(topics: Topics) -> list[GroupSummary]:
+def list_groups(topics: Admin) -> list[GroupSummary]:
     with translated(str(topics.cluster)):
         answer = topics.admin.list_consumer_groups(request_timeout=REQUEST_TIMEOUT).result()
     # A broker that did not answer would otherwise just look as if it had no groups.
@@ -102,7 +102,7 @@ def list_groups(topics: Topics) -> list[GroupSummary]:
     return sorted(groups, key=lambda group: group.name)
 
 
-def describe_group(topics: Topics, group: str) -> GroupDetails | None:
+def describe_group(topics: Admin, group: str) -> GroupDetails | None:
     """None if there is no such group."""
     description = _description(topics, group)
     committed = committed_offsets(topics, group)
@@ -125,7 +125,7 @@ def describe_group(topics: Topics, group: str) -> GroupDetails | None:
     return GroupDetails(group, description.state.name.lower(), lag, members, partitions)
 
 
-def committed_offsets(topics: Topics, group: str) -> dict[str, Offsets]:
+def committed_offsets(topics: Admin, group: str) -> dict[str, Offsets]:
     """By topic."""
     offsets: dict[str, Offsets] = {}
     for each in _committed(topics, group):
@@ -133,22 +133,22 @@ def committed_offsets(topics: Topics, group: str) -> dict[str, Offsets]:
     return offsets
 
 
-def offset_notes(topics: Topics, group: str, topic: str) -> set[str]:
+def offset_notes(topics: Admin, group: str, topic: str) -> set[str]:
     """The metadata that was committed with the offsets."""
     return {each.metadata or "" for each in _committed(topics, group) if each.topic == topic}
 
 
-def group_members(topics: Topics, group: str) -> list[MemberDescription]:
+def group_members(topics: Admin, group: str) -> list[MemberDescription]:
     description = patiently(lambda: _description(topics, group), REQUEST_TIMEOUT)
     return list(description.members) if description else []
 
 
-def require_unused(topics: Topics, group: str, fix: str = _STOP_THEM) -> None:
+def require_unused(topics: Admin, group: str, fix: str = _STOP_THEM) -> None:
     if group_members(topics, group):
         raise _in_use(group, fix)
 
 
-def set_offsets(topics: Topics, group: str, offsets: dict[str, Offsets], note: str = "") -> None:
+def set_offsets(topics: Admin, group: str, offsets: dict[str, Offsets], note: str = "") -> None:
     """Kafka allows this only while the group has no members."""
     moves = [TopicPartition(topic, *move, note) for topic, each in offsets.items() for move in each.items()]
     with translated(_place(topics, group)):
@@ -166,7 +166,7 @@ def set_offsets(topics: Topics, group: str, offsets: dict[str, Offsets], note: s
 
 
 def plan_reset(
-    topics: Topics, group: str, topic_names: Sequence[str], partition: int | None, destination: Destination
+    topics: Admin, group: str, topic_names: Sequence[str], partition: int | None, destination: Destination
 ) -> list[Move]:
     """Without `topic_names`, for every topic in which the group has offsets."""
     require_unused(topics, group)
@@ -182,7 +182,7 @@ def plan_reset(
     ]
 
 
-def apply_moves(topics: Topics, group: str, moves: Sequence[Move]) -> None:
+def apply_moves(topics: Admin, group: str, moves: Sequence[Move]) -> None:
     offsets: dict[str, Offsets] = {}
     for move in moves:
         offsets.setdefault(move.topic, {})[move.partition] = move.new_offset
@@ -199,7 +199,7 @@ def group_name(text: str) -> str:
     return text
 
 
-def _committed(topics: Topics, group: str) -> list[TopicPartition]:
+def _committed(topics: Admin, group: str) -> list[TopicPartition]:
     with translated(_place(topics, group)):
         question = ConsumerGroupTopicPartitions(group)
         found = topics.ask_coordinator(AdminClient.list_consumer_group_offsets, question).topic_partitions
@@ -209,7 +209,7 @@ def _committed(topics: Topics, group: str) -> list[TopicPartition]:
     return [each for each in found if each.offset >= 0]
 
 
-def _description(topics: Topics, group: str) -> ConsumerGroupDescription | None:
+def _description(topics: Admin, group: str) -> ConsumerGroupDescription | None:
     with translated(_place(topics, group)):
         try:
             description: ConsumerGroupDescription = topics.ask_coordinator(
@@ -222,7 +222,7 @@ def _description(topics: Topics, group: str) -> ConsumerGroupDescription | None:
     return description
 
 
-def _lags(topics: Topics, topic: str, committed: Offsets, owners: dict[int, str]) -> list[PartitionLag]:
+def _lags(topics: Admin, topic: str, committed: Offsets, owners: dict[int, str]) -> list[PartitionLag]:
     description = topics.describe(topic)
     led = [each.id for each in description.partitions if each.leader] if description else []
     ends = Partitions(topics, topic, led).end() if led else {}
@@ -234,5 +234,5 @@ def _lags(topics: Topics, topic: str, committed: Offsets, owners: dict[int, str]
     return lags
 
 
-def _place(topics: Topics, group: str) -> str:
+def _place(topics: Admin, group: str) -> str:
     return f"{topics.cluster}, group {group}"

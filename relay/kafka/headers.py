@@ -7,7 +7,7 @@ from typing import cast
 
 from confluent_kafka import Message
 
-from relay.errors import BadRecord, Stop
+from relay.core.errors import BadRecord, Stop
 
 HeaderList = list[tuple[str, bytes | None]]
 

@@ -10,11 +10,11 @@ from datetime import UTC, datetime, timedelta
 from confluent_kafka import OFFSET_INVALID, IsolationLevel, TopicPartition
 from confluent_kafka.admin import ListOffsetsResultInfo, OffsetSpec, TopicDescription
 
-from relay.errors import BadInput, Retry
+from relay.core.errors import BadInput, Retry
+from relay.core.kafka_names import check_topic_name
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translated
-from relay.kafka.names import check_topic_name
-from relay.kafka.topics import Topics
+from relay.kafka.topics import Admin
 
 # By partition.
 Offsets = dict[int, int]
@@ -36,7 +36,7 @@ def timestamp_of(moment: datetime) -> int:
     return -((EPOCH - moment) // timedelta(milliseconds=1))
 
 
-def require_topic(topics: Topics, topic: str) -> TopicDescription:
+def require_topic(topics: Admin, topic: str) -> TopicDescription:
     check_topic_name(topic)
     if (description := topics.describe(topic)) is None:
         listing = topics.cluster.command("topics list")
@@ -55,7 +55,7 @@ def choose_partitions(description: TopicDescription, only: int | None = None) ->
 class Partitions:
     """Some partitions of one topic. Every method asks the cluster anew."""
 
-    topics: Topics
+    topics: Admin
     topic: str
     numbers: Collection[int]
 
@@ -99,7 +99,7 @@ class Partitions:
 
 
 def find_offsets(
-    topics: Topics, partitions: Mapping[str, Collection[int]], spec: OffsetSpec, settled: bool = False
+    topics: Admin, partitions: Mapping[str, Collection[int]], spec: OffsetSpec, settled: bool = False
 ) -> dict[tuple[str, int], int]:
     """One request for any number of topics."""
     isolation = IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED
@@ -134,5 +134,5 @@ def _offset(answer: "Future[ListOffsetsResultInfo]", place: str) -> int:
     return offset
 
 
-def partitions_of(topics: Topics, topic: str, only: int | None = None) -> Partitions:
+def partitions_of(topics: Admin, topic: str, only: int | None = None) -> Partitions:
     return Partitions(topics, topic, choose_partitions(require_topic(topics, topic), only))

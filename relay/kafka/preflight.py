@@ -3,8 +3,8 @@
 from confluent_kafka import KafkaException
 from confluent_kafka.admin import ClusterMetadata, ConfigResource, ResourceType
 
-from relay.counts import counted
-from relay.errors import Stop
+from relay.core.counts import counted
+from relay.core.errors import Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 
 _GROUPS = ("__consumer_offsets", "offsets.topic.replication.factor", "")

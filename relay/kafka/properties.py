@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from relay.errors import BadInput
-from relay.files import read_text
+from relay.core.errors import BadInput
+from relay.core.files import read_text
 
 _NAME = re.compile(r"[a-z_]+(\.[a-z0-9_]+)+|acks|debug|log_level|partitioner|retries")
 

@@ -7,7 +7,7 @@ from typing import Self
 
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 from relay.kafka.cluster import Cluster, Properties
 from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets

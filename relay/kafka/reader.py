@@ -6,20 +6,20 @@ from contextlib import closing
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from relay.errors import Retry
+from relay.core.errors import Retry
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Partitions
-from relay.kafka.topics import Topics
+from relay.kafka.topics import Admin
 
 
-def offset_range(topics: Topics, topic: str, *, settled: bool) -> range:
+def offset_range(topics: Admin, topic: str, *, settled: bool) -> range:
     """The offsets of partition 0. `settled` leaves out all from the first open transaction on."""
     partition = Partitions(topics, topic, [0])
     return range(partition.first()[0], partition.end(settled=settled)[0])
 
 
-def read_committed(topics: Topics, topic: str, offsets: range) -> Iterator[Message]:
+def read_committed(topics: Admin, topic: str, offsets: range) -> Iterator[Message]:
     """Every committed record of partition 0 in the range, and perhaps later ones."""
     if not offsets:
         return

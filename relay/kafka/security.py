@@ -7,8 +7,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError
 
-from relay.errors import BadInput, Stop
-from relay.redact import is_secret_name, secret
+from relay.core.errors import BadInput, Stop
+from relay.core.redact import is_secret_name, secret
 
 _ALL_ACKS = (("all", "-1"), "a record that one broker alone holds can be lost")
 # For each property: the values that do no harm, and what any other would break.

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from relay.errors import BadInput, Retry
-from relay.redact import secret
+from relay.core.errors import BadInput, Retry
+from relay.core.redact import secret
 
 log = logging.getLogger(__name__)
 

@@ -9,12 +9,12 @@ from confluent_kafka import KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ConfigSource, ResourceType
 from confluent_kafka.cimpl import NewPartitions, NewTopic
 
-from relay.errors import BadInput, Stop
+from relay.core.errors import BadInput, Stop
+from relay.core.kafka_names import check_topic_name
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translated
-from relay.kafka.names import check_topic_name
 from relay.kafka.offsets import Offsets, Partitions, require_topic
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Admin, TopicShape
 
 _RETENTION = ("retention.ms", "retention.bytes")
 _POLICY = "cleanup.policy"
@@ -46,10 +46,10 @@ class TopicDetails:
     config: dict[str, str | None]
 
 
-def connect(cluster: Cluster) -> Topics:
+def connect(cluster: Cluster) -> Admin:
     """Fails quickly, and with the cause, where the cluster cannot be reached."""
     cluster.reach()
-    return Topics(cluster)
+    return Admin(cluster)
 
 
 def list_topics(cluster: Cluster, *, internal: bool = False) -> list[TopicSummary]:
@@ -64,7 +64,7 @@ def list_topics(cluster: Cluster, *, internal: bool = False) -> list[TopicSummar
     ]
 
 
-def describe_topic(topics: Topics, name: str, *, defaults: bool = False) -> TopicDetails:
+def describe_topic(topics: Admin, name: str, *, defaults: bool = False) -> TopicDetails:
     """The config is what was set on the topic itself, unless `defaults` are asked for."""
     description = require_topic(topics, name)
     led = Partitions(topics, name, [each.id for each in description.partitions if each.leader])
@@ -90,12 +90,12 @@ def describe_topic(topics: Topics, name: str, *, defaults: bool = False) -> Topi
     return TopicDetails(name, topic_id, partitions, config)
 
 
-def visible_config(topics: Topics, name: str) -> dict[str, str]:
+def visible_config(topics: Admin, name: str) -> dict[str, str]:
     """Every setting in force; none where the user may read or write the topic but not see them."""
     return visible_configs(topics, [name])[name]
 
 
-def visible_configs(topics: Topics, names: Collection[str]) -> dict[str, dict[str, str]]:
+def visible_configs(topics: Admin, names: Collection[str]) -> dict[str, dict[str, str]]:
     """The same for many topics, in one request."""
     return {
         name: {key: entry.value for key, entry in entries.items() if entry.value is not None}
@@ -103,7 +103,7 @@ def visible_configs(topics: Topics, names: Collection[str]) -> dict[str, dict[st
     }
 
 
-def require_compacted(topics: Topics, name: str) -> None:
+def require_compacted(topics: Admin, name: str) -> None:
     if (policy := visible_config(topics, name).get(_POLICY, "compact")) != "compact":
         raise Stop(
             f"{name} has {_POLICY}={policy}, so Kafka would delete what the relay keeps there. "
@@ -111,7 +111,7 @@ def require_compacted(topics: Topics, name: str) -> None:
         )
 
 
-def create_topic(topics: Topics, name: str, shape: TopicShape, config: Mapping[str, str]) -> bool:
+def create_topic(topics: Admin, name: str, shape: TopicShape, config: Mapping[str, str]) -> bool:
     """False if it exists already."""
     check_topic_name(name)
     topic = NewTopic(name, shape.partitions, shape.replication, config=dict(config))
@@ -127,7 +127,7 @@ def create_topic(topics: Topics, name: str, shape: TopicShape, config: Mapping[s
 
 
 def settings_that_delete(
-    topics: Topics, name: str, config: Mapping[str, str], unset: Sequence[str]
+    topics: Admin, name: str, config: Mapping[str, str], unset: Sequence[str]
 ) -> list[str]:
     """Which of these changes may make Kafka drop records that it keeps now."""
     present = _config_entries(topics, [name])[name]
@@ -148,7 +148,7 @@ def settings_that_delete(
 
 
 def alter_topic(
-    topics: Topics, name: str, partitions: int | None, config: Mapping[str, str], unset: Sequence[str]
+    topics: Admin, name: str, partitions: int | None, config: Mapping[str, str], unset: Sequence[str]
 ) -> None:
     present = len(require_topic(topics, name).partitions)
     if partitions is not None and partitions < present:
@@ -173,12 +173,12 @@ def alter_topic(
             topics.admin.create_partitions([more], request_timeout=REQUEST_TIMEOUT)[name].result()
 
 
-def delete_topic(topics: Topics, name: str) -> None:
+def delete_topic(topics: Admin, name: str) -> None:
     with translated(_place(topics, name)):
         topics.admin.delete_topics([name], request_timeout=REQUEST_TIMEOUT)[name].result()
 
 
-def delete_records(topics: Topics, name: str, before: Offsets) -> Offsets:
+def delete_records(topics: Admin, name: str, before: Offsets) -> Offsets:
     """Returns where the partitions now begin."""
     if visible_config(topics, name).get(_POLICY) == "compact":
         raise BadInput(
@@ -194,7 +194,7 @@ def delete_records(topics: Topics, name: str, before: Offsets) -> Offsets:
 
 
 def _config_entries(
-    topics: Topics, names: Collection[str], *, optional: bool = False
+    topics: Admin, names: Collection[str], *, optional: bool = False
 ) -> dict[str, dict[str, ConfigEntry]]:
     resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
     answers = topics.admin.describe_configs(resources, request_timeout=REQUEST_TIMEOUT) if names else {}
@@ -209,5 +209,5 @@ def _config_entries(
     return found
 
 
-def _place(topics: Topics, name: str) -> str:
+def _place(topics: Admin, name: str) -> str:
     return f"{topics.cluster}, topic {name}"

@@ -3,7 +3,7 @@
 from confluent_kafka import Uuid
 from confluent_kafka.admin import TopicDescription
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 
 _NO_ID = str(Uuid(0, 0))
 

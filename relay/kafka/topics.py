@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AdminClient, TopicDescription
 from confluent_kafka.cimpl import NewTopic
 
-from relay.errors import RelayError, Retry, Stop
+from relay.core.errors import RelayError, Retry, Stop
 from relay.kafka.cluster import LARGEST_RECORD, REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import DENIED, translate
 
@@ -34,7 +34,7 @@ class TopicShape:
     replication: int = BROKER_DEFAULT
 
 
-class Topics:
+class Admin:
     """A process that runs on must close it: a failed request keeps its callers' variables in a cycle."""
 
     def __init__(self, cluster: Cluster, shape: TopicShape | None = None) -> None:

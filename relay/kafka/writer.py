@@ -9,13 +9,13 @@ from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
-from relay.errors import RelayError, Retry
+from relay.core.errors import RelayError, Retry
+from relay.core.memory import keep_freed_memory
+from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import REQUEST_SIZE
 from relay.kafka.errors import translate
-from relay.kafka.source import Rejected, Run
-from relay.kafka.topics import Topics
-from relay.memory import keep_freed_memory
-from relay.shutdown import Shutdown
+from relay.kafka.records import Rejected, Run
+from relay.kafka.topics import Admin
 
 _TIMEOUT = 30
 _WAIT_STEP = 0.5
@@ -42,7 +42,7 @@ class Writer:
 
     def __init__(
         self,
-        topics: Topics,
+        topics: Admin,
         transactional_id: str | None,
         shutdown: Shutdown,
         request_size: int | None = None,

@@ -4,10 +4,10 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
+from relay.model.charsets import charset
+from relay.model.schema import Column, KeyPart, TableSchema
 from relay.mysql.errors import Refused
 from relay.mysql.session import Row, Session, quote
-from relay.records.charsets import charset
-from relay.records.schema import Column, KeyPart, TableSchema
 
 _LABEL = re.compile(r"x'([0-9a-fA-F]*)'|'((?:[^'\\]|''|\\.)*)'", re.DOTALL)
 _ESCAPE = re.compile(r"''|\\.", re.DOTALL)

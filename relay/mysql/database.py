@@ -7,13 +7,13 @@ from typing import Any, Self
 import pymysql
 from pymysql.constants import CR
 
-from relay.addresses import is_loopback
-from relay.errors import RelayError, Retry
+from relay.core.addresses import is_loopback
+from relay.core.errors import RelayError, Retry
+from relay.core.shutdown import cut_when_overdue
 from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
 from relay.mysql.tls import Tls
 from relay.mysql.url import parameters, parse_url, tls_settings
-from relay.shutdown import cut_when_overdue
 
 _ER_SECURE_TRANSPORT_REQUIRED = 3159
 _CONNECT_TIMEOUT = 5

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import pymysql
 from pymysql.constants import CR, ER
 
-from relay import advice
-from relay.errors import Busy, RelayError, Retry, Stop
+from relay.core import advice
+from relay.core.errors import Busy, RelayError, Retry, Stop
 
 _ER_QUERY_TIMEOUT = 3024
 _BUSY = {ER.LOCK_DEADLOCK, ER.LOCK_WAIT_TIMEOUT, ER.TABLE_DEF_CHANGED, _ER_QUERY_TIMEOUT}

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from relay.mysql.names import fold_name
+from relay.model.names import fold_name
 from relay.mysql.session import Session, quote
 
 _COLUMNS = """

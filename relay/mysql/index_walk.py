@@ -7,12 +7,12 @@ prefix 'ss' does not, so a seek for a range passes rows by. HANDLER reads such a
 from contextlib import closing, suppress
 from typing import Any
 
-from relay.errors import RelayError
+from relay.core.errors import RelayError
+from relay.formats.values import from_wire
+from relay.model.schema import TableSchema
 from relay.mysql.paging import Page, prefixes_of, unordered_prefixes
 from relay.mysql.session import Session, quote
-from relay.records.schema import TableSchema
-from relay.records.sql import key_in, literal
-from relay.records.values import from_wire
+from relay.mysql.sql import key_in, literal
 
 # Ends a cursor, since one in the order of values means another place.
 _IN_INDEX_ORDER = "in index order"

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from pymysql.constants import ER
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 from relay.mysql.errors import Refused
 from relay.mysql.server import current_account
 from relay.mysql.session import Session

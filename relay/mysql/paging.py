@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from relay.formats.values import from_wire
+from relay.model.schema import Column, KeyPart, TableSchema
 from relay.mysql.session import Session, quote
-from relay.records.schema import Column, KeyPart, TableSchema
-from relay.records.sql import exact_sql, key_after, key_up_to, order_by
-from relay.records.values import from_wire
+from relay.mysql.sql import exact_sql, key_after, key_up_to, order_by
 
 # Collations that give each character one weight.
 _PLAIN_COLLATIONS = ("_bin", "_general_ci", "latin1_swedish_ci")

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
+from relay.model.schema import Column, TableSchema
 from relay.mysql.generated import generated_columns
 from relay.mysql.session import Session, quote
-from relay.records.schema import Column, TableSchema
-from relay.records.sql import key_after, key_up_to
+from relay.mysql.sql import key_after, key_up_to
 
 # A range's lowest and highest key. None leaves that end open.
 Bounds = tuple[Sequence[Any] | None, Sequence[Any] | None]

@@ -8,20 +8,20 @@ from typing import Any
 
 from pymysql.constants import ER
 
-from relay.errors import Stop
+from relay.core.errors import Stop
+from relay.formats.chunk import ChunkEncoder
+from relay.formats.envelope import Envelope, RecordOptions
+from relay.formats.json_types import typed_sql
+from relay.formats.values import BYTES_TYPES, STRING_TYPES, UTF8
+from relay.model.charsets import charset
+from relay.model.schema import GEOMETRY_TYPES, Column, TableSchema
 from relay.mysql.catalog import may_hide_characters
 from relay.mysql.index_walk import IndexWalk, needs_index_walk
 from relay.mysql.paging import Pager
 from relay.mysql.row_source import RowSource
 from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
-from relay.records.charsets import charset
-from relay.records.chunk import ChunkEncoder
-from relay.records.envelope import Envelope, RecordOptions
-from relay.records.json_types import typed_sql
-from relay.records.schema import GEOMETRY_TYPES, Column, TableSchema
-from relay.records.sql import exact_sql
-from relay.records.values import BYTES_TYPES, STRING_TYPES, UTF8
+from relay.mysql.sql import exact_sql
 
 # Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
 _CELL_OVERHEAD = 16

@@ -2,7 +2,7 @@
 
 import re
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 from relay.mysql.session import Session, quote
 
 

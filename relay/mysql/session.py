@@ -9,7 +9,7 @@ import pymysql
 from pymysql.constants import COMMAND
 from pymysql.cursors import SSDictCursor
 
-from relay.errors import RelayError
+from relay.core.errors import RelayError
 from relay.mysql.errors import translate, translated
 
 Row = tuple[Any, ...]

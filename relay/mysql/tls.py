@@ -4,7 +4,7 @@ import ssl
 from dataclasses import dataclass, field
 from typing import Any
 
-from relay.errors import BadInput
+from relay.core.errors import BadInput
 
 MODES = ("disabled", "preferred", "required", "verify-ca", "verify-identity")
 

@@ -6,8 +6,8 @@ from sqlalchemy.engine import URL, make_url
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.util import asbool
 
-from relay.errors import BadInput
-from relay.redact import secret
+from relay.core.errors import BadInput
+from relay.core.redact import secret
 
 _FORM = "Write it as mysql://user:password@host:3306/database, and an @ in the password as %40."
 _TLS_VALUES = {f"ssl_{name}": name for name in ("ca", "capath", "cert", "key", "key_password", "cipher")}

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 import sqlalchemy as sa
 
-from relay.advice import command
-from relay.errors import Stop
+from relay.core.advice import command
+from relay.core.errors import Stop
 from relay.outbox import names, table
 
 _COLUMNS = sa.text(

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from relay.errors import BadInput
+from relay.core.errors import BadInput
 from relay.outbox import names
 
 

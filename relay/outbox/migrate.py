@@ -15,8 +15,8 @@ from alembic.script import ScriptDirectory
 from pymysql.constants import ER
 from sqlalchemy.dialects import mysql
 
-from relay.advice import command
-from relay.errors import BadInput, Retry, Stop
+from relay.core.advice import command
+from relay.core.errors import BadInput, Retry, Stop
 from relay.mysql.database import Database
 from relay.mysql.errors import translate
 from relay.outbox import adoption, names, table

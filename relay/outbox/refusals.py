@@ -1,6 +1,6 @@
 """What `enqueue` raises. A driver's own errors pass through, so that retries on a deadlock still work."""
 
-from relay.errors import BadInput, BadRecord
+from relay.core.errors import BadInput, BadRecord
 
 
 class InvalidEvent(BadRecord, ValueError):

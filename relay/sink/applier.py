@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from confluent_kafka import Message
 
-from relay import advice
-from relay.errors import Stop
+from relay.core import advice
+from relay.core.errors import Stop
 
 Partition = tuple[str, int]
 # Each partition's records, in order.
@@ -17,7 +17,7 @@ Write = Callable[[], None]
 
 
 @dataclass(frozen=True)
-class Log:
+class PartitionOffsets:
     """What Kafka holds of one partition."""
 
     topic: str
@@ -72,7 +72,7 @@ class Applier(ABC):
             "For an exact result, read the topic from its start with a new --group, into empty tables."
         )
 
-    def resume_at(self, log: Log, topic_id: str, offset: int | None) -> int:
+    def resume_at(self, log: PartitionOffsets, topic_id: str, offset: int | None) -> int:
         """Where to read on from the stored offset, which is None for a new partition."""
         if offset is None:
             return log.first

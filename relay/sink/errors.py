@@ -2,7 +2,7 @@
 
 from pymysql.constants import ER
 
-from relay.errors import BadRecord, RelayError, Retry
+from relay.core.errors import BadRecord, RelayError, Retry
 from relay.mysql.errors import Refused
 
 _ROW_FAULTS = {

@@ -5,8 +5,8 @@ from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
 
-from relay.errors import BadRecord, Stop
-from relay.mysql.names import fold_name
+from relay.core.errors import BadRecord, Stop
+from relay.model.names import fold_name
 from relay.mysql.session import Session, quote
 
 # Other collations take 'a' for 'A', or at least for 'a '.

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from relay.records.generation import Generation
+from relay.model.generation import Generation
+from relay.model.sink_tables import OFFSETS
 from relay.sink.applier import Partition
 from relay.sink.errors import Fenced, Outdated
-from relay.sink.names import OFFSETS
 from relay.sink.target import Target
 
 # The offset of a partition that has been claimed for the first time.

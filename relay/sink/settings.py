@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from relay.backoff import Backoff
-from relay.errors import BadInput
-from relay.kafka.names import client_name, is_legal_topic, relay_name
+from relay.core.backoff import Backoff
+from relay.core.errors import BadInput
+from relay.core.kafka_names import client_name, is_legal_topic, relay_name
 
 KIND = "sink"
 _LONGEST_GROUP = 220
@@ -15,7 +15,7 @@ def default_group(database: str, table: str | None) -> str:
 
 
 @dataclass(frozen=True)
-class Settings:
+class SinkSettings:
     patterns: tuple[str, ...]
     group: str
     # A group that the user did not name is not handed on to another handler.

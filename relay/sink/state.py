@@ -9,14 +9,16 @@ import orjson
 from pymysql.constants import ER
 from pymysql.converters import escape_string
 
-from relay import advice, inbox
-from relay.errors import Stop
+from relay import inbox
+from relay.core import advice
+from relay.core.errors import Stop
+from relay.core.stored import Damaged, parse, require, require_version, validate
+from relay.model import sink_tables as names
+from relay.model.generation import Generation
+from relay.model.schema import TableSchema
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session, quote
-from relay.records.generation import Generation
-from relay.records.schema import TableSchema
-from relay.sink import inspection, names
-from relay.stored import Damaged, parse, require, require_version, validate
+from relay.sink import inspection
 
 STATE_VERSION = 1
 TABLE_OPTIONS = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"

@@ -8,11 +8,11 @@ from functools import cached_property
 
 from pymysql.constants import ER
 
-from relay.errors import Retry, Stop
+from relay.core.errors import Retry, Stop
 from relay.mysql.database import READ_TIMEOUT, Database
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
-from relay.records.sql import SESSION_SETTINGS
+from relay.mysql.sql import SESSION_SETTINGS
 from relay.sink.errors import blame
 
 _STATEMENT_BYTES = 1_000_000

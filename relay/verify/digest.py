@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
+from relay.formats.json_types import types_sql
+from relay.model.schema import BLOB_TYPES, GEOMETRY_TYPES, TEXT_TYPES, Column
 from relay.mysql.catalog import may_hide_characters
 from relay.mysql.session import quote
-from relay.records.json_types import types_sql
-from relay.records.schema import BLOB_TYPES, GEOMETRY_TYPES, TEXT_TYPES, Column
-from relay.records.sql import exact_sql
+from relay.mysql.sql import exact_sql
 
 CELL_DIGEST_SIZE = 16
 _LARGE = {*TEXT_TYPES, *BLOB_TYPES, *GEOMETRY_TYPES, "vector"}

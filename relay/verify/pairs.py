@@ -3,11 +3,11 @@
 from dataclasses import dataclass, field, replace
 
 from relay.cdc.selection import Selection
+from relay.model.names import fold_name
+from relay.model.schema import INTEGER_BYTES, Column, TableSchema
+from relay.model.sink_tables import PREFIX
 from relay.mysql.catalog import read_schema
-from relay.mysql.names import fold_name
 from relay.mysql.session import Session
-from relay.records.schema import INTEGER_BYTES, Column, TableSchema
-from relay.sink.names import PREFIX
 from relay.sink.state import Mirror, read_identity, read_mirrors
 
 

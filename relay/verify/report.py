@@ -4,7 +4,7 @@ import glob
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from relay import advice
+from relay.core import advice
 
 Kind = Literal["missing", "extra", "different", "unproved"]
 

@@ -10,13 +10,13 @@ from dataclasses import dataclass, replace
 from pymysql.constants import ER
 
 from relay.cdc.selection import Selection
-from relay.errors import BadInput
+from relay.core.errors import BadInput
+from relay.model.names import fold_name
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
-from relay.mysql.names import fold_name
 from relay.mysql.server import require_mysql_8
 from relay.mysql.session import Session
-from relay.records.sql import SESSION_SETTINGS
+from relay.mysql.sql import SESSION_SETTINGS
 from relay.sink.state import read_mirrors
 from relay.verify.pairs import Pair, Subject, find_subjects, folds_names, pair_up
 from relay.verify.report import Report, TableReport, resnapshot_command

@@ -9,13 +9,13 @@ from typing import Any, TypeVar
 import orjson
 from pymysql.constants import ER
 
-from relay.errors import Stop
+from relay.core.errors import Stop
+from relay.formats.values import from_wire
+from relay.model.schema import TableSchema
 from relay.mysql.paging import Pager
 from relay.mysql.row_source import Bounds, RowSource
 from relay.mysql.session import Row, Session
-from relay.records.schema import TableSchema
-from relay.records.sql import exact_sql, key_after, key_in, key_up_to
-from relay.records.values import from_wire
+from relay.mysql.sql import exact_sql, key_after, key_in, key_up_to
 from relay.verify import digest
 
 # A key's values as a JSON array, which is the same on both sides only for the very same key.

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from itertools import islice
 
-from relay.counts import counted
+from relay.core.counts import counted
 from relay.verify.report import Difference, Kind, TableReport
 from relay.verify.side import EVERYTHING, Key, Sides
 from relay.verify.suspect import ABSENT, Suspect

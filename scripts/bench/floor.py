@@ -7,7 +7,7 @@ from functools import cache
 from confluent_kafka import Producer
 
 from relay.kafka.cluster import Cluster
-from relay.kafka.pace import PAUSE_AFTER_COMMIT
+from relay.publish.pause import PAUSE_AFTER_COMMIT
 
 _VALUE = bytes(200)
 

@@ -6,7 +6,7 @@ from contextlib import closing
 import click
 from confluent_kafka import Consumer, Message
 
-from relay.shutdown import Shutdown
+from relay.core.shutdown import Shutdown
 
 
 def next_batch(consumer: Consumer, size: int, timeout: float, shutdown: Shutdown) -> list[Message]:

@@ -6,7 +6,7 @@ import json
 import click
 from confluent_kafka import KafkaError, Message, Producer
 
-from relay.shutdown import Shutdown
+from relay.core.shutdown import Shutdown
 
 BURST = 25
 PAUSE_SECONDS = 3

@@ -9,7 +9,7 @@ from typing import cast
 import click
 from confluent_kafka import Consumer, Message
 
-from relay.shutdown import Shutdown
+from relay.core.shutdown import Shutdown
 
 OPERATIONS = {"r": "snapshot", "c": "insert", "u": "update", "d": "delete"}
 

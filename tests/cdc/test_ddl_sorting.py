@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from relay.cdc.ddl import effects_of
-from relay.cdc.tokens import tokenize
+from relay.cdc.ddl.parser import effects_of
+from relay.cdc.ddl.tokens import tokenize
 
 STATEMENTS = {
     "CREATE TABLE t (id INT)": "EMPTIED d.t",

@@ -1,6 +1,6 @@
 """Names are folded as MySQL folds them, which is not as Python does."""
 
-from relay.mysql.names import fold_name
+from relay.model.names import fold_name
 
 
 def test_every_character_of_a_name_folds_as_in_mysql(db):

@@ -5,13 +5,13 @@ from itertools import count
 
 import pytest
 
-from relay.cdc.ddl import effects_of
-from relay.cdc.exclusions import Exclusions
+from relay.cdc.ddl.parser import effects_of
+from relay.cdc.ddl.tokens import tokenize
+from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.inventory import Columns
 from relay.cdc.selection import Selection
-from relay.cdc.tokens import tokenize
-from relay.records.generation import Registry
-from relay.records.schema import Column, KeyPart, TableSchema
+from relay.model.generation import SchemaTopic
+from relay.model.schema import Column, KeyPart, TableSchema
 
 TABLES = ["users", "orders", "people", "archive", "_users_gho", "_users_del"]
 NAMES = ["password", "pw", "note", "name", "token", "total"]
@@ -23,7 +23,7 @@ class Shop:
     def __init__(self, tables, *patterns):
         self.tables = tables
         self.selection = Selection("shop", excluded_columns=patterns)
-        self.registry = Registry("schema")
+        self.registry = SchemaTopic("schema")
         self.exclusions = None
         self.restart()
 

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from relay.cdc.selection import Selection
-from relay.kafka.names import is_legal_topic
+from relay.core.kafka_names import is_legal_topic
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@
 
 import pytest
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 from tests.stream.support import TABLE, Recorder, insert
 from tests.support.advice import paste
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 import pymysql
 
 from relay import outbox
-from relay.errors import RelayError
+from relay.core.errors import RelayError
 
 ACCOUNTS = 40
 PAGES = 10

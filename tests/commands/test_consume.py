@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 import pytest
 from confluent_kafka import Consumer
 
-from relay.errors import Retry
-from relay.kafka.browse import latest_records
+from relay.core.errors import Retry
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translated
 from relay.kafka.fetch_size import fitting_fetch
 from relay.kafka.range_reader import FETCH_SIZE
 from relay.kafka.topic_admin import connect
+from relay.ui.browse import latest_records
 from tests.support.commands import RELAY
 from tests.support.transactions import Transactions
 from tests.support.waiting import wait_until

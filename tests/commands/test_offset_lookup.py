@@ -5,13 +5,13 @@ from confluent_kafka import OFFSET_INVALID
 
 from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import Partitions
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Admin, TopicShape
 
 
 def test_partition_whose_broker_failed_in_mid_request_is_asked_again(kafka, topics, name):
     topics.create(name, partitions=2)
     topics.write(name, [{"value": b"", "partition": 1}])
-    client = Topics(Cluster(kafka.bootstrap), TopicShape())
+    client = Admin(Cluster(kafka.bootstrap), TopicShape())
     admin = client.admin
 
     def fail_once(questions, **options):

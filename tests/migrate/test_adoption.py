@@ -7,7 +7,7 @@ from alembic.migration import MigrationContext
 from alembic.operations import Operations
 from sqlalchemy.dialects import mysql
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 from relay.outbox import autogenerate, migrate, names, table
 from tests.migrate.support import INSERT, definitions
 

@@ -6,7 +6,7 @@ from django.core.management import call_command
 from django.test import override_settings
 
 from relay import outbox, testing
-from relay.errors import Stop
+from relay.core.errors import Stop
 from relay.outbox import migrate
 from tests.enqueue.apps import DjangoApp, django_mysql
 from tests.migrate.support import definitions

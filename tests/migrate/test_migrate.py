@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import sqlalchemy as sa
 
-from relay.errors import Retry, Stop
+from relay.core.errors import Retry, Stop
 from relay.outbox import migrate, names, table
 from tests.migrate.support import INSERT, definitions
 

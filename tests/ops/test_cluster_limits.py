@@ -6,7 +6,7 @@ import subprocess
 import pytest
 from confluent_kafka import KafkaError
 
-from relay.errors import Retry, Stop
+from relay.core.errors import Retry, Stop
 from relay.kafka.errors import translate
 from scripts.servers import kafka as servers
 from scripts.servers.cache import java_home

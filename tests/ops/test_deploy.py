@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from relay.addresses import Address
 from relay.cli import outbox
-from relay.monitor.activity import STUCK_SECONDS, Activity
-from relay.monitor.metrics import serving_metrics
+from relay.core.activity import STUCK_SECONDS, Activity
+from relay.core.addresses import Address
+from relay.telemetry.metrics import serving_metrics
 from scripts.servers.process import HOST, free_port
 from scripts.servers.prometheus import Prometheus
 from tests.ops.shop import Site

@@ -3,11 +3,11 @@ from dataclasses import replace
 
 import pytest
 
-from relay.addresses import Address
-from relay.monitor.activity import STUCK_SECONDS, Activity
-from relay.monitor.metrics import serving_metrics
-from relay.monitor.report import Report
-from relay.monitor.status import Limits, assess
+from relay.core.activity import STUCK_SECONDS, Activity
+from relay.core.addresses import Address
+from relay.telemetry.metrics import serving_metrics
+from relay.telemetry.report import Report
+from relay.telemetry.status import Limits, assess
 from scripts.servers.process import HOST, free_port
 from tests.ops.shop import get
 

@@ -1,6 +1,6 @@
 import pytest
 
-from relay.errors import BadInput
+from relay.core.errors import BadInput
 from relay.kafka.cluster import Cluster
 from tests.ops.secure import PASSWORD, PLAIN_PASSWORD, TOKEN_MODULE
 from tests.ops.shop import Shop

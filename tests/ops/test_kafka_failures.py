@@ -3,18 +3,18 @@
 import pytest
 from confluent_kafka.admin import AdminClient, ScramMechanism, UserScramCredentialDeletion
 
+from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import Cluster
-from relay.kafka.source import Rejected, Run
-from relay.kafka.topics import Topics
+from relay.kafka.records import Rejected, Run
+from relay.kafka.topics import Admin
 from relay.kafka.writer import Writer
-from relay.shutdown import Shutdown
 from tests.ops.secure import PASSWORD, SecureKafka
 from tests.ops.shop import Shop
 
 
 def test_failed_delivery_names_its_record(kafka, name):
     large = bytes(2_000_000)
-    with Topics(Cluster(kafka.bootstrap, {"compression.type": "none"})) as topics:
+    with Admin(Cluster(kafka.bootstrap, {"compression.type": "none"})) as topics:
         topics.ensure(name, config={"max.message.bytes": "1000"})
         with pytest.raises(Rejected) as caught, Writer(topics, name, Shutdown()) as writer:
             writer.commit(Run(name, [b"key"], [large]))

@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from relay.errors import BadInput, Retry, Stop
+from relay.core.errors import BadInput, Retry, Stop
+from relay.core.redact import redact
 from relay.mysql import database as database_module
 from relay.mysql.database import Database
-from relay.redact import redact
 
 
 @pytest.fixture

@@ -3,11 +3,11 @@ import logging
 import orjson
 import pytest
 
-from relay.errors import BadInput
-from relay.files import read_secret
+from relay.core.errors import BadInput
+from relay.core.files import read_secret
+from relay.core.redact import secret
 from relay.kafka.properties import read_properties
-from relay.monitor.logs import configure_logs
-from relay.redact import secret
+from relay.telemetry.logs import configure_logs
 
 
 @pytest.fixture

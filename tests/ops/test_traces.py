@@ -107,6 +107,6 @@ def test_without_a_collector_the_context_passes_through_and_nothing_is_loaded(sh
     imports = relay.ok("outbox", "--drain", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
 
     assert [headers(record)["traceparent"] for record in topics.read(shop.topic)] == [parent.encode()]
-    assert "relay.monitor.tracing" in imports
+    assert "relay.telemetry.tracing" in imports
     assert "opentelemetry" not in imports
     assert "prometheus" not in imports

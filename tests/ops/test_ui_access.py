@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from relay.errors import BadInput
-from relay.monitor.access import Access
+from relay.core.errors import BadInput
+from relay.ui.access import Access
 from tests.ops.shop import Site
 
 TOKEN = "a token; of some length"

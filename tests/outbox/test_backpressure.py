@@ -2,12 +2,13 @@
 
 import pytest
 
+from relay.core.activity import Activity
+from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import Cluster
-from relay.kafka.publisher import Publisher, Publishing
-from relay.kafka.source import Batch, Run, Source
+from relay.kafka.records import Run
 from relay.kafka.writer import Writer
-from relay.monitor.activity import Activity
-from relay.shutdown import Shutdown
+from relay.publish.loop import Publisher, Publishing
+from relay.publish.source import Batch, Source
 
 RECORD = bytes(500_000)
 BATCHES = 40

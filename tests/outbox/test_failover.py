@@ -1,8 +1,8 @@
 import pytest
 
 from relay.mysql.database import Database
-from relay.outbox.gaps import GapProver
-from relay.outbox.preflight import NotPrimary, connect_to_primary
+from relay.poller.gaps import GapProver
+from relay.poller.preflight import NotPrimary, connect_to_primary
 from tests.support.advice import paste, paste_sql
 from tests.support.outbox import Outbox, texts
 

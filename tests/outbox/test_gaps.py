@@ -1,11 +1,11 @@
 import pytest
 
-from relay.errors import Stop
-from relay.monitor.activity import Activity
+from relay.core.activity import Activity
+from relay.core.errors import Stop
 from relay.mysql.database import Database
-from relay.outbox import poller
-from relay.outbox.gaps import GapProver
-from relay.outbox.position import OutboxPosition
+from relay.poller import poller
+from relay.poller.gaps import GapProver
+from relay.poller.position import OutboxPosition
 from tests.support.outbox import Outbox, blocked_insert, texts
 
 

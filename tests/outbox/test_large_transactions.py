@@ -4,12 +4,12 @@ from itertools import islice
 
 import pytest
 
+from relay.core.activity import Activity
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Topics
-from relay.monitor.activity import Activity
+from relay.kafka.topics import Admin
 from relay.mysql.database import Database
-from relay.outbox.routing import Router
-from relay.outbox.source import OutboxSource
+from relay.poller.routing import Router
+from relay.poller.source import OutboxSource
 
 ROWS = 30_000
 TURNS = 40
@@ -33,7 +33,7 @@ def test_outbox_is_hardly_read_while_many_rows_wait_for_their_commit(outbox, in_
         Database.from_url(outbox.url), Router(), 3600, Activity("outbox", outbox.kind), drain=False
     )
 
-    with Topics(Cluster(outbox.brokers)) as topics:
+    with Admin(Cluster(outbox.brokers)) as topics:
         batches = source.open(None, topics)
 
         def reads_in(turns):

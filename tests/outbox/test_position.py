@@ -3,9 +3,9 @@ import random
 
 import pytest
 
-from relay.errors import Stop
-from relay.outbox.position import OutboxPosition
-from relay.outbox.republish import Selection
+from relay.core.errors import Stop
+from relay.poller.position import OutboxPosition
+from relay.poller.republish import Selection
 
 
 @pytest.mark.parametrize("seed", range(30))

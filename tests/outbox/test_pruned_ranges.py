@@ -2,14 +2,14 @@
 
 import pytest
 
-from relay.errors import Stop
+from relay.core.activity import Activity
+from relay.core.errors import Stop
+from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import Cluster
 from relay.kafka.writer import Writer
-from relay.monitor.activity import Activity
 from relay.mysql.database import Database
-from relay.outbox import rows
-from relay.outbox.republish import Selection, republish
-from relay.shutdown import Shutdown
+from relay.poller import rows
+from relay.poller.republish import Selection, republish
 from tests.support.advice import paste
 
 

@@ -1,7 +1,7 @@
-from relay.monitor.activity import Activity
+from relay.core.activity import Activity
 from relay.mysql.database import Database
-from relay.outbox.position import OutboxPosition
-from relay.outbox.pruner import Pruner
+from relay.poller.position import OutboxPosition
+from relay.poller.pruner import Pruner
 from tests.support.outbox import texts
 
 

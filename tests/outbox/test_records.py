@@ -2,11 +2,11 @@ import random
 
 import pytest
 
-from relay.monitor.activity import Activity
+from relay.core.activity import Activity
 from relay.mysql.database import Database
-from relay.outbox.poller import Poller
-from relay.outbox.position import OutboxPosition
-from relay.outbox.rows import BATCH_BYTES, RowReader
+from relay.poller.poller import Poller
+from relay.poller.position import OutboxPosition
+from relay.poller.rows import BATCH_BYTES, RowReader
 from tests.support.outbox import Outbox, texts
 
 

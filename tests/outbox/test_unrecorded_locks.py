@@ -2,10 +2,10 @@
 
 import pytest
 
-from relay.cdc.commits import await_commits
-from relay.errors import Stop
+from relay.cdc.snapshot.commits import await_commits
+from relay.core.errors import Stop
 from relay.mysql.database import Database
-from relay.outbox.gaps import GapProver
+from relay.poller.gaps import GapProver
 from tests.support.outbox import Outbox, blocked_insert
 from tests.support.waiting import wait_until
 

@@ -6,8 +6,8 @@ import re
 import click
 import pytest
 
-from relay import advice
 from relay.cli.main import relay
+from relay.core import advice
 from scripts.servers.process import ROOT
 
 

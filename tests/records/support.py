@@ -4,17 +4,19 @@ import json
 import struct
 from dataclasses import dataclass, replace
 
-from relay.binlog.rows import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, RowEncoder
-from relay.binlog.table_map import parse_table_map, table_name
+from relay.binlog.rows.decoder import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, RowEncoder
+from relay.binlog.rows.table_map import parse_table_map, table_name
+from relay.formats.envelope import RecordOptions, SourceInfo
+from relay.formats.json_types import typed_after
 from relay.mysql.catalog import read_schema
 from relay.mysql.database import Database
 from relay.mysql.scan import TableScan
 from relay.mysql.session import quote
-from relay.records.envelope import Origin, RecordOptions
-from relay.records.json_types import typed_after
-from relay.records.sql import SESSION_SETTINGS, row_sql, type_sql
+from relay.mysql.sql import SESSION_SETTINGS, row_sql, type_sql
 
-ORIGIN = Origin(1_700_000_000_123_456, 7, "3e11fa47-71ca-11e1-9e33-c80aa9429562:5", "binlog.000002", 44, 9)
+ORIGIN = SourceInfo(
+    1_700_000_000_123_456, 7, "3e11fa47-71ca-11e1-9e33-c80aa9429562:5", "binlog.000002", 44, 9
+)
 TABLE_MAP, ROTATE = 19, 4
 
 

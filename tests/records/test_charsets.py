@@ -2,9 +2,9 @@
 
 import pytest
 
-from relay.records.charsets import UNICODE, charset
-from relay.records.schema import Column
-from relay.records.values import column_bytes, from_stored
+from relay.formats.values import column_bytes, from_stored
+from relay.model.charsets import UNICODE, charset
+from relay.model.schema import Column
 from scripts.charset_tables import characters
 
 

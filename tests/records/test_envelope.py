@@ -4,8 +4,8 @@ from importlib.metadata import version
 
 import pytest
 
-from relay.errors import Stop
-from relay.records.envelope import Envelope, RecordOptions
+from relay.core.errors import Stop
+from relay.formats.envelope import Envelope, RecordOptions
 from tests.records.support import ORIGIN
 
 

@@ -4,8 +4,8 @@ import random
 
 import pytest
 
+from relay.formats.envelope import RecordOptions
 from relay.mysql.scan import TableScan
-from relay.records.envelope import RecordOptions
 
 URLS = "CREATE TABLE t (k TEXT COLLATE utf8mb4_0900_ai_ci, PRIMARY KEY (k(6)))"
 

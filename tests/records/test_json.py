@@ -6,8 +6,8 @@ import struct
 
 import pytest
 
-from relay.binlog import binary_json
-from relay.binlog.rows import PARTIAL_UPDATE
+from relay.binlog.rows import binary_json
+from relay.binlog.rows.decoder import PARTIAL_UPDATE
 from tests.records.random_values import document
 
 DOCUMENTS = [

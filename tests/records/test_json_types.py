@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from relay.binlog import binary_json
-from relay.binlog.rows import PARTIAL_UPDATE
-from relay.errors import BadRecord
-from relay.sink.mirror_rows import Renderer
+from relay.binlog.rows import binary_json
+from relay.binlog.rows.decoder import PARTIAL_UPDATE
+from relay.core.errors import BadRecord
+from relay.sink.mirror.rows import Renderer
 from tests.records.random_values import clock, day, decimal, document
 from tests.records.support import Bench
 

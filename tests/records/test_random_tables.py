@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from relay.binlog import images
+from relay.binlog.rows import images
 from tests.records.random_values import column
 
 SEEDS = [*range(20), *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(20, 300))]

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from relay.errors import Stop
+from relay.core.errors import Stop
+from relay.model.schema import KeyPart, TableSchema
 from relay.mysql.database import Database
-from relay.records.schema import KeyPart, TableSchema
 from tests.records.samples import SAMPLES, fill
 
 

@@ -2,9 +2,9 @@
 
 import pytest
 
-from relay.errors import BadRecord, Stop
-from relay.records.schema import Column
-from relay.records.sql import row_sql
+from relay.core.errors import BadRecord, Stop
+from relay.model.schema import Column
+from relay.mysql.sql import row_sql
 
 UTF8, LATIN1 = "utf8mb4_bin", "latin1_bin"
 

@@ -1,6 +1,6 @@
 import pytest
 
-from relay.binlog import images
+from relay.binlog.rows import images
 from tests.records.samples import SAMPLES, fill, numbers
 from tests.records.support import assert_same
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import pytest
 
-from relay.binlog import binary_json
-from relay.binlog.rows import RowEncoder
-from relay.binlog.table_map import parse_table_map
-from relay.errors import Stop
-from relay.records.envelope import RecordOptions
+from relay.binlog.rows import binary_json
+from relay.binlog.rows.decoder import RowEncoder
+from relay.binlog.rows.table_map import parse_table_map
+from relay.core.errors import Stop
+from relay.formats.envelope import RecordOptions
 from tests.records.random_values import document
 from tests.records.samples import SAMPLES, fill
 from tests.records.support import ORIGIN

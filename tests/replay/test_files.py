@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 
-from relay.errors import BadInput
-from relay.kafka.replay.file import ReplayFile, read_replay_file
-from relay.kafka.replay.job import Selection
+from relay.core.errors import BadInput
+from relay.tools.replay.file import ReplayFile, read_replay_file
+from relay.tools.replay.job import Selection
 from tests.replay.records import numbered, numbers
 
 REQUIRED = """\

@@ -2,8 +2,8 @@
 
 import pytest
 
-from relay.kafka import pace
-from relay.kafka.pace import Pace
+from relay.tools import pace
+from relay.tools.pace import Pace
 
 
 class Clock:

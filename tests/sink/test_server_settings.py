@@ -5,11 +5,11 @@ from types import SimpleNamespace
 import pymysql
 import pytest
 
-from relay.errors import Retry, Stop
+from relay.core.errors import Retry, Stop
 from relay.mysql.database import Database
 from relay.mysql.errors import translate
 from relay.mysql.server import require_mysql_8
-from relay.sink.preflight import OLDEST_MYSQL
+from relay.sink.runtime.preflight import OLDEST_MYSQL
 from relay.sink.target import Target
 from tests.sink.pipelines import Mirror
 

@@ -2,11 +2,11 @@ import json
 from types import SimpleNamespace
 
 from relay.binlog.position import current_position, server_end
-from relay.binlog.rows import row_encoder
+from relay.binlog.rows.decoder import row_encoder
+from relay.binlog.rows.table_map import parse_table_map
 from relay.binlog.stream import BinlogStream
-from relay.binlog.table_map import parse_table_map
+from relay.formats.envelope import RecordOptions
 from relay.mysql.database import Database
-from relay.records.envelope import RecordOptions
 from tests.support.advice import paste
 from tests.support.commands import Service
 from tests.support.waiting import wait_until

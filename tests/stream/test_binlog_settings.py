@@ -1,5 +1,5 @@
-from relay.binlog.gtid import GtidSet
 from relay.binlog.position import order
+from relay.binlog.protocol.gtid import GtidSet
 from tests.stream.support import TABLE, Recorder, created, insert
 from tests.support.waiting import wait_until
 

@@ -1,7 +1,7 @@
 import pytest
 
 from relay.binlog.position import parse_start_at, position_at
-from relay.errors import Stop
+from relay.core.errors import Stop
 from tests.stream.support import TABLE, Recorder, created, insert
 
 

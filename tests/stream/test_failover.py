@@ -1,6 +1,6 @@
 import pytest
 
-from relay.errors import Retry, Stop
+from relay.core.errors import Retry, Stop
 from relay.mysql.database import Database
 from tests.stream.support import TABLE, Recorder, created, fill, insert, prepare
 

@@ -6,9 +6,10 @@ import zlib
 
 import pytest
 
-from relay.binlog import express, stream
-from relay.binlog.link import Link
-from relay.errors import RelayError, Retry
+from relay.binlog import fast_path as express
+from relay.binlog import stream
+from relay.binlog.protocol.connection import BinlogConnection
+from relay.core.errors import RelayError, Retry
 from tests.stream.support import TABLE, Recorder, insert
 
 ROUNDS = 150
@@ -18,8 +19,8 @@ class Tape:
     """Stands in for the link, and hands out bytes in pieces of any size."""
 
     place = "the tape"
-    fail = Link.fail
-    _explain = Link._explain
+    fail = BinlogConnection.fail
+    _explain = BinlogConnection._explain
 
     def __init__(self, data, chance):
         self._data, self._chance = data, chance
@@ -54,7 +55,7 @@ class Recording:
         db.execute("INSERT INTO t (id, v) VALUES (99, 'the last row')")
         self._end = self.recorder.end()
 
-        link = Link(self.recorder.database, start["file"], start["offset"], start["server"])
+        link = BinlogConnection(self.recorder.database, start["file"], start["offset"], start["server"])
         data = b""
         while len(data.partition(b"the last row")[2]) < 40:
             data += b"".join(link.receive(1))

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from relay.binlog.gtid import Gtid, GtidSet
+from relay.binlog.protocol.gtid import Gtid, GtidSet
 
 SERVER = "3e11fa47-71ca-11e1-9e33-c80aa9429562"
 

@@ -1,10 +1,10 @@
 import psutil
 import pytest
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 from relay.kafka.cluster import Cluster
 from relay.kafka.reader import offset_range, read_committed
-from relay.kafka.topics import Topics, TopicShape
+from relay.kafka.topics import Admin, TopicShape
 from tests.stream.support import TABLE, WITHOUT_GTIDS, Recorder, created, fill, insert
 from tests.support.waiting import wait_until
 
@@ -117,7 +117,7 @@ def test_five_million_rows_in_one_transaction_need_bounded_memory(make_capture, 
     assert peak_memory(capture.start("--drain")) < MEMORY_LIMIT
 
     # The tests' own reader would hold them all, and take minutes.
-    topics = Topics(Cluster(capture.brokers[1]), TopicShape())
+    topics = Admin(Cluster(capture.brokers[1]), TopicShape())
     records = read_committed(topics, capture.topic(), offset_range(topics, capture.topic(), settled=False))
     assert all(each.key() == b'{"id":%d}' % n for n, each in zip(range(5 * 10**6), records, strict=True))
     assert capture.position()["offset"] == Recorder(db).end().offset

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from relay.binlog import spool
+from relay.binlog import transaction_buffer as spool
 from tests.stream.support import TABLE, Recorder, created, fill, insert, prepare
 
 

@@ -1,7 +1,7 @@
 import pytest
 
-from relay.binlog import link
-from relay.errors import Retry
+from relay.binlog.protocol import connection as link
+from relay.core.errors import Retry
 from tests.stream.support import TABLE, Recorder, created, fill, insert
 
 

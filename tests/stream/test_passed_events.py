@@ -5,7 +5,7 @@ from uuid import uuid4
 
 import pytest
 
-from relay.cdc.sent_events import IdRanges
+from relay.cdc.outbox.sent_events import IdRanges
 from relay.outbox.migrate import migrate
 from tests.stream.support import Capture, purge_all
 from tests.support.advice import commands_in, paste, paste_sql

@@ -1,6 +1,6 @@
 import pytest
 
-from relay.errors import Stop
+from relay.core.errors import Stop
 from tests.stream.support import TABLE, Recorder, created, insert
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 from relay.outbox.migrate import migrate
-from relay.outbox.preflight import GRANTS
+from relay.poller.preflight import GRANTS
 from tests.support.commands import Service
 from tests.support.topics import headers
 from tests.support.waiting import wait_until

@@ -5,14 +5,14 @@ import json
 import pytest
 
 from relay.cdc.position import CapturePosition
-from relay.errors import Stop
-from relay.kafka.position import Stored
-from relay.kafka.replay.progress import Progress
-from relay.monitor.report import UnreadableReport, read_report
-from relay.outbox.position import OutboxPosition
-from relay.records.generation import Registry
+from relay.core.errors import Stop
+from relay.core.stored import LaterRelease
+from relay.model.generation import SchemaTopic
+from relay.poller.position import OutboxPosition
+from relay.publish.position import Stored
 from relay.sink.state import Published
-from relay.stored import LaterRelease
+from relay.telemetry.report import UnreadableReport, read_report
+from relay.tools.replay.progress import Progress
 from tests.upgrade import golden_files
 from tests.upgrade.damage import damaged
 
@@ -56,7 +56,7 @@ def test_damaged_position_is_refused():
 
 
 def test_damaged_record_of_the_schema_topic_is_refused():
-    registry = Registry("relay.x.schema")
+    registry = SchemaTopic("relay.x.schema")
     for record in records(".schema"):
         key = record["key"].encode()
 

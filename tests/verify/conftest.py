@@ -2,7 +2,7 @@ import pytest
 
 from relay.cdc.selection import Selection
 from relay.mysql.database import Database
-from relay.records.sql import SESSION_SETTINGS
+from relay.mysql.sql import SESSION_SETTINGS
 from relay.verify.run import Options, verify
 
 

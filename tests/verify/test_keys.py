@@ -6,7 +6,7 @@ import pytest
 
 from relay.mysql.catalog import read_schema
 from relay.mysql.database import Database
-from relay.sink.mirror_ddl import create_table
+from relay.sink.mirror.ddl import create_table
 from relay.verify import run, table, walk
 
 BYTEWISE = "VARCHAR(20) CHARSET utf8mb4 COLLATE utf8mb4_0900_bin"

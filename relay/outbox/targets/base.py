@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from relay.advice import command
+from relay.core.advice import command
 from relay.outbox import names
 from relay.outbox.event import Row
 from relay.outbox.limits import Limits, limits_query

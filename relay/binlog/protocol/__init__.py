@@ -1,0 +1,1 @@
+"""The replication protocol: the connection, its packets, and the layout of events."""

@@ -1,0 +1,93 @@
+"""Generates the loop over an event's rows. A call costs a tenth of a row, so the loop makes few."""
+
+from collections.abc import Callable
+
+from orjson import dumps
+from pymysqlreplication.constants import BINLOG
+
+from relay.binlog.rows.images import Images, Row
+from relay.core.codegen import indented
+from relay.formats.envelope import SourceInfo, ending, object_template
+from relay.formats.json_types import TypedJson, types_field
+from relay.model.schema import INTEGER_BYTES, TableSchema
+
+WRITE = BINLOG.WRITE_ROWS_EVENT_V2
+UPDATE = BINLOG.UPDATE_ROWS_EVENT_V2
+DELETE = BINLOG.DELETE_ROWS_EVENT_V2
+PARTIAL_UPDATE = BINLOG.PARTIAL_UPDATE_ROWS_EVENT
+
+Records = list[bytes | None]
+Loop = Callable[[bytes, int, int, Row, bytes, SourceInfo, Records, Records], int]
+"""Appends the records of the rows from `at` to `end`, and returns the number of rows."""
+_PARAMETERS = "data, at, end, row, source, origin, keys, values"
+
+_NUMBERS = [b"%d" % number for number in range(1000)]
+_OPS = {WRITE: b"c", UPDATE: b"u", PARTIAL_UPDATE: b"u", DELETE: b"d"}
+
+
+def row_loop(
+    event_type: int, schema: TableSchema, images: Images, read_partial: Callable[[bytes, int, Row, Row], int]
+) -> Loop:
+    bind = images.scope.bind
+
+    def key(row: str = "row") -> str:
+        if not schema.key:
+            return "None"
+        slots, arguments = [], ""
+        for column in schema.key_columns:
+            value = f"{row}[{bind(column.name)}]"
+            slots.append(b"%d" if column.type in INTEGER_BYTES else b"%b")
+            arguments += f"{value}, " if column.type in INTEGER_BYTES else f"{bind(dumps)}({value}), "
+        return f"{bind(object_template(schema.key_columns, slots))} % ({arguments})"
+
+    def end_of(op: bytes) -> str:
+        return f"{bind(ending)}({op!r}, origin)"
+
+    def record(op: bytes, key: str) -> list[str]:
+        after = f"{bind(dumps)}(row)"
+        before = after if event_type == DELETE else "old"
+        if images.documents:
+            typed = " or ".join(f"type(row[{bind(name)}]) is {bind(TypedJson)}" for name in images.documents)
+            after += f", {bind(types_field)}(row, {bind(images.documents)}) if {typed} else b''"
+        rows = {
+            b"c": f"""b'{{"before":null,"after":', {after}""",
+            b"u": f"""b'{{"before":', {before}, b',"after":', {after}""",
+            b"d": f"""b'{{"before":', {before}, b',"after":null'""",
+        }[op]
+        number = f"{bind(_NUMBERS)}[count] if count < {len(_NUMBERS)} else b'%d' % count"
+        last = "last" if op == _OPS[event_type] else end_of(op)
+        lines = [
+            f"keys.append({key})",
+            f"values.append({bind(b''.join)}(({rows}, source, {number}, {last})))",
+        ]
+        # A tombstone without a key would remove nothing.
+        return (
+            [*lines, "keys.append(keys[-1])", "values.append(None)"] if op == b"d" and schema.key else lines
+        )
+
+    def remember(row: str) -> str:
+        return f"old, old_key = {bind(dumps)}({row}), {key(row)}"
+
+    if event_type in (WRITE, DELETE):
+        body = [*images.reading(), *record(_OPS[event_type], key())]
+    else:
+        if event_type == UPDATE:
+            body = [*images.reading(marking=True), remember("row"), *images.rereading()]
+        else:
+            body = [f"at = {bind(read_partial)}(data, at, before := row.copy(), row)", remember("before")]
+        body += [
+            f"if (key := {key()}) == old_key:",
+            *indented(record(b"u", "key")),
+            "else:",
+            *indented([*record(b"d", "old_key"), *record(b"c", "key")]),
+        ]
+    return images.scope.function(
+        _PARAMETERS,
+        [
+            f"count, last = 0, {end_of(_OPS[event_type])}",
+            "while at < end:",
+            *indented([*body, "count += 1"]),
+            "if at != end: raise ValueError('its last row is cut short')",
+            "return count",
+        ],
+    )

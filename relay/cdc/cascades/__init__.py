@@ -1,0 +1,1 @@
+"""Changes that foreign keys make without a trace in the binlog."""

@@ -1,0 +1,177 @@
+"""Foreign keys change rows without a trace in the binlog. This works out which tables they may reach."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from pymysqlreplication.constants import BINLOG
+
+from relay.binlog.capture import Append
+from relay.binlog.rows.decoder import row_encoder
+from relay.cdc.preflight import is_denied
+from relay.cdc.selection import Selection
+from relay.core.errors import Stop
+from relay.formats.envelope import RecordOptions, SourceInfo
+from relay.model.names import fold_name
+from relay.model.schema import TableName, TableSchema
+from relay.mysql.server import current_account
+from relay.mysql.session import Session, quote
+
+_FOREIGN_KEYS = (
+    "SELECT constraint_schema, table_name, constraint_name, referenced_table_schema,"
+    " k.referenced_table_name, delete_rule, update_rule, column_name, referenced_column_name"
+    " FROM information_schema.referential_constraints JOIN information_schema.key_column_usage k"
+    " USING (constraint_schema, table_name, constraint_name)"
+    " WHERE k.referenced_table_name IS NOT NULL AND (delete_rule IN %s OR update_rule IN %s)"
+)
+_ACTING_RULES = ("CASCADE", "SET NULL")
+_FLAGS_OFFSET = 6
+_NO_FOREIGN_KEY_CHECKS = 0x2
+# From MySQL 9.6. The server's version does not tell: its binlog also holds changes from before an upgrade,
+# or from an older primary.
+_CASCADES_ARE_LOGGED = 0x10
+
+
+@dataclass
+class ForeignKey:
+    child: TableName
+    parent: TableName
+    on_delete: str
+    on_update: str
+    # In lower case, since a constraint may spell a column otherwise than its table does.
+    columns: set[str] = field(default_factory=set)
+    referenced: set[str] = field(default_factory=set)
+
+
+def _read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKey]:
+    keys: dict[tuple[str, ...], ForeignKey] = {}
+    for row in session.rows(_FOREIGN_KEYS, [_ACTING_RULES] * 2):
+        key = ForeignKey(selection.fold(row[:2]), selection.fold(row[3:5]), *row[5:7])
+        key = keys.setdefault(row[:3], key)
+        key.columns.add(fold_name(row[7]))
+        key.referenced.add(fold_name(row[8]))
+    return list(keys.values())
+
+
+def read_cascades(
+    session: Session, selection: Selection, captures: Callable[[TableName], bool]
+) -> "Cascades":
+    cascades = Cascades(_read_foreign_keys(session, selection), captures)
+    _require_visible(session, selection, set(filter(cascades.descendants, cascades.tables)))
+    return cascades
+
+
+def _require_visible(session: Session, selection: Selection, parents: set[TableName]) -> None:
+    """MySQL hides the foreign keys of a table on which the user has no privilege, and so their cascades."""
+    listed = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema IN %s"
+    visible = session.rows(listed, [sorted({database for database, _ in parents})]) if parents else ()
+    unlisted = parents - {selection.fold(row) for row in visible}
+    # A foreign key may also name a table that does not exist.
+    if hidden := sorted(name for name in unlisted if is_denied(session, f"SHOW CREATE TABLE {quote(*name)}")):
+        user = current_account(session)
+        grants = " ".join(f"GRANT REFERENCES ON {quote(*name)} TO {user};" for name in hidden)
+        raise Stop(
+            f"{session.place} hides the foreign keys of {', '.join(map('.'.join, hidden))} from the relay, "
+            f"and cascades may reach a captured table through them. Run: {grants} Or give --cascades ignore."
+        )
+
+
+class Cascades:
+    def __init__(self, keys: Iterable[ForeignKey], captures: Callable[[TableName], bool]) -> None:
+        self._captures = captures
+        self._by_parent: dict[TableName, list[ForeignKey]] = defaultdict(list)
+        self.tables: set[TableName] = set()
+        for key in keys:
+            self._by_parent[key.parent].append(key)
+            self.tables |= {key.parent, key.child}
+
+    def after_delete(self, parent: TableName) -> set[TableName]:
+        return self._reach((key, True) for key in self._by_parent.get(parent, ()))
+
+    def after_update(self, parent: TableName) -> list[tuple[set[str], set[TableName]]]:
+        """Referenced columns, and the captured tables that a change of one of them may reach."""
+        reaches = ((key.referenced, self._reach([(key, False)])) for key in self._by_parent.get(parent, ()))
+        return [(columns, tables) for columns, tables in reaches if tables]
+
+    def descendants(self, parent: TableName) -> set[TableName]:
+        return self.after_delete(parent).union(*(tables for _, tables in self.after_update(parent)))
+
+    def _reach(self, first: Iterable[tuple[ForeignKey, bool]]) -> set[TableName]:
+        """Each step is a foreign key, and whether its parent row is deleted or updated."""
+        steps = list(first)
+        seen = set()
+        reached = set()
+        while steps:
+            key, deleted = steps.pop()
+            rule = key.on_delete if deleted else key.on_update
+            if rule not in _ACTING_RULES or (id(key), deleted) in seen:
+                continue
+            seen.add((id(key), deleted))
+            reached.add(key.child)
+            deletes_child = deleted and rule == "CASCADE"
+            following = self._by_parent.get(key.child, ())
+            steps += [
+                (each, deletes_child) for each in following if deletes_child or each.referenced & key.columns
+            ]
+        return set(filter(self._captures, reached))
+
+
+class ParentWatch:
+    """Stands in for a parent table's `append`, and reports the tables that its rows may have changed."""
+
+    def __init__(
+        self,
+        name: TableName,
+        schema: TableSchema,
+        cascades: Cascades,
+        publish: Append | None,
+        report: Callable[[set[TableName], str], None],
+    ) -> None:
+        self._schema = schema
+        self._publish = publish
+        self._report = report
+        self._after_delete = cascades.after_delete(name)
+        self._after_update = cascades.after_update(name)
+        key = {fold_name(part.name) for part in schema.key}
+        self._watches_only_key = all(columns <= key for columns, _ in self._after_update)
+
+    def append(
+        self,
+        kind: int,
+        data: bytes,
+        start: int,
+        end: int,
+        origin: SourceInfo,
+        keys: list[bytes],
+        values: object,
+    ) -> int:
+        before = len(keys)
+        rows = self._publish(kind, data, start, end, origin, keys, values) if self._publish else 0
+        flags = data[start + _FLAGS_OFFSET]
+        if kind == BINLOG.WRITE_ROWS_EVENT_V2 or flags & (_NO_FOREIGN_KEY_CHECKS | _CASCADES_ARE_LOGGED):
+            return rows
+        if kind == BINLOG.DELETE_ROWS_EVENT_V2:
+            self._report(self._after_delete, f"a delete from {self._schema} may have cascaded")
+            return rows
+        # A change of key makes three records, so the count can rule it out without a second decoding.
+        keeps_keys = rows and self._watches_only_key and len(keys) - before == rows
+        if self._after_update and not keeps_keys:
+            self._report(
+                self._updated(kind, data, start, end), f"an update of {self._schema} may have cascaded"
+            )
+        return rows
+
+    def _updated(self, kind: int, data: bytes, start: int, end: int) -> set[TableName]:
+        try:
+            changes = row_encoder(self._schema, RecordOptions()).changes(kind, data, start, end)
+            changed = {
+                fold_name(name)
+                for old, new in changes
+                if old and new
+                for name in old
+                if old[name] != new[name]
+            }
+        except Stop:
+            # A table that is not captured must not stop the relay.
+            changed = {fold_name(column.name) for column in self._schema.columns}
+        return {name for columns, tables in self._after_update if columns & changed for name in tables}

@@ -1,0 +1,50 @@
+"""What DDL in the stream does to generations."""
+
+from dataclasses import replace
+
+from relay.binlog.capture import Statement
+from relay.cdc.ddl.parser import Action, Effect, effects_of
+from relay.cdc.ddl.tokens import Token, tokenize
+from relay.cdc.generations.store import ADDED, UNSEEN, GenerationStore
+from relay.cdc.selection import Selection
+from relay.model.schema import TableName
+
+
+def tokens_of(statement: Statement) -> list[Token]:
+    return tokenize(
+        statement.sql, ansi_quotes=statement.ansi_quotes, backslash_escapes=not statement.no_backslash_escapes
+    )
+
+
+def table_effects(
+    tokens: list[Token], database: str, selection: Selection, known: set[TableName]
+) -> list[Effect]:
+    """With names as the server keeps them, and a dropped database as the drop of its `known` tables."""
+    effects = []
+    for effect in effects_of(tokens, database):
+        name = selection.fold(effect.table)
+        if effect.action is Action.DATABASE_DROPPED:
+            effects += [Effect(Action.DROPPED, each) for each in sorted(known) if each[0] == name[0]]
+        elif effect.action is not Action.MENTIONED or name in known:
+            source = effect.source and selection.fold(effect.source)
+            effects.append(replace(effect, table=name, source=source))
+    return effects
+
+
+def apply_effect(ledger: GenerationStore, effect: Effect, cause: str) -> None:
+    """The effect's table must be captured."""
+    generation = ledger.live.get(effect.table)
+    if effect.action is Action.DROPPED:
+        if generation:
+            ledger.end(generation, "dropped")
+    elif effect.action is Action.EMPTIED:
+        # Every row that it gets from here on is in the stream.
+        ledger.begin(effect.table, cause, empty=True)
+    elif generation is None or effect.action in (Action.CHANGED, Action.MENTIONED):
+        ledger.begin(effect.table, cause)
+    elif effect.action is not Action.ENSURED:
+        # The default of an excluded column is one of its values.
+        excluded = ledger.exclusions.lineage.guarded_among(effect.table, effect.added)
+        added = {column: default for column, default in effect.added.items() if column not in excluded}
+        # Even an index can become the key, so the columns get a look after any such statement.
+        ledger.update(generation, {UNSEEN: True, ADDED: generation.notes.get(ADDED, {}) | added})

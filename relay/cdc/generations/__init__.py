@@ -1,0 +1,1 @@
+"""Keeps each table's generation, in the schema topic."""

@@ -1,0 +1,1 @@
+"""`--outbox-table`: publishes the rows inserted into an outbox as events."""

@@ -1,0 +1,1 @@
+"""Reads existing rows in chunks, and merges them with the stream."""

@@ -1,0 +1,50 @@
+"""The steps of examining one command. Its own preflight checks do most of the work."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+
+from relay.doctor.acls import Need
+from relay.doctor.checks import Check, fault, ok
+from relay.kafka.topics import Admin
+from relay.mysql.database import Database
+from relay.publish.election import member_id, members, shared_settings
+from relay.publish.position import read_position
+from relay.publish.source import Source
+
+
+class CheckSuite(ABC):
+    """The methods run in this order, and later ones use what earlier ones found."""
+
+    kind: str
+
+    def recall(self, topics: Admin) -> None:
+        """Reads what earlier runs left in Kafka, where that decides what the database must be like."""
+        return
+
+    @abstractmethod
+    def check_database(self, database: Database) -> Iterator[Check]: ...
+
+    @abstractmethod
+    def needs(self, topics: Admin) -> list[Need]: ...
+
+    def check_topics(self, topics: Admin) -> Iterator[Check]:
+        return iter(())
+
+    @abstractmethod
+    def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
+        """Runs only if nothing else is wrong."""
+
+    def compacted_topics(self) -> list[str]:
+        return []
+
+
+def check_position(source: Source, name: str, topics: Admin, *, transactions: bool) -> Iterator[Check]:
+    if (stored := read_position(topics, name, source.kind)) is None:
+        yield ok("position", f"{name} has none yet.")
+        return
+    source.check(stored.position)
+    yield ok("position", f"{name} can go on from its position.")
+    ours = member_id(shared_settings(source.settings, exactly_once=transactions))
+    if any(member.client_id != ours for member in members(topics, name)):
+        fix = "Stop it before you start this one, or choose another --name."
+        yield fault("position", f"{name} is running with other settings.", fix, fatal=False)

@@ -1,0 +1,1 @@
+"""How rows are written as Kafka records."""

@@ -1,0 +1,123 @@
+"""The values that Debezium spells differently from the `json` format."""
+
+import struct
+from binascii import b2a_base64
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+
+import orjson
+
+from relay.core.memo import Memo
+from relay.model.schema import Column
+
+_EPOCH = datetime(1970, 1, 1)
+_DAYS_IN_400_YEARS = 146_097
+
+
+def decimal(unscaled: int) -> str:
+    size = (unscaled if unscaled >= 0 else ~unscaled).bit_length() // 8 + 1
+    return b2a_base64(unscaled.to_bytes(size, signed=True), newline=False).decode()
+
+
+def days(year: int, month: int, day: int) -> int | None:
+    """Since 1970. None for a date that no calendar has, as 0000-00-00 or February 30."""
+    try:
+        # Python has no year 0, and the calendar repeats every 400 years.
+        cycles, year = divmod(year, 400)
+        return (date(400 + year, month, day) - _EPOCH.date()).days + (cycles - 1) * _DAYS_IN_400_YEARS
+    except ValueError:
+        return None
+
+
+def no_date(column: Column) -> int | None:
+    """Debezium's schema forbids null in a NOT NULL column, so a zero date is the epoch there."""
+    return None if column.nullable else 0
+
+
+def no_timestamp(column: Column) -> str | None:
+    return None if column.nullable else "1970-01-01T00:00:00Z"
+
+
+def without_trailing_zeros(time: str) -> str:
+    return time.rstrip("0").rstrip(".") if "." in time else time
+
+
+def _microseconds(text: bytes) -> int:
+    clock, _, fraction = text.lstrip(b"-").partition(b".")
+    hours, minutes, seconds = map(int, clock.split(b":"))
+    total = ((hours * 60 + minutes) * 60 + seconds) * 1_000_000 + int(fraction.ljust(6, b"0"))
+    return -total if text.startswith(b"-") else total
+
+
+_DAYS: Memo[bytes, int | None] = Memo(lambda text: days(*map(int, text.split(b"-"))), 40_000)
+
+
+def _date(column: Column) -> Callable[[bytes], int | None]:
+    missing = no_date(column)
+    return lambda text: missing if (count := _DAYS[text]) is None else count
+
+
+def _datetime(column: Column) -> Callable[[bytes], int | None]:
+    per_unit = 1 if column.scale > 3 else 1000
+    unit = timedelta(microseconds=per_unit)
+
+    def spell(text: bytes) -> int | None:
+        try:
+            return (datetime.fromisoformat(text.decode()) - _EPOCH) // unit
+        except ValueError:
+            count = _DAYS[text[:10]]
+        if count is None:
+            return no_date(column)
+        return (count * 86_400_000_000 + _microseconds(text[11:])) // per_unit
+
+    return spell
+
+
+def _timestamp(column: Column, in_key: bool) -> Callable[[bytes], str | None]:
+    def spell(raw: bytes) -> str | None:
+        if raw.startswith(b"0000"):
+            return no_timestamp(column)
+        text = raw.decode().replace(" ", "T")
+        # Debezium's snapshot trims the fraction and its stream does not, but a row must keep its key.
+        return (text if in_key else without_trailing_zeros(text)) + "Z"
+
+    return spell
+
+
+def from_text(column: Column, in_key: bool) -> Callable[[bytes], Any]:
+    """For a DECIMAL, date or time, from the text that SELECT gives."""
+    if column.type == "decimal":
+        return lambda text: decimal(int(text.replace(b".", b"")))
+    if column.type == "timestamp":
+        return _timestamp(column, in_key)
+    if column.type == "time":
+        return _microseconds
+    return _date(column) if column.type == "date" else _datetime(column)
+
+
+def json_double(number: float) -> bytes:
+    """Its stream prints every digit of a double that Java would give an exponent."""
+    if 1e-3 <= abs(number) < 1e7 or not number:
+        return orjson.dumps(number)
+    return f"{Decimal(number):f}".encode()
+
+
+def bit(column: Column) -> Callable[[int], bool | str]:
+    if column.length == 1:
+        return bool
+    size = (column.length + 7) // 8
+    return lambda bits: b2a_base64(bits.to_bytes(size, "little"), newline=False).decode()
+
+
+def geometry(column: Column, plain: Callable[[bytes], dict[str, Any]]) -> Callable[[bytes], dict[str, Any]]:
+    def spell(raw: bytes) -> dict[str, Any]:
+        shape = plain(raw)
+        shape["srid"] = shape["srid"] or None
+        if column.type != "point":
+            return shape | {"extensions": None}
+        x, y = struct.unpack_from("<dd", raw, 9)
+        return {"x": x, "y": y, **shape}
+
+    return spell

@@ -1,0 +1,94 @@
+"""Debezium's envelope around a row, with all that is constant rendered once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from importlib.metadata import version
+from time import time_ns
+
+from orjson import dumps
+
+from relay.core.memo import Memo
+from relay.formats.values import Format
+from relay.model.schema import Column, TableSchema
+
+__all__ = ["Envelope", "Format", "RecordOptions", "SourceInfo", "object_template"]
+
+_VERSION = version("outbox-relay")
+
+
+@dataclass(frozen=True, slots=True)
+class RecordOptions:
+    format: Format = "json"
+    prefix: str = "cdc"
+    excluded: frozenset[str] = frozenset()
+    """Names of the columns to leave out of every image."""
+
+
+@dataclass(slots=True)
+class SourceInfo:
+    """Where in the binlog a change stands."""
+
+    commit_us: int = 0
+    server_id: int = 0
+    gtid: str | None = None
+    """Letters, digits and punctuation that JSON does not escape."""
+    file: str = ""
+    position: int = 0
+    thread: int | None = None
+
+
+def _constant(text: str) -> bytes:
+    return dumps(text).replace(b"%", b"%%")
+
+
+def object_template(columns: Iterable[Column], slots: Iterable[bytes]) -> bytes:
+    """A %-template for a JSON object of these columns."""
+    members = (_constant(column.name) + b":" + slot for column, slot in zip(columns, slots, strict=True))
+    return b"{" + b",".join(members) + b"}"
+
+
+def _ending(key: tuple[bytes, int | None, int]) -> bytes:
+    op, thread, now_ms = key
+    times = b'"ts_ms":%d,"ts_us":%d000,"ts_ns":%d000000' % (now_ms, now_ms, now_ms)
+    return b',"thread":%b,"query":null},"transaction":null,"op":"%b",%b}' % (dumps(thread), op, times)
+
+
+_ENDINGS = Memo(_ending, 64)
+_QUOTED: Memo[str, str] = Memo(lambda text: dumps(text).decode(), 64)
+
+
+def ending(op: bytes, origin: SourceInfo) -> bytes:
+    """All that follows the row's number. The relay's own time has millisecond steps."""
+    return _ENDINGS[op, origin.thread, time_ns() // 1_000_000]
+
+
+class Envelope:
+    """A value is {"before":…,"after":…, then `source`, the row's number in its event, and `ending`."""
+
+    def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
+        product = f'"version":{_QUOTED[_VERSION]},"connector":"mysql"'
+        self._constants = (
+            f',"source":{{{product},"name":{_QUOTED[options.prefix]},"ts_ms":',
+            f',"snapshot":"false","db":{_QUOTED[schema.database]},"sequence":null,"ts_us":',
+            f',"table":{_QUOTED[schema.table]},"server_id":',
+        )
+
+    def source(self, origin: SourceInfo) -> bytes:
+        """Rendered for each event, so once a row where transactions are small."""
+        to_ms, to_us, to_server = self._constants
+        us = f"{origin.commit_us}"
+        gtid = f'"{origin.gtid}"' if origin.gtid else "null"
+        return (
+            f'{to_ms}{us[:-3] or 0}{to_us}{us},"ts_ns":{us}{"000" if us != "0" else ""}{to_server}'
+            f'{origin.server_id},"gtid":{gtid},"file":{_QUOTED[origin.file]},"pos":{origin.position},"row":'
+        ).encode()
+
+    def snapshot(self, rows: Iterable[bytes], origin: SourceInfo, snapshot: str = "true") -> list[bytes]:
+        """`snapshot` is Debezium's marker: "true", "first", "last" or "incremental"."""
+        origin = replace(origin, server_id=0)  # No server wrote it.
+        source = self.source(origin).replace(b'"snapshot":"false"', b'"snapshot":' + dumps(snapshot), 1)
+        around = (b'{"before":null,"after":', source + b"0" + ending(b"r", origin))
+        return [row.join(around) for row in rows]
+
+    def truncate(self, origin: SourceInfo) -> bytes:
+        return b'{"before":null,"after":null' + self.source(origin) + b"0" + ending(b"t", origin)

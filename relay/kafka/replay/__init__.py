@@ -1,1 +1,0 @@
-"""Copies records from one topic to another, as a source on the publishing loop."""

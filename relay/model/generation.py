@@ -1,0 +1,167 @@
+"""What a schema topic holds, and the header by which a data record points into it."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple, Self
+
+import orjson
+
+from relay.core import advice
+from relay.core.errors import BadRecord, Stop
+from relay.core.stored import Count, Damaged, parse, require, require_version, validate, versioned
+from relay.model.schema import TableSchema
+
+FORMAT_VERSION = 1
+HEADER = "cdc"
+SCHEMA_TOPIC_PATTERN = "relay.*.schema"
+
+# "rows": existing rows arrive as op "r". "empty": the table was created or truncated, so there are none.
+# "never": rows that existed before the generation are not published.
+Snapshot = Literal["rows", "empty", "never"]
+# "dropped" also stands for a table that was renamed away.
+Ending = Literal["dropped", "deselected"]
+Message = tuple[bytes, bytes]
+
+
+def schema_topic(relay_name: str) -> str:
+    return SCHEMA_TOPIC_PATTERN.replace("*", relay_name)
+
+
+def relay_of(topic: str) -> str:
+    """The name of the relay that keeps this schema topic."""
+    before, _, after = SCHEMA_TOPIC_PATTERN.partition("*")
+    return topic.removeprefix(before).removesuffix(after)
+
+
+class Stamp(NamedTuple):
+    """The value of every data record's one header."""
+
+    format: str
+    relay_name: str
+    generation: int
+    schema_id: str
+
+    def encode(self) -> bytes:
+        return " ".join(map(str, (FORMAT_VERSION, *self))).encode()
+
+    @classmethod
+    def decode(cls, value: bytes | None) -> Self:
+        try:
+            version, *words = (value or b"").decode().split(" ")
+            require_version(int(version), FORMAT_VERSION, f"A record's {HEADER} header")
+            record_format, relay_name, generation, schema_id = words
+            return cls(record_format, relay_name, int(generation), schema_id)
+        except (ValueError, Damaged):
+            raise BadRecord(f"The record has no {HEADER} header that `relay cdc` wrote.") from None
+
+
+@dataclass(frozen=True)
+class Generation:
+    """A stretch of a topic whose records, folded by key from nothing, give the table."""
+
+    topic: str
+    database: str
+    table: str
+    # Grows with time, also from one relay name to another. The highest replaces all others.
+    number: int
+    format: str
+    snapshot: Snapshot
+    # Why it began, for people.
+    cause: str
+    # By partition. None of its records is below these offsets.
+    starts: tuple[Count, ...]
+    # Kafka's id, which changes when the topic is deleted and created again.
+    topic_id: str = ""
+    # By partition. The records below these offsets make the table whole. None until that is known.
+    whole_at: tuple[Count, ...] | None = None
+    # Oldest first. Each has the columns of the one before it, and more.
+    schema_ids: tuple[str, ...] = ()
+    # For each added column, its value in rows that were published without it, spelt as in the json format.
+    fills: dict[str, Any] = field(default_factory=dict)
+    # The source's columns that the schemas and the records leave out.
+    excluded: tuple[str, ...] = ()
+    ended: Ending | None = None
+    # By partition, and set with `ended`. All of its records are below these offsets.
+    ends: tuple[Count, ...] | None = None
+    # Why the table may differ from its records until the next generation, which is due.
+    stale: str | None = None
+    # The relay's own notes. Readers ignore them.
+    notes: dict[str, Any] = field(default_factory=dict)
+
+    def __str__(self) -> str:
+        return f"{self.database}.{self.table}"
+
+    def message(self) -> Message:
+        return _message(f"table {self.topic}", vars(self))
+
+    @classmethod
+    def from_json(cls, stored: object) -> Self:
+        required = "topic_id whole_at schema_ids fills excluded ended ends stale notes"
+        found = validate(cls, stored, required=required)
+        given = [each for each in (found.starts, found.whole_at, found.ends) if each is not None]
+        require(0 < len(found.starts) <= min(map(len, given)), "it lacks the offsets of a partition")
+        require(found.whole_at is None or found.schema_ids, "it is whole, but has no schema")
+        require((found.ended is None) == (found.ends is None), "it has ended only in part")
+        return found
+
+
+def schema_message(schema: TableSchema) -> Message:
+    return _message(f"schema {schema.id}", {"schema": schema.to_json()})
+
+
+def server_message(server_uuid: str) -> Message:
+    return _message(f"server {server_uuid}", {})
+
+
+def private_message(key: str, body: dict[str, Any]) -> Message:
+    return _message(f"private {key}", body)
+
+
+@dataclass
+class SchemaTopic:
+    """The messages of one schema topic, folded."""
+
+    topic: str
+    # The `server_uuid` of every server that the relay has read from.
+    servers: set[str] = field(default_factory=set)
+    schemas: dict[str, TableSchema] = field(default_factory=dict)
+    # The latest generation of each data topic.
+    generations: dict[str, Generation] = field(default_factory=dict)
+    # What the relay stores for itself, by key. Readers ignore it.
+    private: dict[str, dict[str, Any]] = field(default_factory=dict)
+
+    def apply(self, key: bytes | None, value: bytes | None) -> None:
+        kind, _, name = (key or b"").decode(errors="replace").partition(" ")
+        try:
+            stored = versioned(parse(value), FORMAT_VERSION, f"A record in {self.topic}")
+            if kind == "table":
+                self._add_generation(name, Generation.from_json(stored))
+            elif kind == "schema":
+                self.schemas[name] = TableSchema.from_json(stored.get("schema"))
+            elif kind == "server":
+                self.servers.add(name)
+            elif kind == "private":
+                self.private[name] = stored
+        except Damaged as damage:
+            raise self.foreign_record(damage) from None
+
+    def foreign_record(self, damage: Damaged) -> Stop:
+        return Stop(
+            f"{self.topic} holds a record that `relay cdc` did not write: {damage}. "
+            f"Keep other producers off that topic. {self._repair()}"
+        )
+
+    def _add_generation(self, topic: str, generation: Generation) -> None:
+        require(generation.topic == topic, "its key names another topic")
+        # A server's record is the topic's first, and a schema comes before every generation that has it.
+        if not self.servers or not self.schemas.keys() >= set(generation.schema_ids):
+            raise Stop(f"{self.topic} has lost some of its records. {self._repair()}")
+        self.generations[topic] = generation
+
+    def _repair(self) -> str:
+        delete = advice.command("topics delete", self.topic)
+        resnapshot = advice.command("resnapshot", name=relay_of(self.topic), all=True)
+        return f"Stop the relay, run {delete} and then {resnapshot}, and start it again."
+
+
+def _message(key: str, body: dict[str, Any]) -> Message:
+    return key.encode(), orjson.dumps({"version": FORMAT_VERSION, **body})

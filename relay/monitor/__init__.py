@@ -1,1 +1,0 @@
-"""Logs, status, health, metrics, traces and the web page."""

@@ -1,1 +1,0 @@
-"""Schemas, column codecs and the envelope. No I/O."""

@@ -1,0 +1,1 @@
+"""Keeps a table equal to each captured one."""

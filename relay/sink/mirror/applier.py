@@ -1,0 +1,202 @@
+"""Keeps a table equal to each captured one."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import NoReturn, Protocol
+
+from confluent_kafka import Message
+from pymysql.constants import ER
+
+from relay.core import advice
+from relay.core.errors import Stop
+from relay.kafka.headers import have_equal_headers, record_headers
+from relay.kafka.offsets import LARGEST_OFFSET
+from relay.model.generation import HEADER, Stamp
+from relay.mysql.errors import Refused
+from relay.sink.applier import Applier, Partition, PartitionOffsets, Runs, Write
+from relay.sink.errors import Outdated
+from relay.sink.inspection import staying_plain
+from relay.sink.mirror.rows import Statement, renderer
+from relay.sink.mirror.tables import MirrorTables, destination
+from relay.sink.offsets import Offsets
+from relay.sink.runtime.preflight import refuse_own_source
+from relay.sink.schema_follower import covers
+from relay.sink.state import Mirror, Published, are_current
+from relay.sink.target import Target
+
+DESCRIPTION = "mirror"
+
+
+class Sources(Protocol):
+    """What the relays have published: a `Catalog`, or what is stored of it."""
+
+    @property
+    def tables(self) -> Mapping[str, Published]: ...
+
+    def explain(self, topic: str, stamp: Stamp) -> Published: ...
+
+    def servers(self, relay: str) -> set[str]: ...
+
+
+class MirrorApplier(Applier):
+    description = DESCRIPTION
+    supersedes = True
+    # The delete itself, and its tombstone.
+    records_per_delete = 2
+
+    def __init__(self, target: Target, offsets: Offsets, sources: Sources) -> None:
+        self._target = target
+        self._sources = sources
+        self._tables = MirrorTables(target, offsets)
+        self._mirrors: dict[str, Mirror] = {}
+
+    def forget(self) -> None:
+        self._mirrors.clear()
+
+    def arrange(self, topics: Collection[str]) -> None:
+        for topic in sorted(topics):
+            if (published := self._sources.tables.get(topic)) is None:
+                continue
+            mirror = self._mirrors.get(topic)
+            if mirror is None or self._is_behind(mirror, published) or self._tables.is_due(mirror):
+                _require_json(topic, published.generation.format)
+                refuse_own_source(self._target.session, published, self._sources.servers(published.relay))
+                self._mirrors[topic] = self._tables.settle(published)
+
+    def _is_behind(self, mirror: Mirror, published: Published) -> bool:
+        if published.progress == mirror.published.progress:
+            return published.generation.stale != mirror.generation.stale
+        return published.progress > mirror.published.progress
+
+    def resume_at(self, log: PartitionOffsets, topic_id: str, offset: int | None) -> int:
+        mirror = self._mirrors.get(log.topic)
+        if mirror is None:
+            return log.first if offset is None or log.loss(topic_id, offset) else offset
+        generation = mirror.generation
+        if mirror.phase == "ended":
+            return log.end if offset is None or log.loss(topic_id, offset) else offset
+        # Earlier generations are superseded, so it does not matter what became of their records.
+        start = _start(mirror, log.partition)
+        if offset is None and generation.snapshot == "never":
+            start = max(start, log.first)
+        if (
+            offset is not None
+            and topic_id == generation.topic_id
+            and not (mirror.filling and offset > log.end)
+        ):
+            start = max(start, offset)
+        if loss := log.loss(generation.topic_id, start):
+            # The table is gone at the source, so no snapshot could ever follow.
+            if generation.ended:
+                return log.end
+            _require_snapshot(mirror, loss)
+        return start
+
+    def origin(self, partition: Partition) -> int | None:
+        mirror = self._mirrors.get(partition[0])
+        if mirror is None or mirror.phase == "ended":
+            return LARGEST_OFFSET
+        if mirror.phase == "adopted" and mirror.generation.snapshot == "never":
+            return None
+        return _start(mirror, partition[1])
+
+    def miss_deletes(self, topic: str, cause: str) -> None:
+        mirror = self._mirrors[topic]
+        # No snapshot could follow for a table that has ended.
+        if not mirror.generation.ended:
+            _require_snapshot(mirror, cause)
+
+    def prepare(self, runs: Runs) -> Write:
+        by_stamp: dict[tuple[str, bytes | None], list[Message]] = defaultdict(list)
+        for (topic, _), run in runs.items():
+            for header, records in _by_header(_last_of_each_key(run)):
+                by_stamp[topic, header] += records
+        parts = [self._render(topic, header, records) for (topic, header), records in by_stamp.items()]
+
+        def write() -> None:
+            tables = {
+                name
+                for topic, _ in runs
+                if (each := self._mirrors.get(topic)) and (name := destination(each))
+            }
+            with staying_plain(self._target.session, tables):
+                written = [mirror for part in parts if (mirror := self._write(*part))]
+            # Asked last: a table that we have written to cannot be renamed until we commit.
+            if not are_current(self._target.session, written):
+                raise Outdated("Another member has begun a later generation.")
+
+        return write
+
+    def _render(
+        self, topic: str, header: bytes | None, records: list[Message]
+    ) -> tuple[str, Stamp, list[Statement] | None]:
+        """There are no statements for a generation that is superseded."""
+        if header is None and topic not in self._sources.tables:
+            raise Stop(
+                f"{topic} was not written by `relay cdc`, so it cannot be mirrored. "
+                "Narrow --topic, or for outbox events give --table or --handler, as in "
+                f"{advice.again(table='latest_events')}."
+            )
+        stamp = Stamp.decode(header)
+        published = self._sources.explain(topic, stamp)
+        if stamp.generation < published.generation.number:
+            return topic, stamp, None
+        _require_json(topic, stamp.format)
+        schema = published.schemas[published.generation.schema_ids.index(stamp.schema_id)]
+        # `arrange` says why a table without a key cannot be mirrored.
+        if not schema.key:
+            return topic, stamp, None
+        return topic, stamp, renderer(schema).statements(records)
+
+    def _write(self, topic: str, stamp: Stamp, statements: list[Statement] | None) -> Mirror | None:
+        """Returns the mirror, unless the records were skipped."""
+        mirror = self._mirrors.get(topic)
+        if mirror is None or not covers(mirror.published, stamp):
+            raise Outdated(f"The table of {topic} is not ready for its records.")
+        if stamp.generation < mirror.generation.number or (table := destination(mirror)) is None:
+            return None
+        if statements is None:
+            raise Outdated(f"The next generation of {topic} must be stored before this one is skipped.")
+        try:
+            for statement in statements:
+                statement.apply(self._target, table)
+        except Refused as error:
+            if error.code == ER.NO_SUCH_TABLE:
+                raise Outdated(f"The table {table} has been swapped in or removed.") from None
+            raise Stop(f"{error} No record of {topic} can be applied until {table} is corrected.") from None
+        return mirror
+
+
+def _start(mirror: Mirror, partition: int) -> int:
+    starts = mirror.generation.starts
+    return starts[partition] if partition < len(starts) else 0
+
+
+def _require_snapshot(mirror: Mirror, loss: str) -> NoReturn:
+    raise Stop(f"{loss}. Run {mirror.published.resnapshot}, and start the sink once the relay has begun it.")
+
+
+def _require_json(topic: str, record_format: str) -> None:
+    if record_format != "json":
+        raise Stop(
+            f"{topic} is in the format {record_format}, which does not keep every value, and a mirror reads "
+            "only json. Run a `relay cdc` with the default --format and another --name and --topic-prefix."
+        )
+
+
+def _last_of_each_key(run: Sequence[Message]) -> Collection[Message]:
+    last = dict(zip(map(Message.key, run), run, strict=True))
+    if last.pop(None, None) is None:
+        return last.values()
+    keyless = [record for record in run if record.key() is None]
+    return [*last.values(), *keyless]
+
+
+def _by_header(records: Collection[Message]) -> Iterable[tuple[bytes | None, Iterable[Message]]]:
+    if have_equal_headers(records):
+        return [(_stamp_of(next(iter(records))), records)]
+    return [(_stamp_of(record), [record]) for record in records]
+
+
+def _stamp_of(record: Message) -> bytes | None:
+    return dict(record_headers(record)).get(HEADER)

@@ -1,0 +1,259 @@
+"""Brings one mirror's tables to what its relay has published: create, extend, swap, rename aside.
+
+DDL commits by itself, and any member may run it. So each step is taken under the table's lock, from what
+the database shows then, and leaves a state that the next member can finish after a crash.
+
+A generation is stored before anything else is done for it, and that order keeps swaps safe. A member skips
+older records only after it has stored their successor, so nobody swaps in a table that lacks them. And each
+batch ends by checking what is stored, so older records never commit in a newer table.
+"""
+
+import logging
+from dataclasses import replace
+
+from relay.core import advice
+from relay.core.errors import Stop
+from relay.model.names import fold_name
+from relay.model.sink_tables import PREFIX
+from relay.mysql.errors import Refused
+from relay.mysql.session import quote
+from relay.sink import inspection
+from relay.sink.mirror import ddl as mirror_ddl
+from relay.sink.mirror.faithful_types import require_faithful_types
+from relay.sink.offsets import Offsets
+from relay.sink.state import Mirror, Phase, Published, store_mirror, stored_mirrors
+from relay.sink.target import Target
+
+log = logging.getLogger(__name__)
+
+
+def destination(mirror: Mirror) -> str | None:
+    """The table that takes the generation's records now."""
+    if mirror.phase == "ended" or not mirror.published.schemas:
+        return None
+    return _shadow(mirror) if mirror.filling else mirror.table
+
+
+def _shadow(mirror: Mirror) -> str:
+    return mirror_ddl.work_name("new", mirror.generation.number, mirror.table)
+
+
+class MirrorTables:
+    def __init__(self, target: Target, offsets: Offsets) -> None:
+        self._target = target
+        self._offsets = offsets
+
+    def is_due(self, mirror: Mirror) -> bool:
+        """Whether the offsets have come far enough for a swap or an ending."""
+        generation = mirror.generation
+        if mirror.phase == "ended":
+            return False
+        if generation.ended:
+            return self._offsets.have_passed(generation, generation.ends)
+        return mirror.filling and self._offsets.have_passed(generation, generation.whole_at)
+
+    def settle(self, published: Published) -> Mirror:
+        """Returns what is stored then, which another member may have taken further than `published`."""
+        session = self._target.session
+        table = published.generation.table
+        if session.value("SELECT @@lower_case_table_names"):
+            table = fold_name(table)
+        with self._target.locked(table):
+            stored = next(iter(stored_mirrors(session, table)), None)
+            if stored and stored.topic != published.generation.topic and published.generation.ended:
+                # The name has passed to another source table.
+                return Mirror(table, self._offsets.group, "ended", published)
+            mirror = self._follow(table, self._ours(stored, published), published)
+            if mirror != stored:
+                store_mirror(session, mirror)
+            if self.is_due(mirror):
+                mirror = self._end(mirror) if mirror.generation.ended else self._swap(mirror)
+                store_mirror(session, mirror)
+        return mirror
+
+    def _ours(self, stored: Mirror | None, published: Published) -> Mirror | None:
+        """The stored mirror, unless it is another topic's or another group's and has been given up."""
+        generation, group = published.generation, self._offsets.group
+        if stored is None or (stored.topic, stored.group) == (generation.topic, group):
+            return stored
+        place = self._target.session.place
+        if not self._exists(destination(stored)):
+            return None
+        if stored.topic != generation.topic:
+            raise Stop(
+                f"{place}: {stored.topic} and {generation.topic} would both be mirrored as {stored.table}. "
+                "Narrow --topic, and run another sink with another database."
+            )
+        raise Stop(
+            f"{place}: the table {stored.table} is kept by the group {stored.group}, not {group}. "
+            f"Run {advice.again(group=stored.group)}, or drop {destination(stored)} to have it built again."
+        )
+
+    def _follow(self, table: str, stored: Mirror | None, published: Published) -> Mirror:
+        if stored is not None and stored.published.progress > published.progress:
+            published = stored.published
+        if stored is None:
+            # Offsets that were moved without this mirror say nothing of what it holds.
+            self._offsets.rewind(published.generation)
+        if stored is None or stored.generation.number < published.generation.number:
+            mirror = self._begin(table, stored, published)
+        else:
+            mirror = replace(stored, published=published)
+            if not self._is_in_place(stored):
+                mirror = self._find(mirror)
+            else:
+                self._require_columns(stored)
+        if name := destination(mirror):
+            self._shape(name, mirror)
+        return mirror
+
+    def _begin(self, table: str, before: Mirror | None, published: Published) -> Mirror:
+        generation = published.generation
+        comment = inspection.comment(self._target.session, table)
+        marked = mirror_ddl.marked_generation(comment, table)
+        phase: Phase = "filling"
+        if generation.ended:
+            phase = "ended"
+        elif comment is not None and marked is None:
+            self._require_adoptable(table, before, published)
+            phase = "adopted"
+        elif generation.snapshot == "never":
+            # A member may have died after it created this generation's table.
+            if marked not in (None, generation.number):
+                raise Stop(
+                    f"{generation} has changed in a way that needs a snapshot ({generation.cause}), and its "
+                    f"relay has --snapshot never. Run {published.resnapshot}."
+                )
+            log.warning("%s has no snapshot, so its mirror holds only rows that change.", generation)
+            phase = "live"
+        mirror = Mirror(table, self._offsets.group, phase, published)
+        self._drop_work_tables(table)
+        if generation.ended and before is not None:
+            self._end(mirror)
+        return mirror
+
+    def _require_adoptable(self, table: str, before: Mirror | None, published: Published) -> None:
+        session, generation = self._target.session, published.generation
+        # Only a snapshot's rows arrive, so nothing would ever delete one that the source has lost.
+        may_hold_rows = before is None and generation.snapshot == "never"
+        if not may_hold_rows and session.row(f"SELECT 1 FROM {quote(table)} LIMIT 1"):
+            raise Stop(
+                f"{session.place}: {generation} starts from nothing ({generation.cause}), and the sink "
+                f"never replaces a table that it did not create. Give {table} the source's columns and empty "
+                f"it, or have the sink create its own. For that, run: {inspection.renaming(session, table)}"
+            )
+
+    def _find(self, mirror: Mirror) -> Mirror:
+        """The table is not where it was: a member died after its RENAME, or somebody has replaced it."""
+        generation = mirror.generation
+        if self._generation_in(mirror.table) == generation.number:
+            self._drop_work_tables(mirror.table)
+            return replace(mirror, phase="live")
+        if generation.ended:
+            return self._end(mirror)
+        log.warning("The mirror of %s is gone. Building it again from %s.", generation, generation.topic)
+        self._offsets.rewind(generation)
+        return self._begin(mirror.table, None, mirror.published)
+
+    def _require_columns(self, stored: Mirror) -> None:
+        """A column that is added again would be empty in the rows that are there."""
+        if (name := destination(stored)) is None:
+            return
+        session = self._target.session
+        present = inspection.columns(session, name)
+        if lost := [each.name for each in stored.schema.columns if fold_name(each.name) not in present]:
+            removal = (
+                inspection.renaming(session, name)
+                if stored.phase == "adopted"
+                else f"DROP TABLE {inspection.qualified(session, name)};"
+            )
+            raise Stop(
+                f"{session.place}: the table {name} has lost the column {lost[0]}. "
+                f"To have the mirror built again, run: {removal}"
+            )
+
+    def _shape(self, name: str, mirror: Mirror) -> None:
+        session, generation, schema = self._target.session, mirror.generation, mirror.schema
+        if not schema.key:
+            raise Stop(
+                f"{generation} has no primary key, so its changes cannot be applied. Give it one and run "
+                f"{mirror.published.resnapshot}, or leave it out of --topic."
+            )
+        if not (present := inspection.columns(session, name)):
+            mark = mirror_ddl.mark(mirror.table, generation.number)
+            self._target.alter(mirror_ddl.create_table(name, schema, generation.fills, mark))
+            return
+        adopted = mirror.phase == "adopted"
+        inspection.require_plain(session, name, [part.name for part in schema.key] if adopted else None)
+        if statement := mirror_ddl.add_columns(name, schema, generation.fills, present):
+            if adopted:
+                raise Stop(
+                    f"{session.place}: {name} lacks columns of {generation}, and the sink never alters "
+                    f"a table that it did not create. Run: {inspection.printable(session, name, statement)}"
+                )
+            self._target.alter(statement)
+        if adopted:
+            require_faithful_types(session, self._target.database.name, mirror)
+
+    def _swap(self, mirror: Mirror) -> Mirror:
+        session, table, shadow = self._target.session, mirror.table, _shadow(mirror)
+        old = mirror_ddl.work_name("old", mirror.generation.number, table)
+        renames = f"{quote(shadow)} TO {quote(table)}"
+        if (comment := inspection.comment(session, table)) is not None:
+            if mirror_ddl.marked_generation(comment, table) is None:
+                raise Stop(
+                    f"{session.place}: the mirror of {mirror.generation} is ready, but the sink did not "
+                    f"create the table {table}. Run: {inspection.renaming(session, table)}"
+                )
+            inspection.require_plain(session, table, None)
+            self._copy_indexes(table, shadow)
+            renames = f"{quote(table)} TO {quote(old)}, {renames}"
+        self._target.alter(f"RENAME TABLE {renames}")
+        self._drop_work_tables(table)
+        log.info("%s: the mirror is whole (%s).", mirror.generation, mirror.generation.cause)
+        return replace(mirror, phase="live")
+
+    def _copy_indexes(self, table: str, shadow: str) -> None:
+        """Those that the mirror's readers have added."""
+        session = self._target.session
+        present = inspection.indexes(session, shadow)
+        for name, index in inspection.indexes(session, table).items():
+            if name in present:
+                continue
+            if any(part.column is None for part in index.parts):
+                log.warning("The index %s of %s is on an expression. Add it again.", name, table)
+                continue
+            try:
+                self._target.alter(mirror_ddl.add_index(shadow, name, index))
+            except Refused as error:
+                log.warning("The index %s does not fit the new form of %s: %s", name, table, error)
+
+    def _end(self, mirror: Mirror) -> Mirror:
+        generation, table = mirror.generation, mirror.table
+        self._drop_work_tables(table)
+        marked = self._generation_in(table)
+        if generation.ended == "dropped" and marked is not None:
+            aside = mirror_ddl.work_name("dropped", marked, table)
+            self._target.alter(f"RENAME TABLE {quote(table)} TO {quote(aside)}")
+            log.info("%s has been dropped or renamed. Its mirror is now %s.", generation, aside)
+        return replace(mirror, phase="ended")
+
+    def _is_in_place(self, mirror: Mirror) -> bool:
+        if (table := destination(mirror)) is None:
+            return True
+        comment = inspection.comment(self._target.session, table)
+        if mirror.phase == "adopted":
+            return comment is not None
+        return mirror_ddl.marked_generation(comment, mirror.table) == mirror.generation.number
+
+    def _generation_in(self, table: str) -> int | None:
+        return mirror_ddl.marked_generation(inspection.comment(self._target.session, table), table)
+
+    def _exists(self, table: str | None) -> bool:
+        return table is not None and inspection.comment(self._target.session, table) is not None
+
+    def _drop_work_tables(self, table: str) -> None:
+        """Of any generation, since a member may have died before it stored or dropped one."""
+        for (name,) in self._target.session.rows("SHOW TABLES LIKE %s", [f"{PREFIX}%"]):
+            if mirror_ddl.is_work_table_of(name, table):
+                self._target.alter(f"DROP TABLE {quote(name)}")

@@ -1,0 +1,1 @@
+"""The apply loop: joins the group, fetches batches and commits them with their offsets."""

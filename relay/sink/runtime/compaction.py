@@ -1,0 +1,166 @@
+"""Notices when compaction may have removed a tombstone that the sink needed and has not read.
+
+Kafka keeps a tombstone for `delete.retention.ms` after the cleaning that removes its key's older records.
+Then it leaves only a gap in the offsets, as transaction markers and superseded records do. So the sink keeps
+a time for each compacted partition, before which no tombstone that it still needs can have been cleaned.
+A gap is harmless until the retention has passed since then. The time moves up to:
+
+- when the sink began to read from nothing, since it never sees a key that was cleaned away earlier;
+- when Kafka reported an end that the sink has now reached;
+- the timestamp of the last record read, since what follows was written later.
+"""
+
+import time
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from typing import cast
+
+from confluent_kafka import Message
+
+from relay.kafka.topic_admin import visible_configs
+from relay.kafka.topics import Admin
+from relay.model.sink_tables import READ_TIMES
+from relay.sink.applier import Applier, Partition, PartitionOffsets
+from relay.sink.runtime import discovery
+from relay.sink.runtime.fetcher import FetchedBatch
+from relay.sink.settings import SinkSettings
+from relay.sink.state import ensure_optional_table
+from relay.sink.target import Target
+
+_KAFKAS_DEFAULT_RETENTION_MS = 86_400_000
+_SURVEY_INTERVALS = (0.5, 60.0)
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What Kafka says of the compacted topics. Times are in milliseconds."""
+
+    taken_at: int = 0
+    retentions: Mapping[str, int] = field(default_factory=dict)
+    logs: Mapping[Partition, PartitionOffsets] = field(default_factory=dict)
+    # Topics that count as compacted only because their settings may not be read.
+    hidden: Collection[str] = ()
+
+    @property
+    def interval(self) -> float:
+        """Seconds until the next one is due."""
+        shortest, longest = _SURVEY_INTERVALS
+        return max(shortest, min([longest, *(each / 4000 for each in self.retentions.values())]))
+
+
+def take_survey(topics: Admin, known: Mapping[str, discovery.Topic], applier: Applier) -> Survey:
+    taken_at = _now()
+    configs = visible_configs(topics, known)
+    # Where each transaction's marker looks like a lost delete, a guess would stop every sink that was away.
+    hidden = {name for name in known if not configs[name] and applier.records_per_delete > 1}
+    retentions = {
+        name: int(config.get("delete.retention.ms", _KAFKAS_DEFAULT_RETENTION_MS))
+        for name, config in configs.items()
+        if name in hidden or "compact" in config.get("cleanup.policy", "")
+    }
+    logs = discovery.read_logs(topics, {name: known[name] for name in retentions})
+    return Survey(taken_at, retentions, logs, hidden)
+
+
+class TombstoneWatch:
+    """Runs in the writer's thread."""
+
+    def __init__(self, target: Target, applier: Applier, settings: SinkSettings) -> None:
+        self._target = target
+        self._applier = applier
+        self._settings = settings
+        self._survey = Survey()
+        self._resumed_at = 0
+        self._safe_at: dict[Partition, int] = {}
+        # The end that each partition is heading for, and when Kafka reported it.
+        self._goals: dict[Partition, tuple[int, int]] = {}
+
+    def resume(self, survey: Survey, applied: Mapping[Partition, int], new: Collection[Partition]) -> None:
+        """Runs before anything is fetched. `new` are the partitions that are read from their earliest."""
+        self._resumed_at = _now()
+        self._safe_at, self._goals = {}, {}
+        self.note(survey, applied)
+        self._store({each: self._resumed_at for each in new if self._applier.origin(each) is not None})
+
+    def note(self, survey: Survey, applied: Mapping[Partition, int]) -> None:
+        self._survey = survey
+        if not (watched := applied.keys() & survey.logs.keys()):
+            return
+        if not watched <= self._safe_at.keys():
+            self._safe_at = dict.fromkeys(watched, 0) | self._load()
+        for each in watched:
+            if each not in self._goals or applied[each] >= survey.logs[each].end:
+                self._goals[each] = survey.logs[each].end, survey.taken_at
+        self._store({each: self._reach(each, applied[each]) for each in watched})
+
+    def check(self, batch: FetchedBatch) -> None:
+        """Stops if the batch may lack a delete. Runs in the batch's transaction."""
+        watched = batch.ends.keys() & self._safe_at.keys() & self._survey.logs.keys()
+        self._store(
+            {each: max(self._pass(each, batch), self._reach(each, batch.ends[each])) for each in watched}
+        )
+
+    def _pass(self, partition: Partition, batch: FetchedBatch) -> int:
+        """The partition's time after the batch."""
+        now, safe_at = _now(), self._safe_at[partition]
+        expired_before = now - self._survey.retentions[partition[0]]
+        expected, run = batch.starts[partition], batch.runs.get(partition, [])
+        origin = self._applier.origin(partition)
+        if origin is not None and expected <= origin:
+            expected, safe_at = origin, max(safe_at, self._resumed_at)
+        for record in run:
+            if safe_at > expired_before:
+                break
+            offset = cast(int, record.offset())
+            self._require_no_gap(partition, range(expected, offset))
+            expected, safe_at = max(expected, offset + 1), max(safe_at, _written_at(record, now))
+        if safe_at <= expired_before:
+            self._require_no_gap(partition, range(expected, batch.ends[partition]))
+        return max(safe_at, _written_at(run[-1], now)) if run else safe_at
+
+    def _require_no_gap(self, partition: Partition, gap: range) -> None:
+        topic, number = partition
+        if len(gap) < self._applier.records_per_delete or discovery.matches(topic, self._settings.start_over):
+            return
+        cause = (
+            "may be compacted (the sink lacks the ACL DescribeConfigs to see that)"
+            if topic in self._survey.hidden
+            else "is compacted"
+        )
+        self._applier.miss_deletes(
+            topic,
+            f"{topic} {cause}, and the sink is further behind than its "
+            f"delete.retention.ms={self._survey.retentions[topic]}, so Kafka may have removed deletes "
+            f"at offsets {gap[0]} to {gap[-1]} of partition {number}",
+        )
+
+    def _reach(self, partition: Partition, offset: int) -> int:
+        """When Kafka reported an end that the offset has reached, or else 0."""
+        if partition in self._goals and offset >= self._goals[partition][0]:
+            return self._goals.pop(partition)[1]
+        return 0
+
+    def _load(self) -> dict[Partition, int]:
+        session = self._target.session
+        ensure_optional_table(session, READ_TIMES)
+        query = f"SELECT topic, partition_id, safe_at_ms FROM {READ_TIMES} WHERE group_id = %s"
+        return {(topic, number): at for topic, number, at in session.rows(query, [self._settings.group])}
+
+    def _store(self, times: Mapping[Partition, int]) -> None:
+        if later := {each: at for each, at in times.items() if at > self._safe_at.get(each, at)}:
+            self._target.session.execute(
+                f"INSERT INTO {READ_TIMES} VALUES {', '.join(['%s'] * len(later))} AS new "
+                "ON DUPLICATE KEY UPDATE safe_at_ms = new.safe_at_ms",
+                [(self._settings.group, *each, at) for each, at in sorted(later.items())],
+            )
+            self._safe_at |= later
+
+
+def _written_at(record: Message, now: int) -> int:
+    """A timestamp from the future says nothing."""
+    at = record.timestamp()[1]
+    return at if at <= now else 0
+
+
+def _now() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,162 @@
+"""Follows the schema topics, to know each data topic's table and generation."""
+
+import threading
+import time
+from collections.abc import Callable, Iterable
+
+from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
+
+from relay.core import advice
+from relay.core.errors import Retry, Stop
+from relay.kafka.cluster import Cluster
+from relay.kafka.errors import translated
+from relay.kafka.offsets import Partitions
+from relay.kafka.topics import Admin
+from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, Stamp, schema_topic
+from relay.sink.runtime.discovery import matches
+from relay.sink.state import Published
+
+_PROPERTIES = {
+    "enable.partition.eof": True,
+    "isolation.level": "read_committed",
+    "auto.offset.reset": "earliest",
+    "fetch.wait.max.ms": 200,
+}
+# A little longer than a relay's transaction can stay open.
+_PATIENCE = 45.0
+# How long the start waits for the open transaction of a relay that has none of our topics.
+_PATIENCE_WITH_OTHERS = 1.0
+_NOTHING_TO_WAIT_FOR = 2**63
+
+
+class SchemaFollower:
+    """Both of the sink's threads use it."""
+
+    def __init__(self, cluster: Cluster, is_wanted: Callable[[str], bool]) -> None:
+        self._cluster = cluster
+        self._is_wanted = is_wanted
+        self._consumer = cluster.consumer(_PROPERTIES)
+        self._lock = threading.RLock()
+        self._registries: dict[str, SchemaTopic] = {}
+        self._read_to: dict[str, int] = {}
+        # Kept until a record needs that relay, so that a stranger's damaged topic stops nobody.
+        self._faults: dict[str, Stop] = {}
+        self._has_news = False
+        # By data topic. A value is replaced, never changed.
+        self.tables: dict[str, Published] = {}
+
+    def follow(self, names: Iterable[str]) -> None:
+        """Starts to read the schema topics among these."""
+        with self._lock, translated(str(self._cluster)):
+            for name in names:
+                if name not in self._registries and matches(name, [SCHEMA_TOPIC_PATTERN]):
+                    self._registries[name] = SchemaTopic(name)
+                    self._consumer.incremental_assign([TopicPartition(name, 0, OFFSET_BEGINNING)])
+
+    def poll(self) -> bool:
+        """Whether a table has appeared since the last call."""
+        with self._lock:
+            self._read(0)
+            has_news, self._has_news = self._has_news, False
+        return has_news
+
+    def catch_up(self, topics: Admin) -> None:
+        """Reads all that the relays have committed by now."""
+        ends = {name: self._end(topics, name) for name in self._registries}
+        deadline = time.monotonic() + _PATIENCE
+
+        def unread() -> list[str]:
+            return [name for name, end in ends.items() if self._read_to.get(name, -1) < end]
+
+        while not self._read_until(lambda: not unread(), _PATIENCE_WITH_OTHERS):
+            for name in unread():
+                is_ours = any(map(self._is_wanted, self._registries[name].generations))
+                if (name in self._read_to and not is_ours) or self._end(topics, name) < 0:
+                    del ends[name]
+            if time.monotonic() > deadline:
+                raise Retry(f"{self._cluster}: reading {', '.join(ends)} timed out.")
+
+    def servers(self, relay: str) -> set[str]:
+        with self._lock:
+            return set(self._registries[schema_topic(relay)].servers)
+
+    def explain(self, topic: str, stamp: Stamp) -> Published:
+        """The topic's table, as of the stamp or later."""
+        name = schema_topic(stamp.relay_name)
+        if not self._knows(topic, stamp):
+            # What a stamp names was committed before its record, so it is below the present end.
+            self.follow([name])
+            with Admin(self._cluster) as topics:
+                end = self._end(topics, name)
+            if not self._read_until(
+                lambda: self._knows(topic, stamp) or self._read_to.get(name, -1) >= end, _PATIENCE
+            ):
+                raise Retry(f"{self._cluster}: reading {name} timed out.")
+        if name in self._faults:
+            raise self._faults[name]
+        if not self._knows(topic, stamp):
+            raise Stop(
+                f"{topic} has records that {name} does not describe. If they were copied from another "
+                "topic, mirror that one. If the schema topic was deleted, run "
+                f"{advice.command('resnapshot', name=stamp.relay_name, all=True)}."
+            )
+        return self.tables[topic]
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def _knows(self, topic: str, stamp: Stamp) -> bool:
+        return topic in self.tables and covers(self.tables[topic], stamp)
+
+    def _end(self, topics: Admin, name: str) -> int:
+        """-1 for a topic that is gone, of which there is nothing to wait for."""
+        return Partitions(topics, name, [0]).end()[0] if topics.describe(name) else -1
+
+    def _read_until(self, is_done: Callable[[], bool], seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        with self._lock:
+            while not is_done() and time.monotonic() < deadline:
+                self._read(0.05)
+            return is_done()
+
+    def _read(self, timeout: float) -> None:
+        changed = set()
+        with translated(str(self._cluster)):
+            while (message := self._consumer.poll(timeout)) is not None:
+                timeout = 0
+                name, error = str(message.topic()), message.error()
+                if error is None:
+                    changed.add(name)
+                    try:
+                        self._registries[name].apply(message.key(), message.value())
+                    except Stop as fault:
+                        self._faults[name] = fault
+                elif error.code() == KafkaError._PARTITION_EOF:
+                    self._read_to[name] = message.offset() or 0
+                elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                    self._faults[name] = Stop(f"{self._cluster} does not let us read {name}. Add the ACL.")
+                    self._read_to[name] = _NOTHING_TO_WAIT_FOR
+        for name in changed:
+            self._publish(self._registries[name])
+
+    def _publish(self, registry: SchemaTopic) -> None:
+        before, _, after = SCHEMA_TOPIC_PATTERN.partition("*")
+        relay = registry.topic.removeprefix(before).removesuffix(after)
+        for topic, generation in registry.generations.items():
+            if not self._is_wanted(topic) or not registry.schemas.keys() >= set(generation.schema_ids):
+                continue
+            known = self.tables.get(topic)
+            news = Published(
+                relay, generation, tuple(registry.schemas[each] for each in generation.schema_ids)
+            )
+            if known is None or (news.progress >= known.progress and news != known):
+                self._has_news |= known is None
+                self.tables[topic] = news
+
+
+def covers(published: Published, stamp: Stamp) -> bool:
+    """Whether it describes, or supersedes, a record with this stamp."""
+    generation = published.generation
+    return generation.number > stamp.generation or (
+        generation.number == stamp.generation and stamp.schema_id in generation.schema_ids
+    )

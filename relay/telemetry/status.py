@@ -1,0 +1,136 @@
+"""Judges each relay and sink by the reports of its processes."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from relay.core import advice, counts
+from relay.core.activity import STUCK_SECONDS
+from relay.telemetry.report import Report
+
+# How long a name that never got to work is shown. It may be a typo.
+_REFUSAL_SHOWN = 600
+
+
+@dataclass(frozen=True)
+class Limits:
+    silence: float = 30
+    age: float = 300
+
+
+@dataclass(frozen=True)
+class Status:
+    kind: str
+    name: str
+    healthy: bool
+    state: str
+    # Why it is not healthy.
+    problem: str | None
+    # The leader, or a sink's members.
+    working: list[str]
+    standbys: list[str]
+    reported_at: float
+    records_per_second: float
+    position: dict[str, Any] | None
+    backlog: int | None
+    backlog_unit: str
+    oldest_pending_seconds: float
+    open_gaps: int
+    dead_letters: int
+    snapshots_due: int
+    # Table name to rows done and rows expected.
+    snapshots: dict[str, tuple[int, int]]
+    notices: list[str]
+    last_error: str | None
+    last_error_at: float | None
+
+
+def assess(reports: Iterable[Report], now: float, limits: Limits) -> list[Status]:
+    by_name: defaultdict[tuple[str, str], list[Report]] = defaultdict(list)
+    for report in sorted(reports, key=lambda report: report.at, reverse=True):
+        by_name[report.kind, report.name].append(report)
+    return [
+        _status(own, now, limits)
+        for _, own in sorted(by_name.items())
+        if now - own[0].at < _REFUSAL_SHOWN or any(report.ending != "refused" for report in own)
+    ]
+
+
+def _status(reports: list[Report], now: float, limits: Limits) -> Status:
+    """The reports are one name's, newest first."""
+    live = [each for each in reports if each.ending is None and now - each.at <= limits.silence]
+    # A leader that was killed has not said so. Its successor's report is the newer one.
+    working = [each for each in live if each.role == "member"] or [
+        each for each in live if each.role == "leader"
+    ][:1]
+    # The figures come from whoever worked last.
+    counted = working or [next((each for each in reports if each.position), reports[0])]
+    first = counted[0]
+    backlogs = [each.backlog for each in counted if each.backlog is not None]
+    # A working process has probably done that change since its report. With none, it still waits.
+    ages = [(each.at if working else now) - since for each in counted if (since := each.oldest_pending_at)]
+    age = max([0, *ages])
+    erred = max(reports, key=lambda each: each.last_error_at or 0)
+    state, problem = _of_living(live, working) if live else _of_ended(reports[0], now)
+    if problem is None and age > limits.age and live:
+        state, problem = "behind", f"Its oldest pending change has waited {span(age)}."
+    elif problem is None and first.dead_letters:
+        # A report does not say where a sink's database is.
+        letters = counts.counted(first.dead_letters, "record")
+        state = "dead letters"
+        problem = f"{letters} not applied: give this sink's --db to `relay dead-letters list`."
+    return Status(
+        kind=first.kind,
+        name=first.name,
+        healthy=problem is None,
+        state=state,
+        problem=problem,
+        working=sorted(each.process for each in working),
+        standbys=sorted(each.process for each in live if each.role == "standby"),
+        reported_at=reports[0].at,
+        records_per_second=sum(each.records_per_second for each in working),
+        position={key: value for each in counted for key, value in (each.position or {}).items()} or None,
+        backlog=sum(backlogs) if backlogs else None,
+        backlog_unit=first.backlog_unit,
+        oldest_pending_seconds=round(age, 3),
+        open_gaps=first.open_gaps,
+        dead_letters=first.dead_letters,
+        snapshots_due=max(each.snapshots_due for each in counted),
+        snapshots={table: rows for each in counted for table, rows in (each.snapshots or {}).items()},
+        notices=sorted({notice for each in counted for notice in each.notices}),
+        last_error=erred.last_error,
+        last_error_at=erred.last_error_at,
+    )
+
+
+def _of_living(live: list[Report], working: list[Report]) -> tuple[str, str | None]:
+    if stuck := [each for each in live if each.stuck]:
+        return "stuck", f"{stuck[0].process} has done nothing for over {span(STUCK_SECONDS)}. Restart it."
+    waiting = [each for each in live if each.role == "waiting"]
+    # A standby's outage holds nothing up, but a sink's member has partitions of its own.
+    if waiting and not any(each.role == "leader" for each in working):
+        return "waiting", waiting[0].last_error or "It waits for an outage to pass."
+    if not working:
+        return "starting", "No process has taken up the work yet."
+    return "running", None
+
+
+def _of_ended(last: Report, now: float) -> tuple[str, str | None]:
+    ago = span(now - last.at)
+    match last.ending:
+        case "finished":
+            return "finished", None
+        case "stopped":
+            forget = advice.command("status", last.name, forget=True)
+            return "stopped", f"It was stopped {ago} ago. Start it, or run {forget}."
+        case None:
+            return "silent", f"{last.process} last reported {ago} ago. It is dead, frozen or cut off."
+    return "failed", last.last_error or "It ended unexpectedly. See its log."
+
+
+def span(seconds: float) -> str:
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= 2 * length:
+            return f"{seconds / length:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"

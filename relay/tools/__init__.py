@@ -1,0 +1,1 @@
+"""The everyday Kafka commands: replay, produce and consume."""

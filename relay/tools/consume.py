@@ -1,0 +1,105 @@
+"""Reads a topic for `relay consume`."""
+
+import logging
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from confluent_kafka import Message
+
+from relay.core.errors import BadInput, Retry
+from relay.core.shutdown import Shutdown
+from relay.kafka.fetch_size import fitting_fetch
+from relay.kafka.offsets import Offsets, Partitions, partitions_of
+from relay.kafka.range_reader import LARGEST_BATCH, RangeReader
+from relay.kafka.topics import Admin
+from relay.tools.group_reader import GroupReader
+
+log = logging.getLogger(__name__)
+
+_WAIT = 0.1
+_LOOK_INTERVAL = 5.0
+
+
+@dataclass(frozen=True)
+class Reading:
+    partition: int | None
+    from_beginning: bool
+    offset: int | None
+    time: datetime | None
+    group: str | None
+    count: int | None
+    idle_timeout: float | None
+    drain: bool
+
+    def __post_init__(self) -> None:
+        if self.from_beginning + (self.offset is not None) + (self.time is not None) > 1:
+            raise BadInput("--from-beginning, --offset and --time each say where to start. Give one of them.")
+        if self.group is not None and self.partition is not None:
+            raise BadInput(
+                "A group shares out all partitions among its members. Leave out --partition or --group."
+            )
+
+
+def consume(
+    topics: Admin, topic: str, reading: Reading, handle: Callable[[list[Message]], None], shutdown: Shutdown
+) -> bool:
+    """A group's offsets pass only what `handle` has returned from. False if a signal kept it from its end."""
+    partitions = partitions_of(topics, topic, reading.partition)
+    left = reading.count
+    patience = math.inf if reading.idle_timeout is None else reading.idle_timeout
+    looked_at = time.monotonic()
+    with _reader(partitions, reading) as reader:
+        while not (reader.done or left == 0 or shutdown.requested):
+            if messages := reader.read(left or LARGEST_BATCH, _WAIT):
+                handle(messages)
+                left = None if left is None else left - len(messages)
+            reader.acknowledge()
+            timed_out = not messages and reader.idle_seconds > patience
+            if timed_out or time.monotonic() > looked_at + _LOOK_INTERVAL:
+                caught_up = _look(reader, partitions, reading, patient=not timed_out)
+                looked_at = time.monotonic()
+                if timed_out and caught_up:
+                    break
+        reader.acknowledge(last=True)
+        has_end = reading.drain or reading.count is not None
+        return not (shutdown.requested and has_end) or reader.done or left == 0
+
+
+def _look(reader: RangeReader, partitions: Partitions, reading: Reading, *, patient: bool) -> bool:
+    """The client is silent about a cluster or a topic that has gone. True if all is read."""
+    try:
+        partitions.topics.renew()
+        now = partitions_of(partitions.topics, partitions.topic, reading.partition)
+        if reading.group is None:
+            reader.add(dict.fromkeys(set(now.numbers) - reader.offsets.keys(), 0))
+        return reader.has_reached(now.end(settled=True))
+    except Retry as outage:
+        if not patient:
+            raise
+        log.warning("%s Waiting for it.", outage)
+        return False
+
+
+def _reader(partitions: Partitions, reading: Reading) -> RangeReader:
+    starts = _starts(partitions, reading)
+    cluster, topic, end = partitions.topics.cluster, partitions.topic, partitions.end()
+    ends = end if reading.drain else None
+    sampled = starts if reading.group is None else partitions.first()
+    settings = {"auto.offset.reset": "earliest", **fitting_fetch(cluster, topic, sampled, end)}
+    if reading.group is not None:
+        forced = reading.offset is not None or reading.time is not None
+        return GroupReader(partitions, reading.group, starts, ends, settings, forced=forced)
+    reader = RangeReader(cluster, topic, ends, settings)
+    reader.add(starts)
+    return reader
+
+
+def _starts(partitions: Partitions, reading: Reading) -> Offsets:
+    if reading.offset is not None:
+        return partitions.at_offset(reading.offset)
+    if reading.time is not None:
+        return partitions.at_time(reading.time)
+    return partitions.first() if reading.from_beginning or reading.drain else partitions.end(settled=True)

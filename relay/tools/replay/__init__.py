@@ -1,0 +1,1 @@
+"""`relay replay`: copies records from one topic to another, exactly once."""

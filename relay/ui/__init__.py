@@ -1,0 +1,1 @@
+"""`relay ui`: a live, read-only page."""

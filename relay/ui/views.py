@@ -1,0 +1,121 @@
+"""The data that the page shows. Nothing here writes."""
+
+import time
+from collections import deque
+from typing import Any
+
+from pymysql.constants import ER
+
+from relay.core import advice
+from relay.core.errors import RelayError
+from relay.core.kafka_names import client_name, is_reserved_topic
+from relay.core.redact import redact
+from relay.kafka.cluster import Cluster
+from relay.kafka.group_admin import describe_group, list_groups
+from relay.kafka.topic_admin import connect, describe_topic, list_topics
+from relay.kafka.topics import Admin
+from relay.mysql.database import Database
+from relay.mysql.errors import Refused
+from relay.sink.dead_letters.table import DeadLetter, read_letters
+from relay.telemetry.status import Limits, Status, assess
+from relay.telemetry.status_store import StatusStore
+from relay.ui.browse import latest_records
+
+SAMPLE_INTERVAL = 2.0
+_SAMPLES = 150
+_MOST_ROWS = 50
+_MOST_RECORDS = 25
+_LONGEST_TEXT = 20_000
+
+Query = dict[str, str]
+
+
+class Views:
+    def __init__(self, cluster: Cluster, sink_database: Database | None) -> None:
+        self._cluster = cluster
+        self._sink_database = sink_database
+        # Only for `sample`. Each request has its own thread, and so its own client.
+        self._topics = connect(cluster)
+        self._board = StatusStore()
+        self._statuses: list[Status] = []
+        self._outage: str | None = None
+        self._history: deque[dict[str, Any]] = deque(maxlen=_SAMPLES)
+
+    def sample(self) -> None:
+        """Kept here and not in the browser, so that the charts are full when the page opens."""
+        try:
+            if self._outage:
+                self._cluster.reach()
+                self._topics.renew()
+            reports = self._board.read(self._topics)
+        except RelayError as error:
+            self._outage = redact(str(error))
+            return
+        now = time.time()
+        self._outage, self._statuses = None, assess(reports, now, Limits())
+        working = [each for each in self._statuses if each.working or each.state == "waiting"]
+        rates = {each.name: each.records_per_second for each in working}
+        lags = {each.name: each.oldest_pending_seconds for each in working}
+        self._history.append({"at": now, "rate": rates, "lag": lags})
+
+    def pipeline(self, _query: Query) -> object:
+        return {
+            "brokers": self._cluster.brokers,
+            "now": time.time(),
+            "outage": self._outage,
+            "relays": self._statuses,
+            "history": list(self._history),
+        }
+
+    def topics(self, _query: Query) -> object:
+        return sorted(list_topics(self._cluster), key=lambda topic: is_reserved_topic(topic.name))
+
+    def topic(self, query: Query) -> object:
+        with Admin(self._cluster) as topics:
+            return describe_topic(topics, query.get("name", ""))
+
+    def records(self, query: Query) -> object:
+        text = query.get("partition", "")
+        partition = int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
+        with Admin(self._cluster) as topics:
+            return shortened(latest_records(topics, query.get("name", ""), _MOST_RECORDS, partition))
+
+    def groups(self, _query: Query) -> object:
+        # A relay's own group only elects its leader.
+        elections = {client_name(each.name) for each in self._statuses if each.kind != "sink"}
+        with Admin(self._cluster) as topics:
+            names = [each.name for each in list_groups(topics) if each.name not in elections]
+            details = [describe_group(topics, name) for name in names[:_MOST_ROWS]]
+        listing = advice.command_line("groups list")
+        return {"total": len(names), "groups": list(filter(None, details)), "command": listing}
+
+    def dead_letters(self, _query: Query) -> object:
+        """The oldest. None without a sink's database."""
+        if self._sink_database is None:
+            return None
+        with self._sink_database.connect() as session:
+            try:
+                letters = read_letters(session, limit=_MOST_ROWS)
+            except Refused as error:
+                if error.code != ER.NO_SUCH_TABLE:
+                    raise
+                return []
+        return shortened([vars(each) | _for_page(each) for each in letters])
+
+
+def _for_page(letter: DeadLetter) -> dict[str, str | None]:
+    show = advice.command_line("dead-letters show", letter.id)
+    return {"key": _text(letter.key), "cause": redact(letter.cause), "command": show}
+
+
+def shortened(value: Any) -> Any:
+    """A browser cannot lay out megabytes of text."""
+    if isinstance(value, str) and len(value) > _LONGEST_TEXT:
+        return f"{value[:_LONGEST_TEXT]}… ({len(value):,} characters in all)"
+    if isinstance(value, dict):
+        return {name: shortened(each) for name, each in value.items()}
+    return list(map(shortened, value)) if isinstance(value, list | tuple) else value
+
+
+def _text(key: bytes | None) -> str | None:
+    return None if key is None else key.decode(errors="backslashreplace")
