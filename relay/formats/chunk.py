@@ -75,7 +75,7 @@ class ChunkEncoder:
                 return _utf8(cells)
             except UnicodeDecodeError:
                 pass
-        spell = self._spellers[column.name]
+        spell = bytes.decode if column.type == "json" else self._spellers[column.name]
         if column.type in ("enum", "set", "date"):
             distinct = set(cells)
             spelled_once = dict(zip(distinct, _each(list(map(spell, distinct))), strict=True))

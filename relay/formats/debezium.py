@@ -1,5 +1,6 @@
 """The values that Debezium spells differently from the `json` format."""
 
+import re
 import struct
 from binascii import b2a_base64
 from collections.abc import Callable
@@ -14,6 +15,7 @@ from relay.model.schema import Column
 
 _EPOCH = datetime(1970, 1, 1)
 _DAYS_IN_400_YEARS = 146_097
+_ESCAPE = re.compile(rb"\\(?:u....|.)")
 
 
 def decimal(unscaled: int) -> str:
@@ -75,23 +77,26 @@ def _datetime(column: Column) -> Callable[[bytes], int | None]:
     return spell
 
 
-def _timestamp(column: Column, in_key: bool) -> Callable[[bytes], str | None]:
+def _timestamp(column: Column, keeps_zeros: bool) -> Callable[[bytes], str | None]:
     def spell(raw: bytes) -> str | None:
         if raw.startswith(b"0000"):
             return no_timestamp(column)
         text = raw.decode().replace(" ", "T")
-        # Debezium's snapshot trims the fraction and its stream does not, but a row must keep its key.
-        return (text if in_key else without_trailing_zeros(text)) + "Z"
+        return (text if keeps_zeros else without_trailing_zeros(text)) + "Z"
 
     return spell
 
 
-def from_text(column: Column, in_key: bool) -> Callable[[bytes], Any]:
-    """For a DECIMAL, date or time, from the text that SELECT gives."""
+def from_text(column: Column, keeps_zeros: bool) -> Callable[[bytes], Any]:
+    """For a DECIMAL, date or time, from the text that SELECT gives.
+
+    Debezium's stream keeps the zeros that end a TIMESTAMP's fraction, and its snapshot drops them.
+    A key always keeps them here, so that a row has one key.
+    """
     if column.type == "decimal":
         return lambda text: decimal(int(text.replace(b".", b"")))
     if column.type == "timestamp":
-        return _timestamp(column, in_key)
+        return _timestamp(column, keeps_zeros)
     if column.type == "time":
         return _microseconds
     return _date(column) if column.type == "date" else _datetime(column)
@@ -102,6 +107,12 @@ def json_double(number: float) -> bytes:
     if 1e-3 <= abs(number) < 1e7 or not number:
         return orjson.dumps(number)
     return f"{Decimal(number):f}".encode()
+
+
+def upper_case_escapes(text: bytes) -> bytes:
+    if b"\\u" not in text:
+        return text
+    return _ESCAPE.sub(lambda escape: escape[0][:2] + escape[0][2:].upper(), text)
 
 
 def bit(column: Column) -> Callable[[int], bool | str]:

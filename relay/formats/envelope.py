@@ -8,10 +8,14 @@ from time import time_ns
 from orjson import dumps
 
 from relay.core.memo import Memo
+from relay.formats.transforms import Transform
 from relay.formats.values import Format
 from relay.model.schema import Column, TableSchema
 
-__all__ = ["Envelope", "Format", "RecordOptions", "SourceInfo", "object_template"]
+__all__ = ["Envelope", "Format", "RecordOptions", "Records", "SourceInfo", "object_template"]
+
+Records = list[bytes | None]
+"""The keys, or the values, of several records."""
 
 _VERSION = version("outbox-relay")
 
@@ -22,6 +26,13 @@ class RecordOptions:
     prefix: str = "cdc"
     excluded: frozenset[str] = frozenset()
     """Names of the columns to leave out of every image."""
+    transforms: tuple[Transform, ...] = ()
+    """They run in this order, on rows that already lack the excluded columns."""
+
+    @property
+    def needs_rows(self) -> bool:
+        """If not, fused code turns MySQL's bytes straight into JSON, and skips excluded columns itself."""
+        return bool(self.transforms)
 
 
 @dataclass(slots=True)

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from relay.core.memo import Memo
 from relay.formats import debezium
+from relay.formats.json_types import TYPES_FOLLOW, from_selected
 from relay.model.charsets import charset
 from relay.model.schema import BLOB_TYPES, GEOMETRY_TYPES, INTEGER_BYTES, TEXT_TYPES, Column
 
@@ -139,7 +140,7 @@ def from_wire(column: Column, format: Format = "json", in_key: bool = False) -> 
     if column.type == "double":
         return float
     if column.type == "json":
-        return bytes.decode
+        return lambda raw: from_selected(raw) if TYPES_FOLLOW in raw else raw.decode()
     if column.type in ("decimal", "date", "time", "datetime", "timestamp"):
         if format == "debezium":
             return debezium.from_text(column, in_key)

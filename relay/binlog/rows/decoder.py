@@ -1,16 +1,28 @@
-"""A rows event -> Kafka keys and values. Every captured change passes through here."""
+"""Turns a rows event into row changes, or into Kafka records. Every captured change passes through here."""
 
 from functools import cached_property, lru_cache
 
 from relay.binlog.protocol.cursor import DAMAGE, ByteCursor
-from relay.binlog.rows.images import Images, Row
-from relay.binlog.rows.loops import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, Loop, Records, row_loop
+from relay.binlog.rows.images import Images
+from relay.binlog.rows.loops import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, Loop, row_loop
 from relay.binlog.rows.partial_json import PartialUpdates
 from relay.core.errors import Stop
-from relay.formats.envelope import Envelope, RecordOptions, SourceInfo
+from relay.formats.envelope import Envelope, RecordOptions, Records, SourceInfo
+from relay.formats.pipeline import RecordPipeline
+from relay.model.changes import ChangeBatch, Row, RowChange
 from relay.model.schema import TableSchema
 
-__all__ = ["DELETE", "PARTIAL_UPDATE", "UPDATE", "WRITE", "Records", "RowEncoder", "row_encoder"]
+__all__ = [
+    "DELETE",
+    "PARTIAL_UPDATE",
+    "UPDATE",
+    "WRITE",
+    "Records",
+    "RowDecoder",
+    "RowEncoder",
+    "row_decoder",
+    "row_encoder",
+]
 
 _POST_HEADER = 8
 # An encoder holds its last row, which adds up over many tables if the rows are large.
@@ -23,18 +35,69 @@ def row_encoder(schema: TableSchema, options: RecordOptions) -> "RowEncoder":
     return RowEncoder(schema, options)
 
 
+@lru_cache(maxsize=1024)
+def row_decoder(schema: TableSchema, excluded: frozenset[str] = frozenset()) -> "RowDecoder":
+    return RowDecoder(schema, excluded)
+
+
+class RowDecoder:
+    """Decodes the rows events of one table. It skips the bytes of excluded columns."""
+
+    def __init__(self, schema: TableSchema, excluded: frozenset[str] = frozenset()) -> None:
+        self._schema = schema
+        self._options = RecordOptions(excluded=excluded)
+        self._decoded_schema = schema.without(excluded)
+        self._empty_row: Row = dict.fromkeys(column.name for column in self._decoded_schema.columns)
+        self._first_row = _EventHeaders(schema).first_row
+        self._images = Images(schema, self._options)
+
+    def decode(self, event_type: int, data: bytes, start: int, end: int) -> ChangeBatch:
+        """`data[start:end]` is the event without its header and checksum. Raises `Stop` if it is damaged.
+
+        Each image gets a dict of its own, so the caller may keep the rows.
+        """
+        changes: list[RowChange] = []
+        read, new_row = self._images.read, self._empty_row.copy
+        before = after = None
+        try:
+            at = self._first_row(event_type, data, start)
+            while at < end:
+                if event_type == PARTIAL_UPDATE:
+                    at = self._partial.read(data, at, before := new_row(), after := new_row())
+                else:
+                    if event_type != WRITE:
+                        at = read(data, at, before := new_row())
+                    if event_type != DELETE:
+                        at = read(data, at, after := new_row())
+                changes.append(RowChange(before, after, len(changes)))
+            if at != end:
+                raise ValueError("its last row is cut short")
+        except DAMAGE as error:
+            raise _damaged(self._schema, error) from error
+        return ChangeBatch(self._decoded_schema, changes)
+
+    @cached_property
+    def _partial(self) -> PartialUpdates:
+        return PartialUpdates(self._schema, self._options)
+
+
 class RowEncoder:
-    """For one table and one thread. `data[start:end]` is an event less its header and checksum."""
+    """Makes records from the rows events of one table, in one thread.
+
+    The plain path is a `RowDecoder` and then a `RecordPipeline`. While no transform needs rows, a generated
+    loop gives the same bytes faster. Partial JSON updates always take the plain path.
+    """
 
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
         self._schema = schema
         self._options = options
         self._source = Envelope(schema, options).source
+        self._first_row = _EventHeaders(schema).first_row
+        self._fused_types = () if options.needs_rows else (WRITE, UPDATE, DELETE)
         self._loops: dict[int, Loop] = {}
         self._images = Images(schema, options, on_new_bitmap=self._loops.clear)
-        # Each row overwrites this, which is cheaper than building a dict for each row.
+        # The loops overwrite this for each image, which is cheaper than a new dict. No transform sees it.
         self._row: Row = dict.fromkeys(column.name for column in schema.without(options.excluded).columns)
-        self._full_headers: dict[int, bytes] = {}
 
     def append(
         self,
@@ -42,19 +105,28 @@ class RowEncoder:
         data: bytes,
         start: int,
         end: int,
-        origin: SourceInfo,
+        source: SourceInfo,
         keys: Records,
         values: Records,
     ) -> int:
-        """Appends all of the event's records or none. Returns its number of rows."""
+        """Appends all of the event's records or none, and raises as `RowDecoder.decode` does.
+
+        Returns the number of rows in the event, including any that a transform dropped.
+        """
+        if event_type not in self._fused_types:
+            batch = self._decoder.decode(event_type, data, start, end)
+            new_keys, new_values = self._pipeline.encode(batch, source)
+            keys += new_keys
+            values += new_values
+            return len(batch.changes)
         count = len(keys)
         try:
             at = self._first_row(event_type, data, start)
             loop = self._loops.get(event_type) or self._new_loop(event_type)
-            rows = loop(data, at, end, self._row, self._source(origin), origin, keys, values)
+            rows = loop(data, at, end, self._row, self._source(source), source, keys, values)
         except DAMAGE as error:
             del keys[count:], values[count:]
-            raise self._damaged(error) from error
+            raise _damaged(self._schema, error) from error
         if end - start > _LARGEST_KEPT:
             self._row = dict.fromkeys(self._row)
         return rows
@@ -62,40 +134,30 @@ class RowEncoder:
     def changes(
         self, event_type: int, data: bytes, start: int, end: int
     ) -> list[tuple[Row | None, Row | None]]:
-        """Each row before and after its change."""
-        changes: list[tuple[Row | None, Row | None]] = []
-        try:
-            at = self._first_row(event_type, data, start)
-            while at < end:
-                before = None if event_type == WRITE else self._row.copy()
-                after = None if event_type == DELETE else self._row.copy()
-                if event_type == PARTIAL_UPDATE and before is not None and after is not None:
-                    at = self._partial.read(data, at, before, after)
-                else:
-                    for row in (before, after):
-                        if row is not None:
-                            at = self._images.read(data, at, row)
-                changes.append((before, after))
-            if at != end:
-                raise ValueError("its last row is cut short")
-        except DAMAGE as error:
-            raise self._damaged(error) from error
-        return changes
+        return [change[:2] for change in self._decoder.decode(event_type, data, start, end).changes]
 
     def _new_loop(self, event_type: int) -> Loop:
-        def read_partial(data: bytes, at: int, before: Row, after: Row) -> int:
-            return self._partial.read(data, at, before, after)
-
-        loop = self._loops[event_type] = row_loop(event_type, self._schema, self._images, read_partial)
+        loop = self._loops[event_type] = row_loop(event_type, self._schema, self._images)
         return loop
 
     @cached_property
-    def _partial(self) -> PartialUpdates:
-        return PartialUpdates(self._schema, self._options)
+    def _decoder(self) -> RowDecoder:
+        return RowDecoder(self._schema, self._options.excluded)
 
-    def _first_row(self, event_type: int, data: bytes, start: int) -> int:
-        """Checks that the images are full. The header is nearly always that of the last event."""
+    @cached_property
+    def _pipeline(self) -> RecordPipeline:
+        return RecordPipeline(self._schema, self._options)
+
+
+class _EventHeaders:
+    def __init__(self, schema: TableSchema) -> None:
+        self._schema = schema
+        self._full_headers: dict[int, bytes] = {}
+
+    def first_row(self, event_type: int, data: bytes, start: int) -> int:
+        """Checks that the event's images have every column, and returns where the first one starts."""
         start += _POST_HEADER
+        # The header is nearly always the same as that of the last event.
         known = self._full_headers.get(event_type)
         if known and data[start : (at := start + len(known))] == known:
             return at
@@ -106,7 +168,7 @@ class RowEncoder:
         if cursor.packed_integer() != columns:
             raise ValueError("its table map has another number of columns")
         for _ in range(images):
-            if ~cursor.integer(self._images.bitmap_size) & (1 << columns) - 1:
+            if ~cursor.integer((columns + 7) // 8) & (1 << columns) - 1:
                 raise Stop(
                     f"A change to {self._schema} was logged without some columns. Set binlog_row_image "
                     "= 'FULL' on the server and in every session that writes, for later changes."
@@ -114,9 +176,8 @@ class RowEncoder:
         self._full_headers[event_type] = data[start : cursor.position]
         return cursor.position
 
-    def _damaged(self, error: Exception) -> Stop:
-        # Only the kind of a library's error, since its text may quote the row.
-        cause = error if type(error) is ValueError else type(error).__name__
-        return Stop(
-            f"A change to {self._schema} can't be decoded ({cause}). Check the binlog with mysqlbinlog."
-        )
+
+def _damaged(schema: TableSchema, error: Exception) -> Stop:
+    # Only the kind of a library's error, since its text may quote the row.
+    cause = error if type(error) is ValueError else type(error).__name__
+    return Stop(f"A change to {schema} can't be decoded ({cause}). Check the binlog with mysqlbinlog.")

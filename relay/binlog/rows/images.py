@@ -4,16 +4,14 @@ import math
 from collections.abc import Callable, Container
 from functools import cached_property
 from itertools import pairwise
-from typing import Any
 
 from relay.binlog.rows.blocks import Block
 from relay.binlog.rows.fields import field_of
 from relay.core.codegen import Scope, indented
 from relay.core.memo import Frequent
 from relay.formats.envelope import RecordOptions
+from relay.model.changes import Row
 from relay.model.schema import BLOB_TYPES, TEXT_TYPES, TableSchema
-
-Row = dict[str, Any]
 
 # Writing the code for a pattern of NULLs costs about as much as it then saves on this many rows.
 _ROWS_BEFORE_SPECIALISING = 2000

@@ -28,7 +28,6 @@ NUMBERS = dict(zip(range(INT16, STRING), (struct.Struct("<" + code) for code in 
 # Puts the quotes in, and marks each byte that needs more work.
 _QUOTING = bytes.maketrans(QUOTE + _MARK + ESCAPED, b'"' + b"\xff" * len(_MARK + ESCAPED))
 _KEY_OR_SCALAR = re.compile(rb"\xff[^\xff]*\xff(:?)|[^\[\]{}, \xff]+")
-_ESCAPE = re.compile(rb"\\(?:u....|.)")
 _TEMPORAL = {
     FIELD_TYPE.DATE: "date",
     FIELD_TYPE.TIME: "time",
@@ -141,10 +140,7 @@ class DebeziumSpelling(Spelling):
         return b""
 
     def _escaped(self, text: bytes) -> bytes:
-        escaped = super()._escaped(text)
-        if b"\\u" not in escaped:
-            return escaped
-        return _ESCAPE.sub(lambda escape: escape[0][:2] + escape[0][2:].upper(), escaped)
+        return debezium.upper_case_escapes(super()._escaped(text))
 
     def _time(self, text: str) -> bytes:
         return debezium.without_trailing_zeros(text).encode()

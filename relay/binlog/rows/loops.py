@@ -5,10 +5,11 @@ from collections.abc import Callable
 from orjson import dumps
 from pymysqlreplication.constants import BINLOG
 
-from relay.binlog.rows.images import Images, Row
+from relay.binlog.rows.images import Images
 from relay.core.codegen import indented
-from relay.formats.envelope import SourceInfo, ending, object_template
+from relay.formats.envelope import Records, SourceInfo, ending, object_template
 from relay.formats.json_types import TypedJson, types_field
+from relay.model.changes import Row
 from relay.model.schema import INTEGER_BYTES, TableSchema
 
 WRITE = BINLOG.WRITE_ROWS_EVENT_V2
@@ -16,26 +17,23 @@ UPDATE = BINLOG.UPDATE_ROWS_EVENT_V2
 DELETE = BINLOG.DELETE_ROWS_EVENT_V2
 PARTIAL_UPDATE = BINLOG.PARTIAL_UPDATE_ROWS_EVENT
 
-Records = list[bytes | None]
 Loop = Callable[[bytes, int, int, Row, bytes, SourceInfo, Records, Records], int]
 """Appends the records of the rows from `at` to `end`, and returns the number of rows."""
 _PARAMETERS = "data, at, end, row, source, origin, keys, values"
 
 _NUMBERS = [b"%d" % number for number in range(1000)]
-_OPS = {WRITE: b"c", UPDATE: b"u", PARTIAL_UPDATE: b"u", DELETE: b"d"}
+_OPS = {WRITE: b"c", UPDATE: b"u", DELETE: b"d"}
 
 
-def row_loop(
-    event_type: int, schema: TableSchema, images: Images, read_partial: Callable[[bytes, int, Row, Row], int]
-) -> Loop:
+def row_loop(event_type: int, schema: TableSchema, images: Images) -> Loop:
     bind = images.scope.bind
 
-    def key(row: str = "row") -> str:
+    def key() -> str:
         if not schema.key:
             return "None"
         slots, arguments = [], ""
         for column in schema.key_columns:
-            value = f"{row}[{bind(column.name)}]"
+            value = f"row[{bind(column.name)}]"
             slots.append(b"%d" if column.type in INTEGER_BYTES else b"%b")
             arguments += f"{value}, " if column.type in INTEGER_BYTES else f"{bind(dumps)}({value}), "
         return f"{bind(object_template(schema.key_columns, slots))} % ({arguments})"
@@ -65,17 +63,13 @@ def row_loop(
             [*lines, "keys.append(keys[-1])", "values.append(None)"] if op == b"d" and schema.key else lines
         )
 
-    def remember(row: str) -> str:
-        return f"old, old_key = {bind(dumps)}({row}), {key(row)}"
-
     if event_type in (WRITE, DELETE):
         body = [*images.reading(), *record(_OPS[event_type], key())]
     else:
-        if event_type == UPDATE:
-            body = [*images.reading(marking=True), remember("row"), *images.rereading()]
-        else:
-            body = [f"at = {bind(read_partial)}(data, at, before := row.copy(), row)", remember("before")]
-        body += [
+        body = [
+            *images.reading(marking=True),
+            f"old, old_key = {bind(dumps)}(row), {key()}",
+            *images.rereading(),
             f"if (key := {key()}) == old_key:",
             *indented(record(b"u", "key")),
             "else:",

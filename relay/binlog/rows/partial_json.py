@@ -7,9 +7,10 @@ import orjson
 
 from relay.binlog.protocol.cursor import ByteCursor
 from relay.binlog.rows.binary_json import json_writer, members
-from relay.binlog.rows.images import Images, Row
+from relay.binlog.rows.images import Images
 from relay.binlog.rows.json_spelling import LARGE_ARRAY
 from relay.formats.envelope import RecordOptions
+from relay.model.changes import Row
 from relay.model.schema import TableSchema
 
 _REPLACE, _INSERT, _REMOVE = range(3)
