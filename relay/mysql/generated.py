@@ -3,13 +3,8 @@
 from typing import NamedTuple
 
 from relay.model.names import fold_name
+from relay.mysql import catalog
 from relay.mysql.session import Session, quote
-
-_COLUMNS = """
-    SELECT column_name, data_type = 'timestamp', extra LIKE '%%STORED GENERATED%%',
-        CAST(generation_expression AS CHAR)
-    FROM information_schema.columns WHERE table_schema = %s AND table_name = %s ORDER BY ordinal_position
-"""
 
 
 class Generated(NamedTuple):
@@ -19,13 +14,13 @@ class Generated(NamedTuple):
 
 
 def generated_columns(session: Session, database: str, table: str) -> list[Generated]:
-    columns = session.rows(_COLUMNS, (database, table))
-    # What brings the zone into an expression, which can name only earlier generated columns.
-    marks = ["from_unixtime(", *(quote(fold_name(row[0])) for row in columns if row[1])]
+    columns = catalog.columns(session, database, [table])
+    # What brings the zone into an expression. An expression can name only earlier generated columns.
+    marks = ["from_unixtime(", *(quote(fold_name(each.name)) for each in columns if each.type == "timestamp")]
     found = []
-    for name, is_timestamp, is_stored, expression in columns:
-        if expression:
-            follows_zone = bool(is_timestamp) or any(mark in fold_name(expression) for mark in marks)
-            marks += [quote(fold_name(name))] if follows_zone else []
-            found.append(Generated(name, bool(is_stored), follows_zone))
+    for column in columns:
+        if expression := fold_name(column.expression or ""):
+            follows_zone = column.type == "timestamp" or any(mark in expression for mark in marks)
+            marks += [quote(fold_name(column.name))] if follows_zone else []
+            found.append(Generated(column.name, "STORED GENERATED" in column.extra, follows_zone))
     return found

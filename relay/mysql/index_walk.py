@@ -10,6 +10,7 @@ from typing import Any
 from relay.core.errors import RelayError
 from relay.formats.values import from_wire
 from relay.model.schema import TableSchema
+from relay.mysql import catalog
 from relay.mysql.paging import Page, prefixes_of, unordered_prefixes
 from relay.mysql.session import Session, quote
 from relay.mysql.sql import key_in, literal
@@ -39,8 +40,7 @@ class IndexWalk:
         self._schema = schema
         self._key = schema.key_columns
         self._name = quote(schema.database, schema.table)
-        # MySQL lists the index that it uses as primary first.
-        self._index = quote(session.rows(f"SHOW INDEX FROM {self._name}")[0][2])
+        self._index = quote(catalog.ordered_indexes(session, schema.database, schema.table)[0].name)
         self.table, self.hint = f"{self._name} scanned FORCE INDEX ({self._index})", ""
 
     def page(self, session: Session, after: list[Any] | None, count: int) -> Page:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from relay.formats.values import from_wire
 from relay.model.schema import Column, KeyPart, TableSchema
+from relay.mysql import catalog
 from relay.mysql.session import Session, quote
 from relay.mysql.sql import exact_sql, key_after, key_up_to, order_by
 
@@ -90,5 +91,5 @@ class Pager:
         whole = len(list(takewhile(lambda part: not part.prefix, self._schema.key)))
         if whole < 2:
             return whole
-        listed = session.rows(f"SHOW INDEX FROM {quote(self._schema.database, self._schema.table)}")
-        return len(list(takewhile(lambda row: row[5] == listed[0][5], listed[:whole])))
+        parts = catalog.ordered_indexes(session, self._schema.database, self._schema.table)[0].parts
+        return len(list(takewhile(lambda part: part.descending == parts[0].descending, parts[:whole])))

@@ -13,6 +13,7 @@ from relay.core.errors import Stop
 from relay.core.kafka_names import position_topic
 from relay.kafka.records import Rejected, Run
 from relay.kafka.topics import Admin
+from relay.mysql import catalog
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.outbox.names import OUTBOX
@@ -83,7 +84,9 @@ class OutboxSource(Source):
             pruner = Pruner(self._database, self._retention, self._activity, start)
             with nullcontext() if self._drain else pruner.in_background():
                 poller = Poller(session, start, self._activity)
-                yield from self._follow(poller, Throttle(session), pruner, topics)
+                catalog.bypass_statistics_cache(session)
+                throttle = Throttle(partial(catalog.counters, session, None, "outbox"))
+                yield from self._follow(poller, throttle, pruner, topics)
             for _ in pruner.prune():
                 yield Batch()
 

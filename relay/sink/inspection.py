@@ -7,24 +7,12 @@ from typing import NamedTuple
 
 from relay.core.errors import BadRecord, Stop
 from relay.model.names import fold_name
+from relay.mysql import catalog
+from relay.mysql.catalog import Index as Index
 from relay.mysql.session import Session, quote
 
 # Other collations take 'a' for 'A', or at least for 'a '.
 EXACT_COLLATION = "utf8mb4_0900_bin"
-_THIS_TABLE = "TABLE_SCHEMA = DATABASE() AND TABLE_NAME = %s"
-
-
-class IndexPart(NamedTuple):
-    # None for an expression.
-    column: str | None
-    prefix: int | None
-    descending: bool
-
-
-class Index(NamedTuple):
-    unique: bool
-    kind: str
-    parts: list[IndexPart]
 
 
 class _Fault(NamedTuple):
@@ -35,32 +23,16 @@ class _Fault(NamedTuple):
 
 def comment(session: Session, table: str) -> str | None:
     """None if there is no such table."""
-    found: str | None = session.value(
-        f"SELECT COALESCE(TABLE_COMMENT, '') FROM information_schema.TABLES WHERE {_THIS_TABLE}", [table]
-    )
-    return found
+    return next((each.comment for each in catalog.tables(session, None, [table])), None)
 
 
 def columns(session: Session, table: str) -> dict[str, tuple[str, str | None]]:
     """The type and the collation, by the name in lower case."""
-    rows = session.rows(
-        f"SELECT COLUMN_NAME, DATA_TYPE, COLLATION_NAME FROM information_schema.COLUMNS WHERE {_THIS_TABLE}",
-        [table],
-    )
-    return {fold_name(name): (kind, collation) for name, kind, collation in rows}
+    return {fold_name(c.name): (c.type, c.collation) for c in catalog.columns(session, None, [table])}
 
 
 def indexes(session: Session, table: str) -> dict[str, Index]:
-    found: dict[str, Index] = {}
-    for name, plain, kind, column, prefix, order in session.rows(
-        "SELECT INDEX_NAME, NON_UNIQUE, INDEX_TYPE, COLUMN_NAME, SUB_PART, COLLATION "
-        f"FROM information_schema.STATISTICS WHERE {_THIS_TABLE} ORDER BY SEQ_IN_INDEX",
-        [table],
-    ):
-        found.setdefault(name, Index(not plain, kind, [])).parts.append(
-            IndexPart(column, prefix, order == "D")
-        )
-    return found
+    return {index.name: index for index in catalog.indexes(session, None, [table])}
 
 
 def qualified(session: Session, table: str) -> str:
@@ -117,47 +89,22 @@ def staying_plain(session: Session, tables: Collection[str]) -> Iterator[None]:
 
 
 def _require_still_plain(session: Session, tables: Collection[str]) -> None:
-    """One query, which is quick enough for every batch."""
-    query = (
-        "SELECT TABLE_NAME FROM information_schema.STATISTICS "
-        "WHERE TABLE_SCHEMA = DATABASE() AND TABLE_NAME IN %s AND NON_UNIQUE = 0 AND INDEX_NAME <> 'PRIMARY' "
-        "UNION ALL SELECT TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS "
-        "WHERE CONSTRAINT_SCHEMA = DATABASE() AND TABLE_NAME IN %s "
-        "UNION ALL SELECT REFERENCED_TABLE_NAME FROM information_schema.REFERENTIAL_CONSTRAINTS "
-        "WHERE UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME IN %s "
-        "UNION ALL SELECT EVENT_OBJECT_TABLE FROM information_schema.TRIGGERS "
-        "WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE IN %s"
-    )
-    if tables and (table := session.value(query, [list(tables)] * 4)):
+    """Normally one query, which is quick enough for every batch."""
+    for table in catalog.constrained_tables(session, list(tables)):
         require_plain(session, table, None)
 
 
 def _attachments(session: Session, table: str) -> list[_Fault]:
-    keys = session.rows(
-        "SELECT CONSTRAINT_SCHEMA, TABLE_NAME, CONSTRAINT_NAME "
-        "FROM information_schema.REFERENTIAL_CONSTRAINTS "
-        "WHERE (CONSTRAINT_SCHEMA = DATABASE() AND TABLE_NAME = %s) "
-        "OR (UNIQUE_CONSTRAINT_SCHEMA = DATABASE() AND REFERENCED_TABLE_NAME = %s)",
-        [table] * 2,
-    )
-    triggers = session.rows(
-        "SELECT TRIGGER_SCHEMA, TRIGGER_NAME FROM information_schema.TRIGGERS "
-        "WHERE EVENT_OBJECT_SCHEMA = DATABASE() AND EVENT_OBJECT_TABLE = %s",
-        [table],
-    )
-    engines = session.rows(
-        "SELECT COALESCE(ENGINE, 'of a view') FROM information_schema.TABLES "
-        f"WHERE {_THIS_TABLE} AND NOT ENGINE <=> 'InnoDB'",
-        [table],
-    )
-    return [
-        *(
-            _Fault(f"the foreign key {name}", f"ALTER TABLE {quote(*child)} DROP FOREIGN KEY {quote(name)};")
-            for *child, name in keys
-        ),
-        *(_Fault(f"the trigger {name}", f"DROP TRIGGER {quote(schema, name)};") for schema, name in triggers),
-        *(_Fault(f"the engine {name}", None) for (name,) in engines),
+    keys = [
+        _Fault(f"the foreign key {name}", f"ALTER TABLE {quote(*child)} DROP FOREIGN KEY {quote(name)};")
+        for child, name in catalog.foreign_keys_touching(session, table)
     ]
+    triggers = [
+        _Fault(f"the trigger {name}", f"DROP TRIGGER {qualified(session, name)};")
+        for name in catalog.triggers(session, table)
+    ]
+    engines = [each.engine or "of a view" for each in catalog.tables(session, None, [table])]
+    return [*keys, *triggers, *(_Fault(f"the engine {name}", None) for name in engines if name != "InnoDB")]
 
 
 def _key_faults(session: Session, table: str, primary: Index | None, key: Collection[str]) -> list[str]:

@@ -6,7 +6,7 @@ from relay.cdc.selection import Selection
 from relay.model.names import fold_name
 from relay.model.schema import INTEGER_BYTES, Column, TableSchema
 from relay.model.sink_tables import PREFIX
-from relay.mysql.catalog import read_schema
+from relay.mysql import catalog
 from relay.mysql.session import Session
 from relay.sink.state import Mirror, read_identity, read_mirrors
 
@@ -35,18 +35,16 @@ class Pair:
     same_order: bool = False
 
 
-def folds_names(session: Session) -> bool:
-    return bool(session.value("SELECT @@lower_case_table_names"))
-
-
 def find_subjects(source: Session, target: Session, target_name: str, selection: Selection) -> list[Subject]:
     home = selection.database
     mirrors = read_mirrors(target)
     # A relay may capture several databases. If the URL's is none of them, it is a copy under another name.
     is_origin = any(selection.fold((mirror.schema.database, ""))[0] == home for mirror in mirrors)
     # Beside a sink's mirrors there may be read models, which have no source.
-    theirs = _tables(target, target_name) if read_identity(target) is None else []
-    tables = _each_once(_tables(source, home), selection.ignore_case, theirs, folds_names(target))
+    theirs = catalog.base_tables(target, target_name) if read_identity(target) is None else []
+    tables = _each_once(
+        catalog.base_tables(source, home), selection.ignore_case, theirs, catalog.ignores_case(target)
+    )
     subjects = {table: Subject(home, table, None) for table in tables}
     for mirror in mirrors:
         database, table = mirror.schema.database if is_origin else home, mirror.schema.table
@@ -66,8 +64,8 @@ def find_subjects(source: Session, target: Session, target_name: str, selection:
 def pair_up(
     source: Session, target: Session, target_name: str, subject: Subject, selection: Selection
 ) -> Pair:
-    ours = read_schema(source, subject.database, subject.table)
-    theirs = read_schema(target, target_name, subject.table)
+    ours = catalog.read_schema(source, subject.database, subject.table)
+    theirs = catalog.read_schema(target, target_name, subject.table)
     if ours is None:
         return Pair(["The source has no such table, or its user may not read it."])
     if theirs is None:
@@ -126,19 +124,13 @@ def _unmirrored_elsewhere(
     source: Session, selection: Selection, known: set[tuple[str, str]]
 ) -> list[Subject]:
     """Tables that a pattern names in other databases of the source."""
-    databases = [name for (name,) in source.rows("SHOW DATABASES") if selection.may_want(name)]
+    databases = [name for name in catalog.databases(source) if selection.may_want(name)]
     return [
         Subject(database, table, None)
         for database in databases
-        for table in _tables(source, database)
+        for table in catalog.base_tables(source, database)
         if (name := selection.fold((database, table))) not in known and selection.captures(name)
     ]
-
-
-def _tables(session: Session, database: str) -> list[str]:
-    query = """SELECT table_name FROM information_schema.tables
-        WHERE table_schema = %s AND table_type = 'BASE TABLE'"""
-    return [name for (name,) in session.rows(query, [database])]
 
 
 def _names(columns: tuple[Column, ...]) -> list[str]:

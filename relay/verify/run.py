@@ -12,13 +12,14 @@ from pymysql.constants import ER
 from relay.cdc.selection import Selection
 from relay.core.errors import BadInput
 from relay.model.names import fold_name
+from relay.mysql import catalog
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.mysql.server import require_mysql_8
 from relay.mysql.session import Session
 from relay.mysql.sql import SESSION_SETTINGS
 from relay.sink.state import read_mirrors
-from relay.verify.pairs import Pair, Subject, find_subjects, folds_names, pair_up
+from relay.verify.pairs import Pair, Subject, find_subjects, pair_up
 from relay.verify.report import Report, TableReport, resnapshot_command
 from relay.verify.side import Side, Sides
 from relay.verify.table import TableCheck
@@ -60,7 +61,7 @@ def verify(source: Database, target: Database, options: Options, show: Callable[
         identity = "SELECT @@server_uuid, DATABASE(), @@hostname, @@port"
         if ours.row(identity) == theirs.row(identity):
             raise BadInput(f"--source and --target are both {source}. Give the mirror's URL as --target.")
-        if folds_names(ours):
+        if catalog.ignores_case(ours):
             selection = replace(options.selection, database=fold_name(source.name), ignore_case=True)
             options = replace(options, selection=selection)
         return _Verification(ours, theirs, target.name, helper, options, show).run()
@@ -206,8 +207,7 @@ class _Verification:
         self._show(Status(doing, rows, max(rows, self._estimated_rows)))
 
     def _estimate(self, subjects: list[Subject]) -> int:
-        query = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
-        return sum(self._source.value(query, [each.database, each.table]) or 0 for each in subjects)
+        return sum(catalog.estimated_rows(self._source, [each.name for each in subjects]).values())
 
     def _conclude(self, subjects: list[Subject]) -> Report:
         mirrors = {mirror.schema.table: mirror for mirror in read_mirrors(self._target)}
