@@ -14,8 +14,7 @@ from relay.core.redact import printable
 from relay.kafka import record_json
 from relay.mysql.database import Database
 from relay.sink.dead_letters import redelivery
-from relay.sink.dead_letters import table as letters
-from relay.sink.dead_letters.table import DeadLetter
+from relay.sink.dead_letters.table import DeadLetter, read_dead_letters, read_record
 from relay.sink.handlers.applier import Handler
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import read_identity
@@ -24,7 +23,9 @@ from relay.sink.target import Target
 _database_options = database_options("RELAY_SINK_DB")
 _ids_argument = click.argument("ids", nargs=-1, type=click.IntRange(1, 2**63 - 1), metavar="[ID]...")
 # No variable, so that one meant for another command cannot widen or narrow what is discarded.
-_all_option = click.option("--all", "everything", is_flag=True, help="All letters that the filters leave.")
+_all_option = click.option(
+    "--all", "everything", is_flag=True, help="All dead letters that the filters leave."
+)
 
 
 def _filters(command: Command) -> Command:
@@ -48,12 +49,12 @@ def command() -> None:
 @_database_options
 @_filters
 @json_option
-def list_letters(database: Database, group: str | None, patterns: Sequence[str], as_json: bool) -> None:
-    """List the open letters, oldest first."""
+def list_dead_letters(database: Database, group: str | None, patterns: Sequence[str], as_json: bool) -> None:
+    """List the dead letters, oldest first."""
     with _target(database) as target:
         found = _choose(target, (), True, group, patterns)
     if as_json:
-        print_json([_fields(letter) for letter in found])
+        print_json([_fields(dead_letter) for dead_letter in found])
     elif found:
         headings = ["id", "group", "topic", "partition", "offset", "key", "failed_at", "cause"]
         print_table(headings, ([fields[each] for each in headings] for fields in map(_fields, found)))
@@ -66,11 +67,11 @@ def list_letters(database: Database, group: str | None, patterns: Sequence[str],
 @click.argument("letter_id", type=click.IntRange(1, 2**63 - 1), metavar="ID")
 @json_option
 def show(database: Database, letter_id: int, as_json: bool) -> None:
-    """Show one letter with its headers and value."""
+    """Show one dead letter with its headers and value."""
     with _target(database) as target:
-        [letter] = _choose(target, [letter_id], False, None, ())
-        record = letters.read_record(target.session, letter)
-    fields = _fields(letter) | (record_json.as_json([record])[0] if record is not None else {})
+        [dead_letter] = _choose(target, [letter_id], False, None, ())
+        record = read_record(target.session, dead_letter)
+    fields = _fields(dead_letter) | (record_json.as_json([record])[0] if record is not None else {})
     if as_json:
         print_json(fields)
         return
@@ -85,8 +86,8 @@ def show(database: Database, letter_id: int, as_json: bool) -> None:
 @_filters
 @option("--handler", metavar="MODULE:FUNCTION", help="The sink's handler, if it has one.")
 def retry(database: Database, handler: str | None, **choice: Any) -> None:
-    """Apply letters again, with the events that wait behind them. Sinks may keep running."""
-    loaded = None if handler is None else Handler.load(handler, errors_are_letters=True)
+    """Apply dead letters again, with the events that wait behind them. Sinks may keep running."""
+    loaded = None if handler is None else Handler.load(handler, errors_are_bad_records=True)
     with _target(database) as target:
         outcome = redelivery.retry(target, _choose(target, **choice), loaded)
     click.echo(f"{outcome.applied} applied, {outcome.failed} failed again, {outcome.waiting} still waiting.")
@@ -101,10 +102,10 @@ def retry(database: Database, handler: str | None, **choice: Any) -> None:
 @_filters
 @yes_option
 def discard(database: Database, yes: bool, **choice: Any) -> None:
-    """Give letters up. Events that waited behind them remain, to be retried."""
+    """Give dead letters up. Events that waited behind them remain, to be retried."""
     with _target(database) as target:
         if chosen := _choose(target, **choice):
-            confirm(f"Discard {counted(len(chosen), 'letter')} unapplied?", yes=yes)
+            confirm(f"Discard {counted(len(chosen), 'dead letter')} unapplied?", yes=yes)
             redelivery.discard(target, chosen)
     click.echo(f"{len(chosen)} discarded.")
 
@@ -123,17 +124,17 @@ def _choose(
     target: Target, ids: Sequence[int], everything: bool, group: str | None, patterns: Sequence[str]
 ) -> list[DeadLetter]:
     if bool(ids) == everything:
-        raise BadInput("Give either the letters' ids or --all.")
+        raise BadInput("Give either the dead letters' ids or --all.")
     session = target.session
-    found = letters.read_letters(session, "id IN %s", [ids]) if ids else letters.read_letters(session)
-    if missing := sorted(set(ids) - {letter.id for letter in found}):
+    found = read_dead_letters(session, "id IN %s", [ids]) if ids else read_dead_letters(session)
+    if missing := sorted(set(ids) - {dead_letter.id for dead_letter in found}):
         raise BadInput(
-            f"There is no letter {missing[0]}; a later change may have superseded it. "
+            f"There is no dead letter {missing[0]}; a later change may have superseded it. "
             f"{advice.command('dead-letters list')} shows those that are open."
         )
     return [each for each in found if group in (None, each.group) and matches(each.topic, patterns or ["*"])]
 
 
-def _fields(letter: DeadLetter) -> dict[str, Any]:
-    key = None if letter.key is None else letter.key.decode(errors="backslashreplace")
-    return vars(letter) | {"key": key, "failed_at": letter.failed_at.isoformat(timespec="seconds")}
+def _fields(dead_letter: DeadLetter) -> dict[str, Any]:
+    key = None if dead_letter.key is None else dead_letter.key.decode(errors="backslashreplace")
+    return vars(dead_letter) | {"key": key, "failed_at": dead_letter.failed_at.isoformat(timespec="seconds")}

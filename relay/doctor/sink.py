@@ -39,21 +39,21 @@ class SinkPatient(CheckSuite):
 
     def needs(self, topics: Admin) -> list[Need]:
         self._visible = topics.names()
-        group, letter_topic = self.settings.group, self.settings.letter_topic
+        group, dead_letter_topic = self.settings.group, self.settings.dead_letter_topic_name
         return [
             Need("group", group, ("Read",), [group]),
-            Need("topic", letter_topic, WRITING, [letter_topic]),
+            Need("topic", dead_letter_topic, WRITING, [dead_letter_topic]),
             *map(self._reading, self.settings.patterns),
             *(Need("topic", name, ("Read",), [name]) for name in self._schema_topics()),
         ]
 
     def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
-        catalog = SchemaFollower(topics.cluster, lambda topic: discovery.wanted(topic, self.settings))
-        with closing(catalog), database.connect() as session:
-            catalog.follow(self._visible)
-            catalog.catch_up(topics)
-            for published in catalog.tables.values():
-                refuse_own_source(session, published, catalog.servers(published.relay))
+        schemas = SchemaFollower(topics.cluster, lambda topic: discovery.wanted(topic, self.settings))
+        with closing(schemas), database.connect() as session:
+            schemas.follow(self._visible)
+            schemas.catch_up(topics)
+            for published in schemas.tables.values():
+                refuse_own_source(session, published, schemas.servers(published.relay))
             templates = (
                 () if self.is_mirror else find_templates(session, topics, self._visible, self.settings)
             )

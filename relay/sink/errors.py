@@ -45,7 +45,7 @@ _ROW_FAULTS = {
 
 
 class Outdated(Retry):
-    """Another member has changed what this one had in mind. Reading it again is all that is needed."""
+    """Another member has changed an offset or a table. This member only has to read them again."""
 
 
 class Fenced(Retry):
@@ -57,11 +57,15 @@ class InstanceFenced(Fenced):
 
 
 class Duplicate(BadRecord):
-    """It may only have lost a race for a new row, which it will find when it is tried again."""
+    """A duplicate key. Another member may just have inserted the row, so the record gets a second try."""
+
+
+class Unexplained(BadRecord):
+    """A handler's error that may be a bug. The sink finds the record, names it and stops."""
 
 
 def blame(error: RelayError) -> RelayError:
-    """A BadRecord if MySQL refused a value, so that other rows can succeed."""
+    """Makes a BadRecord of MySQL's refusal of a value, and returns any other error as it is."""
     if isinstance(error, Refused) and error.code in _ROW_FAULTS:
         return (Duplicate if error.code == ER.DUP_ENTRY else BadRecord)(str(error))
     return error

@@ -38,7 +38,7 @@ class Offsets:
         return {(row[0], row[1]): StoredOffset(*row[2:]) for row in rows}
 
     def claim(self, partitions: Collection[Partition], applier: str) -> None:
-        """Takes partitions that the group has newly given us. Those we had must still be ours."""
+        """Takes the partitions that are new to us. Raises Fenced if we have lost one of the others."""
         session, token = self._target.session, self._target.token
         stored = self.read()
         for partition in partitions:
@@ -61,11 +61,11 @@ class Offsets:
             self._claimed |= ids
 
     def release(self, partitions: Collection[Partition]) -> None:
-        """Spares us the eviction that an owner who did not let go must expect."""
+        """Gives partitions up, so that their next owner need not kill this member's connection."""
         if ids := [self._claimed.pop(each) for each in partitions if each in self._claimed]:
             self._update("owner = NULLIF(owner, %s)", [self._target.token], ids)
 
-    def forget(self) -> None:
+    def forget_claims(self) -> None:
         self._claimed.clear()
 
     def lock(self, expected: Mapping[Partition, int]) -> None:
@@ -93,7 +93,7 @@ class Offsets:
         cases = " ".join(f"WHEN {row} THEN {offset}" for row, offset in moves.items())
         self._update(f"next_offset = CASE id {cases} END", [], moves)
 
-    def place(self, stored: StoredOffset, topic_id: str, offset: int) -> None:
+    def set_start(self, stored: StoredOffset, topic_id: str, offset: int) -> None:
         """Sets where a partition starts, unless somebody has moved it since it was read."""
         if not self._target.session.execute(
             f"UPDATE {OFFSETS} SET topic_id = %s, next_offset = %s "
@@ -103,7 +103,7 @@ class Offsets:
             raise Outdated("An offset has moved.")
 
     def rewind(self, generation: Generation) -> None:
-        """Has the generation applied again. The owners notice at their next compare-and-set."""
+        """Moves the offsets back to the generation's start. Owners notice at their next compare-and-set."""
         starts = dict(enumerate(generation.starts))
         for (_, number), stored in self.read(generation.topic).items():
             self._update("next_offset = LEAST(next_offset, %s)", [starts.get(number, 0)], [stored.id])

@@ -37,9 +37,9 @@ class SinkSettings:
                 f"{self.group!r} cannot be a sink's group. "
                 f"Give --group at most {_LONGEST_GROUP} letters, digits, dots, dashes and underscores."
             )
-        if not is_legal_topic(self.letter_topic):
+        if not is_legal_topic(self.dead_letter_topic_name):
             raise BadInput(
-                f"{self.letter_topic!r} cannot be a topic. "
+                f"{self.dead_letter_topic_name!r} cannot be a topic. "
                 "Give --dead-letter-topic at most 249 letters, digits, dots, dashes and underscores."
             )
         if not 1 <= self.session_timeout <= 3600:
@@ -52,5 +52,5 @@ class SinkSettings:
         return self.group.removeprefix(client_name(""))
 
     @property
-    def letter_topic(self) -> str:
+    def dead_letter_topic_name(self) -> str:
         return self.dead_letter_topic or f"{client_name(self.name)}.dead-letters"

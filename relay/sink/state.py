@@ -13,7 +13,7 @@ from relay import inbox
 from relay.core import advice
 from relay.core.errors import Stop
 from relay.core.stored import Damaged, parse, require, require_version, validate
-from relay.model import sink_tables as names
+from relay.model import sink_tables
 from relay.model.generation import Generation
 from relay.model.schema import TableSchema
 from relay.mysql.errors import Refused
@@ -24,7 +24,7 @@ STATE_VERSION = 1
 TABLE_OPTIONS = "ENGINE=InnoDB ROW_FORMAT=DYNAMIC DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin"
 
 _TABLES = {
-    names.OFFSETS: """
+    sink_tables.OFFSETS: """
         id BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
         group_id VARCHAR(255) NOT NULL,
         topic VARCHAR(249) NOT NULL,
@@ -34,13 +34,13 @@ _TABLES = {
         applier TEXT NOT NULL,
         owner VARCHAR(64) NULL,
         UNIQUE KEY place (group_id, topic, partition_id)""",
-    names.MIRRORS: """
+    sink_tables.MIRRORS: """
         table_name VARCHAR(64) NOT NULL PRIMARY KEY,
         group_id VARCHAR(255) NOT NULL,
         generation BIGINT NOT NULL,
         phase VARCHAR(16) NOT NULL,
         published LONGBLOB NOT NULL""",
-    names.DEAD_LETTERS: """
+    sink_tables.DEAD_LETTERS: """
         id BIGINT NOT NULL AUTO_INCREMENT PRIMARY KEY,
         group_id VARCHAR(255) NOT NULL,
         topic VARCHAR(249) NOT NULL,
@@ -58,19 +58,19 @@ _TABLES = {
         KEY line (topic, record_key(255)),
         KEY uncopied (group_id, copied)""",
     # Last, so that its row shows that all the others exist.
-    names.VERSION: "id TINYINT NOT NULL PRIMARY KEY, version INT NOT NULL, identity CHAR(32) NOT NULL",
+    sink_tables.VERSION: "id TINYINT NOT NULL PRIMARY KEY, version INT NOT NULL, identity CHAR(32) NOT NULL",
 }
 
 # Each is created when a sink first needs it. A sink that ignores them misreads nothing, so they are part of
 # the same version: a time that is left behind only makes the next check stricter.
 _OPTIONAL_TABLES = {
-    names.READ_TIMES: """
+    sink_tables.READ_TIMES: """
         group_id VARCHAR(255) NOT NULL,
         topic VARCHAR(249) NOT NULL,
         partition_id INT NOT NULL,
         safe_at_ms BIGINT NOT NULL,
         PRIMARY KEY (group_id, topic, partition_id)""",
-    names.TEMPLATES: """
+    sink_tables.TEMPLATES: """
         group_id VARCHAR(255) NOT NULL,
         template VARCHAR(500) NOT NULL,
         PRIMARY KEY (group_id, template)""",
@@ -78,9 +78,9 @@ _OPTIONAL_TABLES = {
 
 # What it means to go on without each table.
 _LOSSES = {
-    names.OFFSETS: "every record that Kafka still has is applied again",
-    names.MIRRORS: "every mirror is built again",
-    names.DEAD_LETTERS: "its dead letters are never applied",
+    sink_tables.OFFSETS: "every record that Kafka still has is applied again",
+    sink_tables.MIRRORS: "every mirror is built again",
+    sink_tables.DEAD_LETTERS: "its dead letters are never applied",
 }
 
 # "filling": rows go to a shadow table. "adopted": they go to a table that the user made.
@@ -98,7 +98,7 @@ class Published:
 
     @property
     def progress(self) -> tuple[int, int, bool, bool]:
-        """Greater for later news of the same topic."""
+        """Orders two descriptions of the same topic: the later one is greater."""
         generation = self.generation
         return generation.number, len(self.schemas), generation.whole_at is not None, bool(generation.ended)
 
@@ -154,9 +154,9 @@ class Mirror:
 
 
 def read_identity(session: Session) -> str | None:
-    """What tells this database from others of its name. None if no sink has run in it."""
+    """A random id that tells this database from others of its name. None if no sink has run in it."""
     try:
-        row = session.row(f"SELECT version, identity FROM {names.VERSION}")
+        row = session.row(f"SELECT version, identity FROM {sink_tables.VERSION}")
     except Refused as error:
         if error.code != ER.NO_SUCH_TABLE:
             raise
@@ -167,7 +167,7 @@ def read_identity(session: Session) -> str | None:
         require_version(row[0], STATE_VERSION, f"The sink's state in {session.place}")
     except Damaged as damage:
         raise Stop(
-            f"{session.place}: the table {names.VERSION} is damaged: {damage}. "
+            f"{session.place}: the table {sink_tables.VERSION} is damaged: {damage}. "
             f"The sink creates it again after you run: {_drop_version(session)}"
         ) from None
     return str(row[1])
@@ -180,7 +180,8 @@ def ensure_state(session: Session) -> str:
         for name, columns in _TABLES.items():
             session.execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns}) {TABLE_OPTIONS}")
         session.execute(
-            f"INSERT IGNORE INTO {names.VERSION} VALUES (1, %s, %s)", [STATE_VERSION, secrets.token_hex(16)]
+            f"INSERT IGNORE INTO {sink_tables.VERSION} VALUES (1, %s, %s)",
+            [STATE_VERSION, secrets.token_hex(16)],
         )
     for name, loss in _LOSSES.items():
         if inspection.comment(session, name) is None:
@@ -193,7 +194,7 @@ def ensure_state(session: Session) -> str:
 
 def _drop_version(session: Session) -> str:
     """Without that table, the next sink creates whichever tables are missing, and keeps the others."""
-    return f"DROP TABLE {_qualified(session, names.VERSION)};"
+    return f"DROP TABLE {_qualified(session, sink_tables.VERSION)};"
 
 
 def _qualified(session: Session, table: str) -> str:
@@ -206,17 +207,17 @@ def ensure_optional_table(session: Session, name: str) -> None:
 
 
 def stored_templates(session: Session, group: str) -> list[str]:
-    if inspection.comment(session, names.TEMPLATES) is None:
+    if inspection.comment(session, sink_tables.TEMPLATES) is None:
         return []
-    rows = session.rows(f"SELECT template FROM {names.TEMPLATES} WHERE group_id = %s", [group])
+    rows = session.rows(f"SELECT template FROM {sink_tables.TEMPLATES} WHERE group_id = %s", [group])
     return [template for (template,) in rows]
 
 
 def store_templates(session: Session, group: str, templates: Iterable[str]) -> None:
     """Records outlive their relay's settings, and dead letters are retried without Kafka."""
     for template in templates:
-        ensure_optional_table(session, names.TEMPLATES)
-        session.execute(f"INSERT IGNORE INTO {names.TEMPLATES} VALUES (%s, %s)", [group, template])
+        ensure_optional_table(session, sink_tables.TEMPLATES)
+        session.execute(f"INSERT IGNORE INTO {sink_tables.TEMPLATES} VALUES (%s, %s)", [group, template])
 
 
 def read_mirrors(session: Session) -> list[Mirror]:
@@ -226,7 +227,7 @@ def read_mirrors(session: Session) -> list[Mirror]:
 
 
 def stored_mirrors(session: Session, table: str | None = None) -> list[Mirror]:
-    query = f"SELECT table_name, group_id, phase, published FROM {names.MIRRORS}"
+    query = f"SELECT table_name, group_id, phase, published FROM {sink_tables.MIRRORS}"
     if table is None:
         rows = session.rows(f"{query} ORDER BY table_name")
     else:
@@ -240,15 +241,15 @@ def _mirror(session: Session, table: str, group: str, phase: Phase, published: b
         return Mirror(table, group, phase, Published.decode(published))
     except Damaged as damage:
         raise Stop(
-            f"{session.place}: the row of {table} in {names.MIRRORS} is damaged: {damage}. "
-            f"To have that mirror built again, run: DELETE FROM {_qualified(session, names.MIRRORS)} "
+            f"{session.place}: the row of {table} in {sink_tables.MIRRORS} is damaged: {damage}. "
+            f"To have that mirror built again, run: DELETE FROM {_qualified(session, sink_tables.MIRRORS)} "
             f"WHERE table_name = '{escape_string(table)}';"
         ) from None
 
 
 def store_mirror(session: Session, mirror: Mirror) -> None:
     session.execute(
-        f"REPLACE INTO {names.MIRRORS} VALUES (%s, %s, %s, %s, %s)",
+        f"REPLACE INTO {sink_tables.MIRRORS} VALUES (%s, %s, %s, %s, %s)",
         [mirror.table, mirror.group, mirror.generation.number, mirror.phase, mirror.published.encode()],
     )
 
@@ -256,5 +257,5 @@ def store_mirror(session: Session, mirror: Mirror) -> None:
 def are_current(session: Session, mirrors: Iterable[Mirror]) -> bool:
     """Whether nobody has stored another generation of any of them."""
     expected = {mirror.table: mirror.generation.number for mirror in mirrors}
-    query = f"SELECT table_name, generation FROM {names.MIRRORS} WHERE table_name IN %s"
+    query = f"SELECT table_name, generation FROM {sink_tables.MIRRORS} WHERE table_name IN %s"
     return not expected or dict(session.rows(query, [list(expected)])) == expected

@@ -29,7 +29,7 @@ _SETTINGS = (
 
 
 def joined(parts: Sequence[bytes], most: int = 5000, separator: bytes = b",") -> Iterator[bytes]:
-    """Lists that each fit into one statement."""
+    """Joins the parts into as many lists as it takes for each to fit into one statement."""
     if len(parts) > 1 and (len(parts) > most or sum(map(len, parts)) > _STATEMENT_BYTES):
         middle = len(parts) // 2
         yield from joined(parts[:middle], most, separator)
@@ -39,7 +39,7 @@ def joined(parts: Sequence[bytes], most: int = 5000, separator: bytes = b",") ->
 
 
 class Target:
-    """It holds a lock named `token` while it is connected, by which others can find its connection."""
+    """Connects on first use. It then holds a lock named `token`, by which others find its connection."""
 
     def __init__(self, database: Database) -> None:
         self.database = database
@@ -108,7 +108,7 @@ class Target:
 
     @contextmanager
     def locked(self, table: str) -> Iterator[None]:
-        """Keeps other members from changing the table's form. DDL would release any lock on rows."""
+        """Keeps other members from changing the table's definition. DDL would release any lock on rows."""
         session = self.session
         name = "relay-" + hashlib.sha256(f"{self.database.name}/{table}".lower().encode()).hexdigest()[:40]
         _lock(session, name, f"another member's change to {table}")

@@ -16,7 +16,7 @@ from relay.kafka.topic_admin import connect, describe_topic, list_topics
 from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
-from relay.sink.dead_letters.table import DeadLetter, read_letters
+from relay.sink.dead_letters.table import DeadLetter, read_dead_letters
 from relay.telemetry.status import Limits, Status, assess
 from relay.telemetry.status_store import StatusStore
 from relay.ui.browse import latest_records
@@ -95,7 +95,7 @@ class Views:
             return None
         with self._sink_database.connect() as session:
             try:
-                letters = read_letters(session, limit=_MOST_ROWS)
+                letters = read_dead_letters(session, limit=_MOST_ROWS)
             except Refused as error:
                 if error.code != ER.NO_SUCH_TABLE:
                     raise

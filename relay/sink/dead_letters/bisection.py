@@ -1,4 +1,8 @@
-"""Applies a batch in the open transaction, less the records that fail or must wait."""
+"""Applies a batch in the open transaction, except for the records that fail or must wait.
+
+A batch that fails is halved until each bad record stands alone, and those become dead letters. To keep a
+key's order, its later records queue behind its dead letter, or replace it if the applier `supersedes`.
+"""
 
 from collections.abc import Sequence
 
@@ -8,20 +12,12 @@ from relay.core import advice
 from relay.core.errors import BadRecord, Stop
 from relay.core.redact import may_quote_record
 from relay.sink.applier import Applier, Partition, Runs, Write
-from relay.sink.dead_letters import table as letters
-from relay.sink.dead_letters.table import DeadLetter
-from relay.sink.errors import Duplicate
+from relay.sink.dead_letters.table import DeadLetter, DeadLetterTable, Failure
+from relay.sink.errors import Duplicate, Unexplained
 from relay.sink.target import Target
 
-# A record, and why it failed. None if it only waits.
-Failure = tuple[Message, str | None]
-
-# With those that only wait, a group may hold this many times --max-dead-letters.
+# Counting the records that only wait, a group may hold this many times --max-dead-letters.
 _WAITING_FACTOR = 100
-
-
-class Unexplained(BadRecord):
-    """It may be one record's fault or everybody's. The record is found and named, and then the sink stops."""
 
 
 def attempt(target: Target, applier: Applier, runs: Runs, write: Write | None = None) -> BadRecord | None:
@@ -37,38 +33,37 @@ def attempt(target: Target, applier: Applier, runs: Runs, write: Write | None = 
 
 
 class Bisection:
-    """One batch's way past its bad records: it is halved until each of them stands alone."""
+    """Serves one batch. `limit` is --max-dead-letters."""
 
-    def __init__(self, target: Target, applier: Applier, group: str, max_letters: int) -> None:
+    def __init__(self, target: Target, applier: Applier, table: DeadLetterTable, limit: int) -> None:
         self._target = target
         self._applier = applier
-        self._group = group
-        self._max_letters = max_letters
+        self._table = table
+        self._limit = limit
         self._blocked: dict[str, set[bytes | None]] = {}
         self._failures: list[Failure] = []
         self._records = self._failed = 0
         self._last_failure = ""
 
     def apply(self, runs: Runs, write: Write | None) -> list[Failure]:
-        """Returns the records that it made letters of. `write` is the whole batch, prepared."""
-        session = self._target.session
+        """Returns the new dead letters, or raises Stop past the limit. `write` is the batch, if prepared."""
         self._records = sum(map(len, runs.values()))
-        earlier = letters.failed_letters(session, self._group, {topic for topic, _ in runs})
-        earlier = [letter for letter in earlier if letter.key is not None]
+        earlier = self._table.failed({topic for topic, _ in runs})
+        earlier = [dead_letter for dead_letter in earlier if dead_letter.key is not None]
         if not self._applier.supersedes:
-            for letter in earlier:
-                self._blocked.setdefault(letter.topic, set()).add(letter.key)
+            for dead_letter in earlier:
+                self._blocked.setdefault(dead_letter.topic, set()).add(dead_letter.key)
         self._apply(runs, write)
         if self._applier.supersedes:
-            letters.remove_letters(session, _superseded(earlier, runs))
+            self._table.remove(_superseded(earlier, runs))
             self._keep_last_of_each_key(runs)
         if any(cause is not None for _, cause in self._failures):
             self._require_room()
         if any(cause is None for _, cause in self._failures):
             self._require_room_to_wait()
-        # Ids must follow each partition's order, because letters are retried by id.
+        # Ids must follow each partition's order, because dead letters are retried by id.
         self._failures.sort(key=lambda failure: (failure[1] is None, failure[0].offset()))
-        letters.add_letters(self._target, self._group, self._failures)
+        self._table.add(self._failures)
         return self._failures
 
     def _apply(self, runs: Runs, write: Write | None = None) -> None:
@@ -111,9 +106,9 @@ class Bisection:
             raise Stop(f"{place}: {cause}")
         self._failed += 1
         self._last_failure = f"{place}: {cause}"
-        if self._failed > self._max_letters:
+        if self._failed > self._limit:
             raise Stop(
-                f"{self._last_failure} One batch alone has more than {self._max_letters} bad records, so "
+                f"{self._last_failure} One batch alone has more than {self._limit} bad records, so "
                 f"none of it was applied. Remove the cause, or make room with {self._with_more_room()}."
             )
         self._failures.append((record, cause))
@@ -121,35 +116,35 @@ class Bisection:
             self._blocked.setdefault(partition[0], set()).add(record.key())
 
     def _require_room(self) -> None:
-        """The batch's own letters are within the limit, so clearing the stored ones lets the sink go on."""
-        stored = letters.count_letters(self._target.session, self._group, waiting_too=False)
-        if stored + sum(cause is not None for _, cause in self._failures) > self._max_letters:
-            discard = advice.command("dead-letters discard", all=True, group=self._group)
+        """The batch alone is within the limit, so clearing the stored dead letters lets the sink go on."""
+        stored = self._table.count(waiting_too=False)
+        if stored + sum(cause is not None for _, cause in self._failures) > self._limit:
+            discard = advice.command("dead-letters discard", all=True, group=self._table.group)
             raise Stop(
                 f"{self._last_failure} With the {stored:,} that are stored, that is more than "
-                f"{self._max_letters} dead letters. Remove their cause and run {self._retry()}, give them up "
+                f"{self._limit} dead letters. Remove their cause and run {self._retry()}, give them up "
                 f"with {discard}, or make room with {self._with_more_room()}."
             )
 
     def _require_room_to_wait(self) -> None:
-        """Only stored letters count, so that clearing them always lets the sink go on."""
-        stored = letters.count_letters(self._target.session, self._group, waiting_too=True)
-        if stored > _WAITING_FACTOR * self._max_letters:
+        """Only stored dead letters count, so that clearing them always lets the sink go on."""
+        stored = self._table.count(waiting_too=True)
+        if stored > _WAITING_FACTOR * self._limit:
             raise Stop(
-                f"The group {self._group} holds {stored:,} dead letters and events that wait behind them, "
-                f"over {_WAITING_FACTOR} times --max-dead-letters. Remove the cause and run {self._retry()}, "
-                "or raise that option."
+                f"The group {self._table.group} holds {stored:,} dead letters and events that wait behind "
+                f"them, over {_WAITING_FACTOR} times --max-dead-letters. Remove the cause and run "
+                f"{self._retry()}, or raise that option."
             )
 
     def _retry(self) -> str:
         kind, _, name = self._applier.description.partition(" ")
         handler = name if kind == "handler" else None
-        return advice.command("dead-letters retry", all=True, group=self._group, handler=handler)
+        return advice.command("dead-letters retry", all=True, group=self._table.group, handler=handler)
 
     def _with_more_room(self) -> str:
-        """Enough even if every record of the batch fails, and for more of them in the next."""
-        stored = letters.count_letters(self._target.session, self._group, waiting_too=False)
-        return advice.again(max_dead_letters=max(10 * self._max_letters, stored + self._records))
+        """The command with a limit that holds even if this whole batch fails, and leaves room after it."""
+        stored = self._table.count(waiting_too=False)
+        return advice.again(max_dead_letters=max(10 * self._limit, stored + self._records))
 
     def _keep_last_of_each_key(self, runs: Runs) -> None:
         if self._failures:
@@ -158,6 +153,10 @@ class Bisection:
 
 
 def _superseded(earlier: Sequence[DeadLetter], runs: Runs) -> list[int]:
-    touched = {(letter.topic, letter.partition) for letter in earlier}
+    touched = {(dead_letter.topic, dead_letter.partition) for dead_letter in earlier}
     keys = {partition: set(map(Message.key, runs.get(partition, ()))) for partition in touched}
-    return [letter.id for letter in earlier if letter.key in keys[letter.topic, letter.partition]]
+    return [
+        dead_letter.id
+        for dead_letter in earlier
+        if dead_letter.key in keys[dead_letter.topic, dead_letter.partition]
+    ]

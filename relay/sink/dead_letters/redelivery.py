@@ -8,19 +8,24 @@ from itertools import groupby
 from relay.core.errors import BadInput, BadRecord
 from relay.model.generation import Stamp
 from relay.sink.applier import Applier
-from relay.sink.dead_letters import table as letters
 from relay.sink.dead_letters.bisection import attempt
-from relay.sink.dead_letters.table import DeadLetter
+from relay.sink.dead_letters.table import (
+    DeadLetter,
+    DeadLetterTable,
+    read_dead_letters,
+    read_record,
+    set_cause,
+)
 from relay.sink.handlers.aggregate_types import AggregateTypes
 from relay.sink.handlers.applier import Handler, HandlerApplier
 from relay.sink.handlers.projection import Projection
-from relay.sink.mirror import applier as mirror
+from relay.sink.mirror.applier import MirrorApplier
 from relay.sink.offsets import Offsets
 from relay.sink.schema_follower import covers
 from relay.sink.state import Published, stored_mirrors, stored_templates
 from relay.sink.target import Target
 
-_FIRST_IN_LINE = "It waited behind a letter that was discarded. Retry it."
+_FIRST_IN_QUEUE = "It waited behind a dead letter that was discarded. Retry it."
 
 
 @dataclass
@@ -31,7 +36,7 @@ class Outcome:
 
 
 @dataclass
-class _StoredSources:
+class _StoredTables:
     tables: dict[str, Published]
 
     def explain(self, topic: str, stamp: Stamp) -> Published:
@@ -44,56 +49,58 @@ class _StoredSources:
 
 
 def retry(target: Target, chosen: Sequence[DeadLetter], handler: Handler | None) -> Outcome:
-    """An aggregate's letters are applied in their order, up to the first that fails."""
+    """Applies the whole queue of each chosen key in its order, up to the first that fails."""
     outcome = Outcome()
-    for (group, topic), some in _by_topic(chosen):
+    for (group, topic), of_topic in _by_topic(chosen):
         offsets = Offsets(target, group)
         with _applier(target, offsets, topic, handler) as applier:
-            for letter in {(each.id if each.key is None else each.key): each for each in some}.values():
+            for dead_letter in {
+                (each.id if each.key is None else each.key): each for each in of_topic
+            }.values():
                 with target.transaction():
                     offsets.lock_topic(topic)
-                    _retry_line(target, applier, letter, outcome)
+                    _retry_queue(target, applier, dead_letter, outcome)
     return outcome
 
 
 def discard(target: Target, chosen: Sequence[DeadLetter]) -> None:
-    for (group, topic), some in _by_topic(chosen):
+    for (group, topic), of_topic in _by_topic(chosen):
         with target.transaction():
             Offsets(target, group).lock_topic(topic)
-            letters.remove_letters(target.session, [letter.id for letter in some])
-            # Later events must still not pass those that waited.
-            for letter in {each.key: each for each in some if each.key is not None}.values():
-                if (line := _line(target, letter)) and line[0].waiting:
-                    letters.set_cause(target.session, line[0], _FIRST_IN_LINE)
+            DeadLetterTable(target, group).remove([dead_letter.id for dead_letter in of_topic])
+            # A queue holds back later events only while one of its records counts as failed.
+            for dead_letter in {each.key: each for each in of_topic if each.key is not None}.values():
+                if (queue := _queue_of(target, dead_letter)) and queue[0].waiting:
+                    set_cause(target.session, queue[0], _FIRST_IN_QUEUE)
 
 
 def _by_topic(chosen: Sequence[DeadLetter]) -> list[tuple[tuple[str, str], list[DeadLetter]]]:
-    def place(letter: DeadLetter) -> tuple[str, str]:
-        return letter.group, letter.topic
+    def place(dead_letter: DeadLetter) -> tuple[str, str]:
+        return dead_letter.group, dead_letter.topic
 
-    return [(each, list(some)) for each, some in groupby(sorted(chosen, key=place), place)]
+    return [(each, list(of_topic)) for each, of_topic in groupby(sorted(chosen, key=place), place)]
 
 
-def _line(target: Target, letter: DeadLetter) -> list[DeadLetter]:
-    """The letters of its key, as they are now: a running sink may have superseded or added some."""
-    if letter.key is None:
-        return letters.read_letters(target.session, "id = %s", [letter.id])
+def _queue_of(target: Target, dead_letter: DeadLetter) -> list[DeadLetter]:
+    """The dead letters with the same key, read afresh, since a running sink may have changed them."""
+    if dead_letter.key is None:
+        return read_dead_letters(target.session, "id = %s", [dead_letter.id])
     where = "group_id = %s AND topic = %s AND record_key = %s"
-    return letters.read_letters(target.session, where, [letter.group, letter.topic, letter.key])
+    return read_dead_letters(target.session, where, [dead_letter.group, dead_letter.topic, dead_letter.key])
 
 
-def _retry_line(target: Target, applier: Applier, chosen: DeadLetter, outcome: Outcome) -> None:
+def _retry_queue(target: Target, applier: Applier, chosen: DeadLetter, outcome: Outcome) -> None:
     session = target.session
-    line = _line(target, chosen)
-    for done, letter in enumerate(line, 1):
-        if (record := letters.read_record(session, letter)) is None:
+    queue = _queue_of(target, chosen)
+    for done, dead_letter in enumerate(queue, 1):
+        if (record := read_record(session, dead_letter)) is None:
             continue
-        if error := attempt(target, applier, {(letter.topic, letter.partition): [record]}):
-            letters.set_cause(session, letter, str(error))
+        if error := attempt(target, applier, {(dead_letter.topic, dead_letter.partition): [record]}):
+            set_cause(session, dead_letter, str(error))
             outcome.failed += 1
-            outcome.waiting += len(line) - done
+            outcome.waiting += len(queue) - done
             return
-        letters.remove_letters(session, [letter.id])
+        DeadLetterTable(target, dead_letter.group).remove([dead_letter.id])
         outcome.applied += 1
 
 
@@ -104,25 +111,25 @@ def _applier(target: Target, offsets: Offsets, topic: str, handler: Handler | No
         raise BadInput(f"The group {offsets.group} has no offsets for {topic}. Start its sink first.")
     kind, _, name = descriptions[0].partition(" ")
     types = AggregateTypes(stored_templates(target.session, offsets.group))
-    if kind == mirror.DESCRIPTION:
+    if kind == MirrorApplier.description:
         with ExitStack() as locks:
-            # Held throughout, so that no swap puts an old generation's letter into a new table.
+            # Held throughout, so that no swap puts an old generation's record into a new table.
             for each in stored_mirrors(target.session):
                 if each.topic == topic:
                     locks.enter_context(target.locked(each.table))
             found = {each.topic: each.published for each in stored_mirrors(target.session)}
-            applier = mirror.MirrorApplier(target, offsets, _StoredSources(found))
-            applier.arrange([topic])
+            applier = MirrorApplier(target, offsets, _StoredTables(found))
+            applier.sync_schema([topic])
             yield applier
     elif kind == "table":
         yield Projection(target, name, types)
     elif handler is None or handler.name != name:
         # Importing what a table names would let whoever can write there run code here.
         raise BadInput(
-            f"The letters of {topic} in the group {offsets.group} are for its handler. "
+            f"The dead letters of {topic} in the group {offsets.group} are for its handler. "
             f"Give --handler {name}, or choose others with --group."
         )
     else:
         yield HandlerApplier(target, handler, types)
-        # The handler's sql_mode must not reach the next topic's letters.
+        # The handler's sql_mode must not reach the next topic's records.
         target.disconnect()

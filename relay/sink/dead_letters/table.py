@@ -17,6 +17,9 @@ from relay.model.sink_tables import DEAD_LETTERS
 from relay.mysql.session import Session
 from relay.sink.target import Target, joined
 
+# A record, and why it failed. The cause is None if it only waits in its key's queue.
+Failure = tuple[Message, str | None]
+
 WAITING = "It waits behind an earlier event of its aggregate."
 _LONGEST_CAUSE = 2000
 _COLUMNS = (
@@ -26,7 +29,7 @@ _COLUMNS = (
 
 @dataclass(frozen=True)
 class DeadLetter:
-    """All of a letter but its value and headers, which may be large."""
+    """A row of the table, without the record's value and headers, which may be large."""
 
     id: int
     group: str
@@ -36,12 +39,40 @@ class DeadLetter:
     timestamp_ms: int
     key: bytes | None
     cause: str
-    # It has not failed itself, but must not pass a letter of its aggregate.
+    # It has not failed itself. It is queued behind an earlier dead letter with the same key.
     waiting: bool
     failed_at: datetime
 
 
-def read_letters(
+class DeadLetterTable:
+    """One group's dead letters. Every call goes through the sink's connection, in its open transaction."""
+
+    def __init__(self, target: Target, group: str) -> None:
+        self._target = target
+        self.group = group
+
+    def count(self, *, waiting_too: bool) -> int:
+        condition = "" if waiting_too else "AND waiting = FALSE"
+        query = f"SELECT COUNT(*) FROM {DEAD_LETTERS} WHERE group_id = %s {condition}"
+        return int(self._target.session.value(query, [self.group]))
+
+    def failed(self, topics: Collection[str]) -> list[DeadLetter]:
+        """Every key's queue has a failed record, so the many that may be waiting need not be read."""
+        where = "group_id = %s AND waiting = FALSE AND topic IN %s"
+        return read_dead_letters(self._target.session, where, [self.group, list(topics)])
+
+    def add(self, failures: Sequence[Failure]) -> None:
+        head = f"INSERT INTO {DEAD_LETTERS} (record_value, record_headers, {_COLUMNS}) VALUES ".encode()
+        for values in joined([_values(self.group, record, cause) for record, cause in failures]):
+            self._target.write(head + values)
+
+    def remove(self, ids: Collection[int]) -> None:
+        if ids:
+            statement = f"DELETE l FROM {DEAD_LETTERS} l FORCE INDEX (PRIMARY) WHERE id IN %s"
+            self._target.session.execute(statement, [list(ids)])
+
+
+def read_dead_letters(
     session: Session, where: str = "TRUE", parameters: Sequence[object] = (), limit: int | None = None
 ) -> list[DeadLetter]:
     """Oldest first."""
@@ -50,59 +81,40 @@ def read_letters(
         + (f" LIMIT {limit}" if limit else ""),
         parameters,
     )
-    return [_letter(*row) for row in rows]
+    return [_from_row(*row) for row in rows]
 
 
-def read_record(session: Session, letter: DeadLetter) -> Message | None:
-    """The record as it came from Kafka. None if the letter has gone."""
-    row = session.row(f"SELECT record_value, record_headers FROM {DEAD_LETTERS} WHERE id = %s", [letter.id])
+def read_record(session: Session, dead_letter: DeadLetter) -> Message | None:
+    """The record as it came from Kafka. None if the dead letter has been removed."""
+    row = session.row(
+        f"SELECT record_value, record_headers FROM {DEAD_LETTERS} WHERE id = %s", [dead_letter.id]
+    )
     if row is None:
         return None
     try:
         headers = validate(list[tuple[str, bytes | None]], parse(row[1]))
     except Damaged as damage:
+        discard = advice.command("dead-letters discard", dead_letter.id)
         raise Stop(
-            f"{session.place}: the headers of dead letter {letter.id} are damaged: {damage}. Restore its "
-            f"row of {DEAD_LETTERS}, or give it up with {advice.command('dead-letters discard', letter.id)}."
+            f"{session.place}: the headers of dead letter {dead_letter.id} are damaged: {damage}. "
+            f"Restore its row of {DEAD_LETTERS}, or give it up with {discard}."
         ) from None
     return Message(
-        topic=letter.topic,
-        partition=letter.partition,
-        offset=letter.offset,
-        key=letter.key,
+        topic=dead_letter.topic,
+        partition=dead_letter.partition,
+        offset=dead_letter.offset,
+        key=dead_letter.key,
         value=row[0],
         headers=list(headers),
-        timestamp=(TIMESTAMP_CREATE_TIME, letter.timestamp_ms),
+        timestamp=(TIMESTAMP_CREATE_TIME, dead_letter.timestamp_ms),
     )
 
 
-def count_letters(session: Session, group: str, *, waiting_too: bool) -> int:
-    condition = "" if waiting_too else "AND waiting = FALSE"
-    return int(session.value(f"SELECT COUNT(*) FROM {DEAD_LETTERS} WHERE group_id = %s {condition}", [group]))
-
-
-def failed_letters(session: Session, group: str, topics: Collection[str]) -> list[DeadLetter]:
-    """Every key that has letters has one among these, so the many that may wait need not be read."""
-    return read_letters(session, "group_id = %s AND waiting = FALSE AND topic IN %s", [group, list(topics)])
-
-
-def add_letters(target: Target, group: str, failures: Sequence[tuple[Message, str | None]]) -> None:
-    """A record without a cause waits."""
-    head = f"INSERT INTO {DEAD_LETTERS} (record_value, record_headers, {_COLUMNS}) VALUES ".encode()
-    for values in joined([_values(group, record, cause) for record, cause in failures]):
-        target.write(head + values)
-
-
-def set_cause(session: Session, letter: DeadLetter, cause: str) -> None:
+def set_cause(session: Session, dead_letter: DeadLetter, cause: str) -> None:
     session.execute(
         f"UPDATE {DEAD_LETTERS} SET cause = %s, waiting = FALSE, failed_at = UTC_TIMESTAMP(3) WHERE id = %s",
-        [_storable(cause).decode(), letter.id],
+        [_storable(cause).decode(), dead_letter.id],
     )
-
-
-def remove_letters(session: Session, ids: Collection[int]) -> None:
-    if ids:
-        session.execute(f"DELETE l FROM {DEAD_LETTERS} l FORCE INDEX (PRIMARY) WHERE id IN %s", [list(ids)])
 
 
 def mark_copied(session: Session, ids: Collection[int]) -> None:
@@ -111,7 +123,7 @@ def mark_copied(session: Session, ids: Collection[int]) -> None:
     )
 
 
-def _letter(*row: Any) -> DeadLetter:
+def _from_row(*row: Any) -> DeadLetter:
     *plain, waiting, failed_at = row
     fields: list[Any] = [*plain, bool(waiting), failed_at.replace(tzinfo=UTC)]
     return DeadLetter(*fields)

@@ -13,11 +13,10 @@ from relay.kafka.headers import HeaderList, kept_headers
 from relay.kafka.topics import Admin
 from relay.mysql.session import Session
 from relay.sink.applier import Partition
-from relay.sink.dead_letters import table as letters
-from relay.sink.dead_letters.table import DeadLetter
+from relay.sink.dead_letters.table import DeadLetter, mark_copied, read_dead_letters, read_record
 
 _PAGE = 500
-# The limit holds for a whole batch, which may have this much besides the letter.
+# max.message.bytes limits a whole batch, which may hold this much besides the largest record.
 _BATCH_BYTES = 1024 * 1024
 _UNSENT_BYTES = 8 * 1024 * 1024
 
@@ -33,8 +32,8 @@ class DeadLetterTopic:
 
     @cached_property
     def _producer(self) -> Producer:
-        with Admin(self._cluster) as topics:
-            topics.ensure(self._topic, partitions=1)
+        with Admin(self._cluster) as admin:
+            admin.ensure(self._topic, partitions=1)
         self._errors.clear()
         return self._cluster.producer()
 
@@ -42,13 +41,13 @@ class DeadLetterTopic:
         if not partitions:
             return
         where = "group_id = %s AND copied = FALSE AND (topic, partition_id) IN %s"
-        while page := letters.read_letters(session, where, [self._group, list(partitions)], _PAGE):
+        while page := read_dead_letters(session, where, [self._group, list(partitions)], _PAGE):
             try:
                 self._send(session, page)
             except Retry:
                 self.close()
                 raise
-            letters.mark_copied(session, [letter.id for letter in page])
+            mark_copied(session, [dead_letter.id for dead_letter in page])
 
     def close(self) -> None:
         # The producer's own `close` would wait for every record.
@@ -56,21 +55,25 @@ class DeadLetterTopic:
 
     def _send(self, session: Session, page: list[DeadLetter]) -> None:
         unsent = 0
-        for letter in page:
-            if (record := letters.read_record(session, letter)) is None:
+        for dead_letter in page:
+            if (record := read_record(session, dead_letter)) is None:
                 continue
-            headers = [*kept_headers(record), *_origin(letter)]
-            self._largest = max(self._largest, len(record) + len(letter.key or b""))
+            headers = [*kept_headers(record), *_origin_headers(dead_letter)]
+            self._largest = max(self._largest, len(record) + len(dead_letter.key or b""))
             with translated(self._place):
                 self._producer.produce(
-                    self._topic, record.value(), letter.key, headers=list(headers), on_delivery=self._note
+                    self._topic,
+                    record.value(),
+                    dead_letter.key,
+                    headers=list(headers),
+                    on_delivery=self._on_delivery,
                 )
             if (unsent := unsent + len(record)) > _UNSENT_BYTES:
                 self._flush()
                 unsent = 0
         self._flush()
 
-    def _note(self, error: KafkaError | None, _record: Message) -> None:
+    def _on_delivery(self, error: KafkaError | None, _record: Message) -> None:
         if error:
             self._errors.append(error)
 
@@ -89,8 +92,8 @@ class DeadLetterTopic:
             raise Retry(f"{self._place}: writing a dead letter timed out.")
 
 
-def _origin(letter: DeadLetter) -> HeaderList:
+def _origin_headers(dead_letter: DeadLetter) -> HeaderList:
     return [
-        (f"dead-letter.{name}", str(getattr(letter, name)).encode())
+        (f"dead-letter.{name}", str(getattr(dead_letter, name)).encode())
         for name in ("id", "group", "topic", "partition", "offset", "cause")
     ]

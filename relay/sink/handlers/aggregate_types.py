@@ -28,25 +28,25 @@ class AggregateTypes:
 
 
 def find_templates(
-    session: Session, topics: Admin, names: Collection[str], settings: SinkSettings
+    session: Session, admin: Admin, names: Collection[str], settings: SinkSettings
 ) -> set[str]:
-    """Those that were given or are known from earlier starts, and the relays' that lead to our topics."""
+    """The templates from options and earlier starts, and those of relays that publish to our topics."""
     templates = {*settings.topic_templates, *stored_templates(session, settings.group)}
     known = AggregateTypes(templates)
     if unexplained := [name for name in names if wanted(name, settings) and known.of(name) is None]:
         templates |= {
             each
-            for each in _templates_of_relays(topics, names)
+            for each in _templates_of_relays(admin, names)
             if any(map(Router(each).aggregate_type, unexplained))
         }
     return templates - {DEFAULT_TEMPLATE}
 
 
-def _templates_of_relays(topics: Admin, names: Collection[str]) -> Iterator[str]:
+def _templates_of_relays(admin: Admin, names: Collection[str]) -> Iterator[str]:
     before, _, after = position_topic("*").partition("*")
     for name in names:
         if name == position_topic(relay := name.removeprefix(before).removesuffix(after)):
-            # A stranger's position may be damaged, or closed to us.
+            # An unrelated relay's position may be damaged, or the ACLs may hide it.
             with suppress(Stop):
-                if stored := read_position(topics, relay, None):
+                if stored := read_position(admin, relay, None):
                     yield from filter(None, map(stored.settings.get, _TEMPLATE_SETTINGS))

@@ -17,8 +17,7 @@ from relay.kafka.headers import record_headers
 from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
 from relay.sink.applier import Applier, Runs, Write
-from relay.sink.dead_letters.bisection import Unexplained
-from relay.sink.errors import blame
+from relay.sink.errors import Unexplained, blame
 from relay.sink.handlers.aggregate_types import AggregateTypes
 from relay.sink.handlers.event import Event
 from relay.sink.target import Target
@@ -35,11 +34,11 @@ _MYSQL_DEFAULT_MODE = (
 class Handler:
     name: str
     function: Callable[[list[Event], sa.Connection], object]
-    # Whether an exception that is not marked as either kind counts as a bad record.
-    errors_are_letters: bool = False
+    # Whether an exception that is neither a Retry nor a BadRecord makes a dead letter, or stops the sink.
+    errors_are_bad_records: bool = False
 
     @classmethod
-    def load(cls, name: str, errors_are_letters: bool = False) -> Self:
+    def load(cls, name: str, errors_are_bad_records: bool = False) -> Self:
         function = load_function(name, "--handler")
         try:
             inspect.signature(function).bind([], None)
@@ -47,11 +46,11 @@ class Handler:
             raise BadInput(
                 f"--handler {name} has other parameters. Give it two: events, connection."
             ) from None
-        return cls(name, function, errors_are_letters)
+        return cls(name, function, errors_are_bad_records)
 
 
 class _Borrowed:
-    """The sink's connection, less the calls that would end its transaction."""
+    """The sink's connection, without the calls that would end its transaction."""
 
     def __init__(self, connection: "pymysql.Connection[Any]") -> None:
         self._connection = connection
@@ -145,7 +144,7 @@ class HandlerApplier(Applier):
     def _classify(self, error: BaseException) -> RelayError:
         if isinstance(error, RelayError):
             return error
-        # Cleaning up can hide a passing error: after a deadlock, ROLLBACK TO fails as well.
+        # Cleaning up can hide a transient error: after a deadlock, ROLLBACK TO fails as well.
         for each in _with_contexts(error):
             if isinstance(earlier := self._from_mysql(each), Retry):
                 return earlier
@@ -161,7 +160,7 @@ class HandlerApplier(Applier):
         )
         if isinstance(cause, ConnectionError | TimeoutError | pymysql.InterfaceError):
             return Retry(text)
-        if self._handler.errors_are_letters:
+        if self._handler.errors_are_bad_records:
             return BadRecord(text)
         return Unexplained(
             f"{text} Fix it, have it raise relay.sink.BadRecord or Retry, "

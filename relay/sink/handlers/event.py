@@ -18,7 +18,7 @@ def default_aggregate_type(topic: str) -> str:
 
 
 class Event(NamedTuple):
-    """What a record lacks, or holds in another form, raises BadRecord only when it is asked for."""
+    """If the record lacks a part or has a malformed one, only reading that part raises BadRecord."""
 
     topic: str
     key: bytes | None

@@ -53,7 +53,7 @@ class Projection(Applier):
         self._target = target
         self._table = table
         self._types = types
-        self._arranged: set[str] = set()
+        self._synced: set[str] = set()
         name = quote(table)
         alias = "newer" if table.lower() == "new" else "new"
         is_later = _IS_LATER.format(alias, name)
@@ -83,17 +83,17 @@ class Projection(Applier):
             )
         inspection.require_plain(session, table, _KEY)
 
-    def forget(self) -> None:
-        self._arranged.clear()
+    def clear_cache(self) -> None:
+        self._synced.clear()
 
-    def arrange(self, topics: Collection[str]) -> None:
-        """Gives the rows that were stored under a topic's name the type that its template shows."""
-        for topic in sorted(set(topics) - self._arranged):
+    def sync_schema(self, topics: Collection[str]) -> None:
+        """Rows stored with a topic's name as their aggregate type get the type that a template shows."""
+        for topic in sorted(set(topics) - self._synced):
             old, kind = default_aggregate_type(topic), self._types.of(topic)
             while kind and kind != old and (keys := self._keys(old, _PAGE)):
                 with self._target.transaction():
                     self._retype(old, kind.encode(), keys)
-            self._arranged.add(topic)
+            self._synced.add(topic)
 
     def prepare(self, runs: Runs) -> Write:
         statements: list[bytes] = []
@@ -159,7 +159,7 @@ class Projection(Applier):
         return [key.encode() if isinstance(key, str) else key for (key,) in rows]
 
     def _retype(self, old: str, kind: bytes, keys: Iterable[bytes]) -> None:
-        """Of two rows the one under `old` is the later, since this precedes writes under the right type."""
+        """If an aggregate has a row under both types, the one under `old` is the later and is kept."""
         table, before, after = quote(self._table).encode(), _string(old.encode()), _string(kind)
         for ids in joined(list(map(_string, keys))):
             chosen = b"a.aggregate_type = %b AND a.aggregate_id IN (%b)" % (before, ids)

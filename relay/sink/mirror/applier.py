@@ -24,11 +24,9 @@ from relay.sink.schema_follower import covers
 from relay.sink.state import Mirror, Published, are_current
 from relay.sink.target import Target
 
-DESCRIPTION = "mirror"
 
-
-class Sources(Protocol):
-    """What the relays have published: a `Catalog`, or what is stored of it."""
+class PublishedTables(Protocol):
+    """What the relays have published: a `SchemaFollower`, or the copy in the sink's own tables."""
 
     @property
     def tables(self) -> Mapping[str, Published]: ...
@@ -39,60 +37,60 @@ class Sources(Protocol):
 
 
 class MirrorApplier(Applier):
-    description = DESCRIPTION
+    description = "mirror"
     supersedes = True
     # The delete itself, and its tombstone.
     records_per_delete = 2
 
-    def __init__(self, target: Target, offsets: Offsets, sources: Sources) -> None:
+    def __init__(self, target: Target, offsets: Offsets, published: PublishedTables) -> None:
         self._target = target
-        self._sources = sources
+        self._published = published
         self._tables = MirrorTables(target, offsets)
         self._mirrors: dict[str, Mirror] = {}
 
-    def forget(self) -> None:
+    def clear_cache(self) -> None:
         self._mirrors.clear()
 
-    def arrange(self, topics: Collection[str]) -> None:
+    def sync_schema(self, topics: Collection[str]) -> None:
         for topic in sorted(topics):
-            if (published := self._sources.tables.get(topic)) is None:
+            if (published := self._published.tables.get(topic)) is None:
                 continue
             mirror = self._mirrors.get(topic)
             if mirror is None or self._is_behind(mirror, published) or self._tables.is_due(mirror):
                 _require_json(topic, published.generation.format)
-                refuse_own_source(self._target.session, published, self._sources.servers(published.relay))
-                self._mirrors[topic] = self._tables.settle(published)
+                refuse_own_source(self._target.session, published, self._published.servers(published.relay))
+                self._mirrors[topic] = self._tables.sync(published)
 
     def _is_behind(self, mirror: Mirror, published: Published) -> bool:
         if published.progress == mirror.published.progress:
             return published.generation.stale != mirror.generation.stale
         return published.progress > mirror.published.progress
 
-    def resume_at(self, log: PartitionOffsets, topic_id: str, offset: int | None) -> int:
-        mirror = self._mirrors.get(log.topic)
+    def resume_at(self, held: PartitionOffsets, topic_id: str, offset: int | None) -> int:
+        mirror = self._mirrors.get(held.topic)
         if mirror is None:
-            return log.first if offset is None or log.loss(topic_id, offset) else offset
+            return held.first if offset is None or held.loss(topic_id, offset) else offset
         generation = mirror.generation
         if mirror.phase == "ended":
-            return log.end if offset is None or log.loss(topic_id, offset) else offset
+            return held.end if offset is None or held.loss(topic_id, offset) else offset
         # Earlier generations are superseded, so it does not matter what became of their records.
-        start = _start(mirror, log.partition)
+        start = _start(mirror, held.partition)
         if offset is None and generation.snapshot == "never":
-            start = max(start, log.first)
+            start = max(start, held.first)
         if (
             offset is not None
             and topic_id == generation.topic_id
-            and not (mirror.filling and offset > log.end)
+            and not (mirror.filling and offset > held.end)
         ):
             start = max(start, offset)
-        if loss := log.loss(generation.topic_id, start):
+        if loss := held.loss(generation.topic_id, start):
             # The table is gone at the source, so no snapshot could ever follow.
             if generation.ended:
-                return log.end
+                return held.end
             _require_snapshot(mirror, loss)
         return start
 
-    def origin(self, partition: Partition) -> int | None:
+    def empty_at(self, partition: Partition) -> int | None:
         mirror = self._mirrors.get(partition[0])
         if mirror is None or mirror.phase == "ended":
             return LARGEST_OFFSET
@@ -100,7 +98,7 @@ class MirrorApplier(Applier):
             return None
         return _start(mirror, partition[1])
 
-    def miss_deletes(self, topic: str, cause: str) -> None:
+    def on_missed_deletes(self, topic: str, cause: str) -> None:
         mirror = self._mirrors[topic]
         # No snapshot could follow for a table that has ended.
         if not mirror.generation.ended:
@@ -121,7 +119,7 @@ class MirrorApplier(Applier):
             }
             with staying_plain(self._target.session, tables):
                 written = [mirror for part in parts if (mirror := self._write(*part))]
-            # Asked last: a table that we have written to cannot be renamed until we commit.
+            # Checked after the writes, since from then until the commit nobody can rename these tables.
             if not are_current(self._target.session, written):
                 raise Outdated("Another member has begun a later generation.")
 
@@ -131,19 +129,19 @@ class MirrorApplier(Applier):
         self, topic: str, header: bytes | None, records: list[Message]
     ) -> tuple[str, Stamp, list[Statement] | None]:
         """There are no statements for a generation that is superseded."""
-        if header is None and topic not in self._sources.tables:
+        if header is None and topic not in self._published.tables:
             raise Stop(
                 f"{topic} was not written by `relay cdc`, so it cannot be mirrored. "
                 "Narrow --topic, or for outbox events give --table or --handler, as in "
                 f"{advice.again(table='latest_events')}."
             )
         stamp = Stamp.decode(header)
-        published = self._sources.explain(topic, stamp)
+        published = self._published.explain(topic, stamp)
         if stamp.generation < published.generation.number:
             return topic, stamp, None
         _require_json(topic, stamp.format)
         schema = published.schemas[published.generation.schema_ids.index(stamp.schema_id)]
-        # `arrange` says why a table without a key cannot be mirrored.
+        # `sync_schema` says why a table without a key cannot be mirrored.
         if not schema.key:
             return topic, stamp, None
         return topic, stamp, renderer(schema).statements(records)

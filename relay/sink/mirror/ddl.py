@@ -16,7 +16,7 @@ from relay.sink.state import TABLE_OPTIONS
 
 _LONGEST_NAME = 64
 # The comment moves with the table in a RENAME, so it says what a table holds even after a crash.
-# It is for one name only, because a user's CREATE TABLE LIKE copies it too.
+# It names the table by a digest, because a user's CREATE TABLE LIKE copies it too.
 _MARK = "Mirror {} kept by relay sink, generation {}"
 _EXPRESSION_DEFAULTS = {*TEXT_TYPES, *BLOB_TYPES, *GEOMETRY_TYPES, "json", "vector"}
 
@@ -108,7 +108,7 @@ def _definition(schema: TableSchema, column: Column, fills: Mapping[str, Any]) -
         exact = EXACT_COLLATION if column.charset == "utf8mb4" else f"{column.charset}_bin"
         typed = replace(column, collation=exact)
     sql = f"{quote(column.name)} {type_sql(typed)} {'NULL' if column.nullable else 'NOT NULL'}"
-    # It stays, because slower partitions still bring rows from before the column was added.
+    # The default is kept, because slower partitions still bring rows from before the column was added.
     if (fill := fills.get(column.name)) is not None:
         default = literal(column, fill)
         # An ENUM or a SET is given by number, which a plain default may not be.

@@ -26,7 +26,7 @@ _MOST_ROWS_WITH_TEMPORARY_TABLES = 16
 
 
 class Statement(NamedTuple):
-    """All but the table's name, which is known only once the batch's turn has come."""
+    """A statement without its table's name, since a swap may come between preparing and writing."""
 
     verb: bytes
     rest: bytes

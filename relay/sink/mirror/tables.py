@@ -18,7 +18,7 @@ from relay.model.sink_tables import PREFIX
 from relay.mysql.errors import Refused
 from relay.mysql.session import quote
 from relay.sink import inspection
-from relay.sink.mirror import ddl as mirror_ddl
+from relay.sink.mirror import ddl
 from relay.sink.mirror.faithful_types import require_faithful_types
 from relay.sink.offsets import Offsets
 from relay.sink.state import Mirror, Phase, Published, store_mirror, stored_mirrors
@@ -35,7 +35,7 @@ def destination(mirror: Mirror) -> str | None:
 
 
 def _shadow(mirror: Mirror) -> str:
-    return mirror_ddl.work_name("new", mirror.generation.number, mirror.table)
+    return ddl.work_name("new", mirror.generation.number, mirror.table)
 
 
 class MirrorTables:
@@ -52,8 +52,8 @@ class MirrorTables:
             return self._offsets.have_passed(generation, generation.ends)
         return mirror.filling and self._offsets.have_passed(generation, generation.whole_at)
 
-    def settle(self, published: Published) -> Mirror:
-        """Returns what is stored then, which another member may have taken further than `published`."""
+    def sync(self, published: Published) -> Mirror:
+        """Returns the mirror as stored afterwards. Another member may have taken it past `published`."""
         session = self._target.session
         table = published.generation.table
         if session.value("SELECT @@lower_case_table_names"):
@@ -63,7 +63,7 @@ class MirrorTables:
             if stored and stored.topic != published.generation.topic and published.generation.ended:
                 # The name has passed to another source table.
                 return Mirror(table, self._offsets.group, "ended", published)
-            mirror = self._follow(table, self._ours(stored, published), published)
+            mirror = self._advance(table, self._ours(stored, published), published)
             if mirror != stored:
                 store_mirror(session, mirror)
             if self.is_due(mirror):
@@ -89,7 +89,7 @@ class MirrorTables:
             f"Run {advice.again(group=stored.group)}, or drop {destination(stored)} to have it built again."
         )
 
-    def _follow(self, table: str, stored: Mirror | None, published: Published) -> Mirror:
+    def _advance(self, table: str, stored: Mirror | None, published: Published) -> Mirror:
         if stored is not None and stored.published.progress > published.progress:
             published = stored.published
         if stored is None:
@@ -100,17 +100,17 @@ class MirrorTables:
         else:
             mirror = replace(stored, published=published)
             if not self._is_in_place(stored):
-                mirror = self._find(mirror)
+                mirror = self._recover(mirror)
             else:
                 self._require_columns(stored)
         if name := destination(mirror):
-            self._shape(name, mirror)
+            self._create_or_extend(name, mirror)
         return mirror
 
     def _begin(self, table: str, before: Mirror | None, published: Published) -> Mirror:
         generation = published.generation
         comment = inspection.comment(self._target.session, table)
-        marked = mirror_ddl.marked_generation(comment, table)
+        marked = ddl.marked_generation(comment, table)
         phase: Phase = "filling"
         if generation.ended:
             phase = "ended"
@@ -143,7 +143,7 @@ class MirrorTables:
                 f"it, or have the sink create its own. For that, run: {inspection.renaming(session, table)}"
             )
 
-    def _find(self, mirror: Mirror) -> Mirror:
+    def _recover(self, mirror: Mirror) -> Mirror:
         """The table is not where it was: a member died after its RENAME, or somebody has replaced it."""
         generation = mirror.generation
         if self._generation_in(mirror.table) == generation.number:
@@ -156,7 +156,7 @@ class MirrorTables:
         return self._begin(mirror.table, None, mirror.published)
 
     def _require_columns(self, stored: Mirror) -> None:
-        """A column that is added again would be empty in the rows that are there."""
+        """Stops if a column was dropped. Adding it again would leave it empty in the existing rows."""
         if (name := destination(stored)) is None:
             return
         session = self._target.session
@@ -172,7 +172,7 @@ class MirrorTables:
                 f"To have the mirror built again, run: {removal}"
             )
 
-    def _shape(self, name: str, mirror: Mirror) -> None:
+    def _create_or_extend(self, name: str, mirror: Mirror) -> None:
         session, generation, schema = self._target.session, mirror.generation, mirror.schema
         if not schema.key:
             raise Stop(
@@ -180,12 +180,12 @@ class MirrorTables:
                 f"{mirror.published.resnapshot}, or leave it out of --topic."
             )
         if not (present := inspection.columns(session, name)):
-            mark = mirror_ddl.mark(mirror.table, generation.number)
-            self._target.alter(mirror_ddl.create_table(name, schema, generation.fills, mark))
+            mark = ddl.mark(mirror.table, generation.number)
+            self._target.alter(ddl.create_table(name, schema, generation.fills, mark))
             return
         adopted = mirror.phase == "adopted"
         inspection.require_plain(session, name, [part.name for part in schema.key] if adopted else None)
-        if statement := mirror_ddl.add_columns(name, schema, generation.fills, present):
+        if statement := ddl.add_columns(name, schema, generation.fills, present):
             if adopted:
                 raise Stop(
                     f"{session.place}: {name} lacks columns of {generation}, and the sink never alters "
@@ -197,10 +197,10 @@ class MirrorTables:
 
     def _swap(self, mirror: Mirror) -> Mirror:
         session, table, shadow = self._target.session, mirror.table, _shadow(mirror)
-        old = mirror_ddl.work_name("old", mirror.generation.number, table)
+        old = ddl.work_name("old", mirror.generation.number, table)
         renames = f"{quote(shadow)} TO {quote(table)}"
         if (comment := inspection.comment(session, table)) is not None:
-            if mirror_ddl.marked_generation(comment, table) is None:
+            if ddl.marked_generation(comment, table) is None:
                 raise Stop(
                     f"{session.place}: the mirror of {mirror.generation} is ready, but the sink did not "
                     f"create the table {table}. Run: {inspection.renaming(session, table)}"
@@ -210,11 +210,11 @@ class MirrorTables:
             renames = f"{quote(table)} TO {quote(old)}, {renames}"
         self._target.alter(f"RENAME TABLE {renames}")
         self._drop_work_tables(table)
-        log.info("%s: the mirror is whole (%s).", mirror.generation, mirror.generation.cause)
+        log.info("%s: the mirror is complete and live.", mirror.generation)
         return replace(mirror, phase="live")
 
     def _copy_indexes(self, table: str, shadow: str) -> None:
-        """Those that the mirror's readers have added."""
+        """Gives the shadow table the indexes that users have added to the mirror."""
         session = self._target.session
         present = inspection.indexes(session, shadow)
         for name, index in inspection.indexes(session, table).items():
@@ -224,7 +224,7 @@ class MirrorTables:
                 log.warning("The index %s of %s is on an expression. Add it again.", name, table)
                 continue
             try:
-                self._target.alter(mirror_ddl.add_index(shadow, name, index))
+                self._target.alter(ddl.add_index(shadow, name, index))
             except Refused as error:
                 log.warning("The index %s does not fit the new form of %s: %s", name, table, error)
 
@@ -233,7 +233,7 @@ class MirrorTables:
         self._drop_work_tables(table)
         marked = self._generation_in(table)
         if generation.ended == "dropped" and marked is not None:
-            aside = mirror_ddl.work_name("dropped", marked, table)
+            aside = ddl.work_name("dropped", marked, table)
             self._target.alter(f"RENAME TABLE {quote(table)} TO {quote(aside)}")
             log.info("%s has been dropped or renamed. Its mirror is now %s.", generation, aside)
         return replace(mirror, phase="ended")
@@ -244,16 +244,16 @@ class MirrorTables:
         comment = inspection.comment(self._target.session, table)
         if mirror.phase == "adopted":
             return comment is not None
-        return mirror_ddl.marked_generation(comment, mirror.table) == mirror.generation.number
+        return ddl.marked_generation(comment, mirror.table) == mirror.generation.number
 
     def _generation_in(self, table: str) -> int | None:
-        return mirror_ddl.marked_generation(inspection.comment(self._target.session, table), table)
+        return ddl.marked_generation(inspection.comment(self._target.session, table), table)
 
     def _exists(self, table: str | None) -> bool:
         return table is not None and inspection.comment(self._target.session, table) is not None
 
     def _drop_work_tables(self, table: str) -> None:
-        """Of any generation, since a member may have died before it stored or dropped one."""
+        """Drops those of every generation, since a member may have died before it stored or dropped one."""
         for (name,) in self._target.session.rows("SHOW TABLES LIKE %s", [f"{PREFIX}%"]):
-            if mirror_ddl.is_work_table_of(name, table):
+            if ddl.is_work_table_of(name, table):
                 self._target.alter(f"DROP TABLE {quote(name)}")

@@ -2,7 +2,7 @@
 
 Kafka keeps a tombstone for `delete.retention.ms` after the cleaning that removes its key's older records.
 Then it leaves only a gap in the offsets, as transaction markers and superseded records do. So the sink keeps
-a time for each compacted partition, before which no tombstone that it still needs can have been cleaned.
+a safe time for each compacted partition: no tombstone that it still needs was cleaned before then.
 A gap is harmless until the retention has passed since then. The time moves up to:
 
 - when the sink began to read from nothing, since it never sees a key that was cleaned away earlier;
@@ -28,29 +28,29 @@ from relay.sink.state import ensure_optional_table
 from relay.sink.target import Target
 
 _KAFKAS_DEFAULT_RETENTION_MS = 86_400_000
-_SURVEY_INTERVALS = (0.5, 60.0)
+_REFRESH_INTERVALS = (0.5, 60.0)
 
 
 @dataclass(frozen=True)
-class Survey:
+class CompactionInfo:
     """What Kafka says of the compacted topics. Times are in milliseconds."""
 
     taken_at: int = 0
     retentions: Mapping[str, int] = field(default_factory=dict)
-    logs: Mapping[Partition, PartitionOffsets] = field(default_factory=dict)
+    offsets: Mapping[Partition, PartitionOffsets] = field(default_factory=dict)
     # Topics that count as compacted only because their settings may not be read.
     hidden: Collection[str] = ()
 
     @property
     def interval(self) -> float:
-        """Seconds until the next one is due."""
-        shortest, longest = _SURVEY_INTERVALS
+        """Seconds until Kafka should be asked again."""
+        shortest, longest = _REFRESH_INTERVALS
         return max(shortest, min([longest, *(each / 4000 for each in self.retentions.values())]))
 
 
-def take_survey(topics: Admin, known: Mapping[str, discovery.Topic], applier: Applier) -> Survey:
+def read_compaction(admin: Admin, known: Mapping[str, discovery.Topic], applier: Applier) -> CompactionInfo:
     taken_at = _now()
-    configs = visible_configs(topics, known)
+    configs = visible_configs(admin, known)
     # Where each transaction's marker looks like a lost delete, a guess would stop every sink that was away.
     hidden = {name for name in known if not configs[name] and applier.records_per_delete > 1}
     retentions = {
@@ -58,8 +58,8 @@ def take_survey(topics: Admin, known: Mapping[str, discovery.Topic], applier: Ap
         for name, config in configs.items()
         if name in hidden or "compact" in config.get("cleanup.policy", "")
     }
-    logs = discovery.read_logs(topics, {name: known[name] for name in retentions})
-    return Survey(taken_at, retentions, logs, hidden)
+    offsets = discovery.read_offsets(admin, {name: known[name] for name in retentions})
+    return CompactionInfo(taken_at, retentions, offsets, hidden)
 
 
 class TombstoneWatch:
@@ -69,45 +69,50 @@ class TombstoneWatch:
         self._target = target
         self._applier = applier
         self._settings = settings
-        self._survey = Survey()
+        self._compaction = CompactionInfo()
         self._resumed_at = 0
         self._safe_at: dict[Partition, int] = {}
         # The end that each partition is heading for, and when Kafka reported it.
-        self._goals: dict[Partition, tuple[int, int]] = {}
+        self._next_ends: dict[Partition, tuple[int, int]] = {}
 
-    def resume(self, survey: Survey, applied: Mapping[Partition, int], new: Collection[Partition]) -> None:
+    def resume(
+        self, compaction: CompactionInfo, applied: Mapping[Partition, int], new: Collection[Partition]
+    ) -> None:
         """Runs before anything is fetched. `new` are the partitions that are read from their earliest."""
         self._resumed_at = _now()
-        self._safe_at, self._goals = {}, {}
-        self.note(survey, applied)
-        self._store({each: self._resumed_at for each in new if self._applier.origin(each) is not None})
+        self._safe_at, self._next_ends = {}, {}
+        self.update(compaction, applied)
+        self._store({each: self._resumed_at for each in new if self._applier.empty_at(each) is not None})
 
-    def note(self, survey: Survey, applied: Mapping[Partition, int]) -> None:
-        self._survey = survey
-        if not (watched := applied.keys() & survey.logs.keys()):
+    def update(self, compaction: CompactionInfo, applied: Mapping[Partition, int]) -> None:
+        self._compaction = compaction
+        if not (watched := applied.keys() & compaction.offsets.keys()):
             return
         if not watched <= self._safe_at.keys():
             self._safe_at = dict.fromkeys(watched, 0) | self._load()
         for each in watched:
-            if each not in self._goals or applied[each] >= survey.logs[each].end:
-                self._goals[each] = survey.logs[each].end, survey.taken_at
-        self._store({each: self._reach(each, applied[each]) for each in watched})
+            if each not in self._next_ends or applied[each] >= compaction.offsets[each].end:
+                self._next_ends[each] = compaction.offsets[each].end, compaction.taken_at
+        self._store({each: self._reached_at(each, applied[each]) for each in watched})
 
     def check(self, batch: FetchedBatch) -> None:
         """Stops if the batch may lack a delete. Runs in the batch's transaction."""
-        watched = batch.ends.keys() & self._safe_at.keys() & self._survey.logs.keys()
+        watched = batch.ends.keys() & self._safe_at.keys() & self._compaction.offsets.keys()
         self._store(
-            {each: max(self._pass(each, batch), self._reach(each, batch.ends[each])) for each in watched}
+            {
+                each: max(self._check_partition(each, batch), self._reached_at(each, batch.ends[each]))
+                for each in watched
+            }
         )
 
-    def _pass(self, partition: Partition, batch: FetchedBatch) -> int:
-        """The partition's time after the batch."""
+    def _check_partition(self, partition: Partition, batch: FetchedBatch) -> int:
+        """Stops at a gap that may hide a delete. Returns the partition's safe time after the batch."""
         now, safe_at = _now(), self._safe_at[partition]
-        expired_before = now - self._survey.retentions[partition[0]]
+        expired_before = now - self._compaction.retentions[partition[0]]
         expected, run = batch.starts[partition], batch.runs.get(partition, [])
-        origin = self._applier.origin(partition)
-        if origin is not None and expected <= origin:
-            expected, safe_at = origin, max(safe_at, self._resumed_at)
+        empty_at = self._applier.empty_at(partition)
+        if empty_at is not None and expected <= empty_at:
+            expected, safe_at = empty_at, max(safe_at, self._resumed_at)
         for record in run:
             if safe_at > expired_before:
                 break
@@ -124,20 +129,20 @@ class TombstoneWatch:
             return
         cause = (
             "may be compacted (the sink lacks the ACL DescribeConfigs to see that)"
-            if topic in self._survey.hidden
+            if topic in self._compaction.hidden
             else "is compacted"
         )
-        self._applier.miss_deletes(
+        self._applier.on_missed_deletes(
             topic,
             f"{topic} {cause}, and the sink is further behind than its "
-            f"delete.retention.ms={self._survey.retentions[topic]}, so Kafka may have removed deletes "
+            f"delete.retention.ms={self._compaction.retentions[topic]}, so Kafka may have removed deletes "
             f"at offsets {gap[0]} to {gap[-1]} of partition {number}",
         )
 
-    def _reach(self, partition: Partition, offset: int) -> int:
+    def _reached_at(self, partition: Partition, offset: int) -> int:
         """When Kafka reported an end that the offset has reached, or else 0."""
-        if partition in self._goals and offset >= self._goals[partition][0]:
-            return self._goals.pop(partition)[1]
+        if partition in self._next_ends and offset >= self._next_ends[partition][0]:
+            return self._next_ends.pop(partition)[1]
         return 0
 
     def _load(self) -> dict[Partition, int]:

@@ -25,23 +25,23 @@ def matches(topic: str, patterns: Iterable[str]) -> bool:
 
 def wanted(topic: str, settings: SinkSettings) -> bool:
     """Kafka's and the relays' own topics are read only when they are named in full."""
-    if topic == settings.letter_topic:
+    if topic == settings.dead_letter_topic_name:
         return False
     return topic in settings.patterns or (not is_reserved_topic(topic) and matches(topic, settings.patterns))
 
 
-def describe(topics: Admin, names: Collection[str]) -> dict[str, Topic]:
+def describe(admin: Admin, names: Collection[str]) -> dict[str, Topic]:
     """Leaves out those that have been deleted."""
-    found = topics.describe_all(names)
+    found = admin.describe_all(names)
     return {name: Topic(topic_id(each), len(each.partitions)) for name, each in found.items()}
 
 
-def read_logs(topics: Admin, known: Mapping[str, Topic]) -> dict[Partition, PartitionOffsets]:
+def read_offsets(admin: Admin, known: Mapping[str, Topic]) -> dict[Partition, PartitionOffsets]:
     if not known:
         return {}
     partitions = {name: range(topic.partitions) for name, topic in known.items()}
-    firsts = find_offsets(topics, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
-    ends = find_offsets(topics, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+    firsts = find_offsets(admin, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+    ends = find_offsets(admin, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
     return {
         each: PartitionOffsets(*each, known[each[0]].id, first, ends[each]) for each, first in firsts.items()
     }

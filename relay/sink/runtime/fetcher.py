@@ -83,7 +83,7 @@ class Fetcher:
         return batch
 
     def backlog(self, applied: Mapping[Partition, int]) -> int:
-        """By the ends that came with the last fetches, so it asks nobody."""
+        """Counts up to the end offsets that came with the last fetches, so it sends no request."""
         with translated(self._place):
             return sum(
                 max(self._consumer.get_watermark_offsets(TopicPartition(*each), cached=True)[1] - offset, 0)
@@ -109,9 +109,9 @@ class Fetcher:
                 batch.size += sum(map(len, run))
                 self._move(partition, cast(int, run[-1].offset()) + 1)
         for signal in signals:
-            self._note(signal)
+            self._on_signal(signal)
 
-    def _note(self, message: Any) -> None:
+    def _on_signal(self, message: Any) -> None:
         error = message.error()
         if error.code() == KafkaError._PARTITION_EOF:
             self._move((message.topic(), message.partition()), message.offset())

@@ -18,7 +18,7 @@ from relay.kafka.topics import Admin
 from relay.sink.applier import Partition, PartitionOffsets, Write
 from relay.sink.errors import Fenced, InstanceFenced, Outdated
 from relay.sink.runtime import discovery
-from relay.sink.runtime.compaction import Survey, take_survey
+from relay.sink.runtime.compaction import CompactionInfo, read_compaction
 from relay.sink.runtime.fetcher import FetchedBatch, Fetcher
 from relay.sink.runtime.membership import Membership
 from relay.sink.runtime.preflight import require_like_members, require_no_rival
@@ -31,34 +31,34 @@ log = logging.getLogger(__name__)
 _Result = TypeVar("_Result")
 _DISCOVERY_INTERVAL = 2.0
 _REPORT_INTERVAL = 0.5
-_TEND_INTERVAL = 0.1
-_NAP = 0.05
+_HOUSEKEEPING_INTERVAL = 0.1
+_SHORT_WAIT = 0.05
 # An idle sink has no batch to show that an outage is over.
 _RECOVERED_AFTER = 5.0
-# Time for the writer's short first statements, each of which would otherwise wait for the interpreter.
+# The loop sleeps this long after a large batch, so that the writer's first statements get the GIL.
 _HEAD_START = 0.002
 
 
 class Loop:
     def __init__(
         self,
-        topics: Admin,
+        admin: Admin,
         settings: SinkSettings,
         writer: BatchWriter,
-        catalog: SchemaFollower | None,
+        schemas: SchemaFollower | None,
         client_id: str,
         activity: Activity,
         shutdown: Shutdown,
     ) -> None:
-        self._topics = topics
+        self._admin = admin
         self._settings = settings
         self._writer = writer
-        self._catalog = catalog
+        self._schemas = schemas
         self._client_id = client_id
         self._activity = activity
         self._shutdown = shutdown
         self._thread = ThreadPoolExecutor(1, "relay-writer")
-        self._feed = Fetcher(topics.cluster, settings)
+        self._fetcher = Fetcher(admin.cluster, settings)
         self._membership = self._join()
         self._known: dict[str, discovery.Topic] = {}
         self._applied: dict[Partition, int] = {}
@@ -75,107 +75,108 @@ class Loop:
         try:
             while not self._shutdown.requested:
                 try:
-                    if self._turn():
+                    if self._step():
                         return
                 except Retry as error:
                     self._recover(error)
         finally:
             self._close()
 
-    def _turn(self) -> bool:
+    def _step(self) -> bool:
+        """Returns whether all is drained."""
         self._keep_alive()
         if self._may_have_rival:
-            require_no_rival(self._topics, self._settings, self._pause)
+            require_no_rival(self._admin, self._settings, self._pause)
             self._may_have_rival = False
             return False
-        has_news = self._catalog is not None and self._catalog.poll()
-        if self._is_due("discovery", _DISCOVERY_INTERVAL) or has_news:
+        has_new_table = self._schemas is not None and self._schemas.poll()
+        if self._is_due("discovery", _DISCOVERY_INTERVAL) or has_new_table:
             self._discover()
         if self._must_resume or self._membership.changed:
             self._resume()
-        if self._applied and self._is_due("survey", _DISCOVERY_INTERVAL):
-            survey = self._survey(
+        if self._applied and self._is_due("compaction", _DISCOVERY_INTERVAL):
+            compaction = self._read_compaction(
                 {name: self._known[name] for name, _ in self._applied if name in self._known}
             )
-            self._finish()
-            self._call(lambda: self._writer.note(survey))
+            self._await_batch()
+            self._in_writer(lambda: self._writer.update_compaction(compaction))
         if not self._applied:
-            self._membership.poll(_NAP)
-        elif batch := self._feed.read():
+            self._membership.poll(_SHORT_WAIT)
+        elif batch := self._fetcher.read():
             self._submit(batch)
         else:
-            self._finish()
-        if self._is_due("tend", _TEND_INTERVAL) and self._in_flight is None:
-            self._call(self._writer.tend)
+            self._await_batch()
+        if self._is_due("housekeeping", _HOUSEKEEPING_INTERVAL) and self._in_flight is None:
+            self._in_writer(self._writer.housekeeping)
             if time.monotonic() > self._resumed_at + self._settings.batch_timeout + _RECOVERED_AFTER:
                 self._failures = 0
         return self._is_drained()
 
     def _discover(self) -> None:
-        names = self._topics.names()
-        if self._catalog:
-            self._catalog.follow(names)
+        names = self._admin.names()
+        if self._schemas:
+            self._schemas.follow(names)
         wanted = [name for name in names if discovery.wanted(name, self._settings)]
-        known = discovery.describe(self._topics, wanted)
+        known = discovery.describe(self._admin, wanted)
         for name, topic in self._known.items():
             if name not in known:
                 log.warning("The topic %s has been deleted.", name)
             self._must_resume |= name not in known or known[name].id != topic.id
         self._known = known
         if known and not self._membership.has_joined:
-            require_like_members(self._topics, self._settings, self._client_id, self._shutdown)
+            require_like_members(self._admin, self._settings, self._client_id, self._shutdown)
         self._membership.follow(known)
         if self._settings.drain and self._drain_to is None:
-            self._drain_to = discovery.read_logs(self._topics, known)
+            self._drain_to = discovery.read_offsets(self._admin, known)
 
     def _resume(self) -> None:
-        self._finish()
+        self._await_batch()
         membership = self._membership
         self._must_resume, membership.changed = True, False
         held = set(membership.held)
-        require_like_members(self._topics, self._settings, self._client_id, self._shutdown)
+        require_like_members(self._admin, self._settings, self._client_id, self._shutdown)
         if membership.may_have_stale_share and membership.has_joined:
             partitions = {(name, n) for name, topic in self._known.items() for n in range(topic.partitions)}
-            membership.rebalance_unless_shared(self._topics, partitions)
-        described = discovery.describe(self._topics, {name for name, _ in held})
-        logs = discovery.read_logs(self._topics, described)
-        survey = self._survey(described)
-        # The logs may lack a deleted topic's partitions.
-        ours = {partition: found for partition, found in logs.items() if partition in held}
-        applied = self._call(lambda: self._writer.resume(ours, survey))
-        self._feed.start_at(applied)
+            membership.rebalance_unless_shared(self._admin, partitions)
+        described = discovery.describe(self._admin, {name for name, _ in held})
+        offsets = discovery.read_offsets(self._admin, described)
+        compaction = self._read_compaction(described)
+        # A topic may have been deleted since its partitions were assigned.
+        ours = {partition: found for partition, found in offsets.items() if partition in held}
+        applied = self._in_writer(lambda: self._writer.resume(ours, compaction))
+        self._fetcher.start_at(applied)
         if applied.keys() != self._applied.keys() or self._activity.role == "starting":
             log.info("%s: applying %s.", self._activity.name, counted(len(applied), "partition"))
         self._applied, self._must_resume = applied, False
         self._resumed_at = time.monotonic()
         self._activity.role = "member"
 
-    def _survey(self, known: Mapping[str, discovery.Topic]) -> Survey:
-        survey = take_survey(self._topics, known, self._writer.applier)
-        self._due["survey"] = time.monotonic() + survey.interval
-        return survey
+    def _read_compaction(self, known: Mapping[str, discovery.Topic]) -> CompactionInfo:
+        compaction = read_compaction(self._admin, known, self._writer.applier)
+        self._due["compaction"] = time.monotonic() + compaction.interval
+        return compaction
 
     def _submit(self, batch: FetchedBatch) -> None:
         if self._in_flight is None and batch.runs:
             self._activity.oldest_pending_at = batch.written_at
         write: Write | None = None
-        # The writer looks for the bad record, since only it can make a letter.
+        # The writer looks for the bad record, since only it can store a dead letter.
         with suppress(BadRecord):
             write = self._writer.applier.prepare(batch.runs)
-        self._finish()
+        self._await_batch()
         if not self._membership.changed:
             self._activity.oldest_pending_at = batch.written_at
-            # Tending is folded in, since a busy sink never pauses for it.
-            tend = self._is_due("tend", _TEND_INTERVAL)
-            self._in_flight = batch, self._thread.submit(self._apply, batch, write, tend)
+            # A busy sink always has a batch in flight, so housekeeping runs right after the batch.
+            is_due = self._is_due("housekeeping", _HOUSEKEEPING_INTERVAL)
+            self._in_flight = batch, self._thread.submit(self._apply, batch, write, is_due)
             time.sleep(_HEAD_START if batch.records > 1000 else 0)
 
-    def _apply(self, batch: FetchedBatch, write: Write | None, tend: bool) -> None:
+    def _apply(self, batch: FetchedBatch, write: Write | None, with_housekeeping: bool) -> None:
         self._writer.apply(batch, write)
-        if tend:
-            self._writer.tend()
+        if with_housekeeping:
+            self._writer.housekeeping()
 
-    def _finish(self) -> None:
+    def _await_batch(self) -> None:
         if self._in_flight is None:
             return
         batch, future = self._in_flight
@@ -187,13 +188,13 @@ class Loop:
         if batch.records:
             self._failures = 0
 
-    def _call(self, work: Callable[[], _Result]) -> _Result:
+    def _in_writer(self, work: Callable[[], _Result]) -> _Result:
         future = self._thread.submit(work)
         self._await(future)
         return future.result()
 
     def _await(self, future: Future[_Result]) -> None:
-        while wait([future], _NAP).not_done:
+        while wait([future], _SHORT_WAIT).not_done:
             self._keep_alive()
 
     def _keep_alive(self) -> None:
@@ -206,7 +207,7 @@ class Loop:
         activity = self._activity
         self._membership.commit(self._applied)
         activity.position = {f"{name}:{n}": at for (name, n), at in self._applied.items()}
-        activity.backlog = self._feed.backlog(self._applied)
+        activity.backlog = self._fetcher.backlog(self._applied)
         if self._in_flight is None:
             # During an outage nothing is read, so a record's age is known only from when it was noticed.
             activity.oldest_pending_at = (
@@ -224,25 +225,25 @@ class Loop:
         in_flight = self._in_flight[0].ends if self._in_flight else {}
         if any(each in ends and at < ends[each].end for each, at in (self._applied | in_flight).items()):
             return False
-        self._finish()
-        # Joining first has the tables checked and the letters copied, even if no record is left.
+        self._await_batch()
+        # Joining first has the tables checked and the dead letters copied, even if no record is left.
         if ends and (not self._membership.has_joined or self._membership.changed):
             return False
-        return self._call(lambda: self._writer.has_drained(ends))
+        return self._in_writer(lambda: self._writer.has_drained(ends))
 
     def _recover(self, error: Retry) -> None:
         self._must_resume = True
-        self._thread.submit(self._writer.applier.forget)
+        self._thread.submit(self._writer.applier.clear_cache)
         if self._in_flight:
             wait([self._in_flight[1]])
             self._in_flight = None
         if isinstance(error, Outdated):
             log.debug("%s", error)
-            self._shutdown.sleep(_NAP)
+            self._shutdown.sleep(_SHORT_WAIT)
         elif isinstance(error, Fenced):
             log.warning("%s Joining the group again.", error)
             self._membership.close()
-            self._thread.submit(self._writer.offsets.forget)
+            self._thread.submit(self._writer.offsets.forget_claims)
             self._membership, self._applied = self._join(), {}
             self._may_have_rival = isinstance(error, InstanceFenced)
             self._due.clear()
@@ -253,12 +254,12 @@ class Loop:
         self._failures += 1
         delay = self._settings.backoff.report(error, self._failures, self._activity)
         self._thread.submit(self._writer.target.disconnect)
-        self._topics.renew()
+        self._admin.renew()
         deadline = time.monotonic() + delay
         while not self._shutdown.requested and (left := deadline - time.monotonic()) > 0:
             with suppress(Retry):
                 self._keep_alive()
-            time.sleep(min(left, _NAP))
+            time.sleep(min(left, _SHORT_WAIT))
 
     def _pause(self, seconds: float) -> bool:
         """False if a shutdown is requested."""
@@ -267,23 +268,23 @@ class Loop:
         return not self._shutdown.requested
 
     def _join(self) -> Membership:
-        return Membership(self._topics.cluster, self._settings, self._client_id, self._release)
+        return Membership(self._admin.cluster, self._settings, self._client_id, self._release)
 
     def _release(self, partitions: set[Partition]) -> None:
         # It queues behind the batch in flight, so the next owner finds that batch committed.
         wait([self._thread.submit(self._writer.release, partitions)], self._settings.session_timeout)
 
-    def _is_due(self, chore: str, interval: float) -> bool:
-        if (now := time.monotonic()) < self._due.get(chore, 0):
+    def _is_due(self, task: str, interval: float) -> bool:
+        if (now := time.monotonic()) < self._due.get(task, 0):
             return False
-        self._due[chore] = now + interval
+        self._due[task] = now + interval
         return True
 
     def _close(self) -> None:
         with suppress(RelayError):
-            self._finish()
+            self._await_batch()
         with suppress(RelayError):
             self._report()
         self._membership.close()
-        self._feed.close()
+        self._fetcher.close()
         self._thread.shutdown()

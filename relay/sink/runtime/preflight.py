@@ -74,17 +74,17 @@ def _with_own_group(settings: SinkSettings, distinction: str) -> str:
 
 
 def member_id(identity: str, applier: str) -> str:
-    """Members can see each other's client ids, which makes that the place for what they must share."""
+    """The client id. It is a digest of the database and the applier, so members can compare theirs."""
     return "relay-sink-" + hashlib.sha256(f"{identity} {applier}".encode()).hexdigest()[:16]
 
 
-def require_like_members(topics: Admin, settings: SinkSettings, client_id: str, shutdown: Shutdown) -> None:
-    """A member with another database or handler would keep its share of the records from ours."""
+def require_like_members(admin: Admin, settings: SinkSettings, client_id: str, shutdown: Shutdown) -> None:
+    """Stops beside a member with another database or handler, which would take part of our records."""
     group = settings.group
     # A member that has crashed is listed until its session ends.
     deadline = time.monotonic() + settings.session_timeout + _SESSION_MARGIN
     while not shutdown.requested:
-        others = [each for each in group_members(topics, group) if each.client_id != client_id]
+        others = [each for each in group_members(admin, group) if each.client_id != client_id]
         if not others:
             return
         if time.monotonic() > deadline:
@@ -96,24 +96,24 @@ def require_like_members(topics: Admin, settings: SinkSettings, client_id: str, 
         shutdown.sleep(0.25)
 
 
-def require_no_rival(topics: Admin, settings: SinkSettings, pause: Callable[[float], bool]) -> None:
+def require_no_rival(admin: Admin, settings: SinkSettings, pause: Callable[[float], bool]) -> None:
     """For a fenced member that has closed its client. `pause` waits, and returns whether to go on.
 
     A client that rejoins after a pause or a network cut can fence itself. The member that it leaves behind
     sends no heartbeats, so only a live rival holds the instance id for longer than a session.
     """
-    patience = settings.session_timeout + _SESSION_MARGIN
-    deadline = time.monotonic() + patience
-    while group := describe_group(topics, settings.group):
+    longest_wait = settings.session_timeout + _SESSION_MARGIN
+    deadline = time.monotonic() + longest_wait
+    while group := describe_group(admin, settings.group):
         holder = next((each for each in group.members if each.instance_id == settings.instance_id), None)
         if holder is None:
             return
         if group.state != "stable":
             # No session runs out while its member waits for a rebalance.
-            deadline = time.monotonic() + patience
+            deadline = time.monotonic() + longest_wait
         if time.monotonic() > deadline:
             raise Stop(
-                f"{topics.cluster}, group {settings.group}: another sink has joined with --instance-id "
+                f"{admin.cluster}, group {settings.group}: another sink has joined with --instance-id "
                 f"{settings.instance_id}, from {holder.host}. Give each member its own."
             )
         if not pause(0.5):

@@ -72,30 +72,30 @@ def _assemble_and_run(
     with ExitStack() as exits:
         target = Target(database)
         exits.callback(target.disconnect)
-        topics = exits.enter_context(Admin(cluster))
-        names = topics.names()
+        admin = exits.enter_context(Admin(cluster))
+        names = admin.names()
         if not any(discovery.wanted(name, settings) for name in names):
             log.warning("No topic matches %s yet.", " or ".join(settings.patterns))
 
-        catalog = SchemaFollower(cluster, lambda topic: discovery.wanted(topic, settings))
-        exits.callback(catalog.close)
-        catalog.follow(names)
-        catalog.catch_up(topics)
-        for published in catalog.tables.values():
-            preflight.refuse_own_source(target.session, published, catalog.servers(published.relay))
-        templates = set() if destination is None else find_templates(target.session, topics, names, settings)
+        schemas = SchemaFollower(cluster, lambda topic: discovery.wanted(topic, settings))
+        exits.callback(schemas.close)
+        schemas.follow(names)
+        schemas.catch_up(admin)
+        for published in schemas.tables.values():
+            preflight.refuse_own_source(target.session, published, schemas.servers(published.relay))
+        templates = set() if destination is None else find_templates(target.session, admin, names, settings)
         types = AggregateTypes(templates)
         preflight.refuse_own_outbox(target.session, settings, types)
-        if isinstance(destination, str) and catalog.tables:
-            meant = [name for name, each in catalog.tables.items() if each.generation.table == destination]
-            refuse_changes(min(meant or catalog.tables), alone=bool(meant))
+        if isinstance(destination, str) and schemas.tables:
+            meant = [name for name, each in schemas.tables.items() if each.generation.table == destination]
+            refuse_changes(min(meant or schemas.tables), alone=bool(meant))
 
         offsets = Offsets(target, settings.group)
         applier: Applier
         if destination is None:
-            applier = MirrorApplier(target, offsets, catalog)
+            applier = MirrorApplier(target, offsets, schemas)
         else:
-            catalog.close()
+            schemas.close()
             applier = (
                 Projection(target, destination, types)
                 if isinstance(destination, str)
@@ -106,8 +106,8 @@ def _assemble_and_run(
         store_templates(target.session, settings.group, templates)
         applier.start()
 
-        letter_topic = DeadLetterTopic(cluster, settings.group, settings.letter_topic)
-        exits.callback(letter_topic.close)
-        writer = BatchWriter(target, offsets, applier, letter_topic, settings, activity)
-        followed = catalog if destination is None else None
-        Loop(topics, settings, writer, followed, client_id, activity, shutdown).run()
+        dead_letter_topic = DeadLetterTopic(cluster, settings.group, settings.dead_letter_topic_name)
+        exits.callback(dead_letter_topic.close)
+        writer = BatchWriter(target, offsets, applier, dead_letter_topic, settings, activity)
+        followed = schemas if destination is None else None
+        Loop(admin, settings, writer, followed, client_id, activity, shutdown).run()

@@ -10,12 +10,12 @@ from relay.core import advice
 from relay.core.activity import Activity
 from relay.core.errors import Retry
 from relay.sink.applier import Applier, Partition, PartitionOffsets, Write
-from relay.sink.dead_letters import table as letters
-from relay.sink.dead_letters.bisection import Bisection, Failure
+from relay.sink.dead_letters.bisection import Bisection
+from relay.sink.dead_letters.table import DeadLetterTable, Failure
 from relay.sink.dead_letters.topic import DeadLetterTopic
 from relay.sink.errors import Outdated
 from relay.sink.offsets import UNSET, Offsets
-from relay.sink.runtime.compaction import Survey, TombstoneWatch
+from relay.sink.runtime.compaction import CompactionInfo, TombstoneWatch
 from relay.sink.runtime.discovery import matches
 from relay.sink.runtime.fetcher import FetchedBatch
 from relay.sink.settings import SinkSettings
@@ -24,7 +24,7 @@ from relay.telemetry.tracing import applying
 
 log = logging.getLogger(__name__)
 
-# Also keeps the connection from being closed as idle.
+# Seconds between looks at the stored offsets. These also keep MySQL from closing an idle connection.
 _CHECK_INTERVAL = 2.0
 
 
@@ -34,27 +34,30 @@ class BatchWriter:
         target: Target,
         offsets: Offsets,
         applier: Applier,
-        letter_topic: DeadLetterTopic,
+        dead_letter_topic: DeadLetterTopic,
         settings: SinkSettings,
         activity: Activity,
     ) -> None:
         self.target = target
         self.offsets = offsets
         self.applier = applier
-        self._letter_topic = letter_topic
+        self._dead_letter_topic = dead_letter_topic
+        self._dead_letters = DeadLetterTable(target, settings.group)
         self._settings = settings
         self._activity = activity
         self._applied: dict[Partition, int] = {}
         self._tombstones = TombstoneWatch(target, applier, settings)
         self._next_check = 0.0
 
-    def resume(self, logs: Mapping[Partition, PartitionOffsets], survey: Survey) -> dict[Partition, int]:
+    def resume(
+        self, held: Mapping[Partition, PartitionOffsets], compaction: CompactionInfo
+    ) -> dict[Partition, int]:
         """Claims the partitions, and returns the offsets to read from."""
-        self.offsets.claim(logs, self.applier.description)
-        self.applier.arrange({topic for topic, _ in logs})
+        self.offsets.claim(held, self.applier.description)
+        self.applier.sync_schema({topic for topic, _ in held})
         stored = self.offsets.read()
         self._applied, new = {}, []
-        for partition, found in logs.items():
+        for partition, found in held.items():
             row = stored[partition]
             offset = None if row.next_offset == UNSET else row.next_offset
             lost = offset is not None and found.loss(row.topic_id, offset)
@@ -65,46 +68,46 @@ class BatchWriter:
                 new.append(partition)
             start = self._applied[partition] = self.applier.resume_at(found, row.topic_id, offset)
             if (found.topic_id, start) != (row.topic_id, row.next_offset):
-                self.offsets.place(row, found.topic_id, start)
-        self._tombstones.resume(survey, self._applied, new)
-        self._letter_topic.copy_new(self.target.session, logs)
-        self._count_letters()
+                self.offsets.set_start(row, found.topic_id, start)
+        self._tombstones.resume(compaction, self._applied, new)
+        self._dead_letter_topic.copy_new(self.target.session, held)
+        self._count_dead_letters()
         return dict(self._applied)
 
     def apply(self, batch: FetchedBatch, write: Write | None) -> None:
         topics = {topic for topic, _ in batch.ends}
-        self.applier.arrange(topics)
+        self.applier.sync_schema(topics)
         failures: list[Failure] = []
         with applying(list(chain.from_iterable(batch.runs.values()))), self.target.transaction():
             self.offsets.lock(batch.starts)
             self._tombstones.check(batch)
             if batch.runs:
-                settings = self._settings
-                isolation = Bisection(self.target, self.applier, settings.group, settings.max_dead_letters)
-                failures = isolation.apply(batch.runs, write)
+                limit = self._settings.max_dead_letters
+                bisection = Bisection(self.target, self.applier, self._dead_letters, limit)
+                failures = bisection.apply(batch.runs, write)
             # Last, so that a handler which commits by mistake cannot make the sink pass over records.
             self.offsets.advance(batch.ends)
         self._applied |= batch.ends
         self._activity.records += batch.records
         self._activity.transactions += 1
         if failures:
-            self._announce(failures)
+            self._report_failures(failures)
 
-    def tend(self) -> None:
-        """What needs no record: tables that are due, and changes that others made."""
-        self.applier.arrange({topic for topic, _ in self._applied})
+    def housekeeping(self) -> None:
+        """The work between batches: swaps tables that are ready, and notices offsets that others moved."""
+        self.applier.sync_schema({topic for topic, _ in self._applied})
         if time.monotonic() < self._next_check:
             return
-        self._count_letters()
+        self._count_dead_letters()
         stored = {partition: row.next_offset for partition, row in self.offsets.read().items()}
         if any(stored.get(partition) != offset for partition, offset in self._applied.items()):
             raise Outdated("An offset has moved.")
 
-    def note(self, survey: Survey) -> None:
-        self._tombstones.note(survey, self._applied)
+    def update_compaction(self, compaction: CompactionInfo) -> None:
+        self._tombstones.update(compaction, self._applied)
 
     def has_drained(self, ends: Mapping[Partition, PartitionOffsets]) -> bool:
-        """Whether the whole group has applied these logs, and the tables show it."""
+        """Whether the whole group has applied the partitions to these ends, and every due swap is done."""
         stored = self.offsets.read()
 
         def is_behind() -> bool:
@@ -117,8 +120,8 @@ class BatchWriter:
 
         if is_behind():
             return False
-        self.applier.arrange({topic for topic, _ in ends})
-        # Finding a mirror gone rewinds its topic.
+        self.applier.sync_schema({topic for topic, _ in ends})
+        # If a mirror's table has been dropped, `sync_schema` has just rewound its topic.
         stored = self.offsets.read()
         return not is_behind()
 
@@ -127,16 +130,15 @@ class BatchWriter:
         with suppress(Retry):
             self.offsets.release(partitions)
 
-    def _announce(self, failures: list[Failure]) -> None:
+    def _report_failures(self, failures: list[Failure]) -> None:
         listing = advice.command("dead-letters list", group=self._settings.group)
         for record, cause in failures:
             if cause is not None:
                 place = f"{record.topic()}, partition {record.partition()}, offset {record.offset()}"
                 log.warning("%s is a dead letter: %s See %s.", place, cause, listing)
-        self._count_letters()
-        self._letter_topic.copy_new(self.target.session, self._applied)
+        self._count_dead_letters()
+        self._dead_letter_topic.copy_new(self.target.session, self._applied)
 
-    def _count_letters(self) -> None:
+    def _count_dead_letters(self) -> None:
         self._next_check = time.monotonic() + _CHECK_INTERVAL
-        session, group = self.target.session, self._settings.group
-        self._activity.dead_letters = letters.count_letters(session, group, waiting_too=True)
+        self._activity.dead_letters = self._dead_letters.count(waiting_too=True)
