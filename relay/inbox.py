@@ -87,7 +87,7 @@ def _claim(
 
 
 def _require_known_version(sql: SqlTarget) -> None:
-    if sql.is_sqlite or INBOX in sql.memo():
+    if sql.is_sqlite or INBOX in sql.cache():
         return
     # In ANSI mode, SHOW CREATE TABLE leaves the comment out.
     comments = sql.query(
@@ -97,7 +97,7 @@ def _require_known_version(sql: SqlTarget) -> None:
     if (found := re.search(rf"{_MARK}(\d+)", str(comments))) and int(found[1]) > _VERSION:
         raise InvalidTarget(f"{INBOX} has version {found[1]}, from a later release. Upgrade outbox-relay.")
     if comments:
-        sql.memo()[INBOX] = True
+        sql.cache()[INBOX] = True
 
 
 def _insert(sql: SqlTarget, consumer: str, ids: list[str]) -> list[str]:

@@ -1,6 +1,7 @@
 """Flushes, hooks, savepoints and binds of a SQLAlchemy session."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 import sqlalchemy as sa
@@ -12,6 +13,8 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 from relay import outbox, testing
 from relay.outbox import table
 from tests.support.waiting import wait_until
+
+outbox.enable_flush_hooks()
 
 
 class Base(DeclarativeBase):
@@ -132,38 +135,142 @@ def test_event_from_a_mapper_hook_follows_the_whole_flush(db, session, inserts):
     testing.assert_enqueued(db.engine, aggregate_id=5)
 
 
-def test_held_event_is_written_when_the_flush_has_nothing_else_to_do(db, session):
+def reject_every_change(session):
     @sa.event.listens_for(session, "before_flush")
     def reject(session, *_):
-        session.expunge_all()
         outbox.enqueue(session, "order", 1, "Rejected", {})
+        session.expunge_all()
 
+
+@pytest.mark.parametrize("twophase", [False, True])
+def test_held_event_is_written_when_the_commits_flush_has_nothing_else_to_do(db, twophase):
+    with Session(db.engine, twophase=twophase) as session:
+        reject_every_change(session)
+        for _ in range(2):
+            session.add(Order())
+            session.commit()
+
+    assert committed(db) == ["Rejected"] * 2
+
+
+def test_held_event_is_written_when_a_savepoint_or_an_enqueue_flushes_nothing(db, session):
+    reject_every_change(session)
+
+    with session.begin_nested():
+        session.add(Order())
     session.add(Order())
+    outbox.enqueue(session, "order", 1, "Direct", {})
     session.commit()
 
-    assert committed(db) == ["Rejected"]
+    assert committed(db) == ["Rejected", "Rejected", "Direct"]
 
 
-@pytest.mark.parametrize("fault", ["in a hook", "in the database"])
-def test_held_event_ends_with_a_flush_that_fails(db, session, fault):
-    db.execute("INSERT INTO orders VALUES (1, 0)")
-
-    @sa.event.listens_for(session, "before_flush")
+def announce_and_fail_order_1(session, hook, fault):
+    @sa.event.listens_for(session, hook)
     def announce(session, *_):
         [order] = session.new
         outbox.enqueue(session, "order", order.id, f"Made{order.id}", {})
         if order.id == 1 and fault == "in a hook":
             raise LookupError
 
-    order = Order(id=1)
-    session.add(order)
-    with pytest.raises((LookupError, sa.exc.IntegrityError)):
-        session.flush()
+
+@pytest.mark.parametrize("hook", ["before_flush", "after_flush"])
+@pytest.mark.parametrize("fault", ["in a hook", "in the database"])
+@pytest.mark.parametrize("begin", ["begin", "begin_nested"])
+def test_held_event_ends_with_a_flush_that_fails(db, session, hook, fault, begin):
     if fault == "in the database":
-        session.rollback()
-    order.id = 2
-    session.add(order)
+        db.execute("INSERT INTO orders VALUES (1, 0)")
+    announce_and_fail_order_1(session, hook, fault)
+
+    with pytest.raises((LookupError, sa.exc.IntegrityError)), getattr(session, begin)():
+        session.add(Order(id=1))
+    session.add(Order(id=2))
     session.commit()
+
+    assert committed(db) == ["Made2"]
+
+
+@pytest.mark.parametrize("outcome", ["a hook raised", "nothing to write"])
+@pytest.mark.parametrize("next_step", ["commit", "flush", "enqueue", "commit of the connection"])
+def test_flush_whose_outcome_is_unknown_stops_the_transaction(db, session, outcome, next_step):
+    session.execute(sa.text("INSERT INTO orders VALUES (9, 0)"))
+    session.add(Order(id=1))
+    if outcome == "a hook raised":
+        announce_and_fail_order_1(session, "before_flush", "in a hook")
+    else:
+        reject_every_change(session)
+    with suppress(LookupError):
+        session.flush()
+    session.expunge_all()
+    steps = {
+        "commit": session.commit,
+        "flush": lambda: (session.add(Order(id=2)), session.flush()),
+        "enqueue": lambda: outbox.enqueue(session, "order", 2, "Later", {}),
+        "commit of the connection": session.connection().commit,
+    }
+
+    with pytest.raises(outbox.InvalidTarget, match="Roll back"):
+        steps[next_step]()
+    session.close()
+    with session.begin():
+        outbox.enqueue(session, "order", 3, "Fresh", {})
+
+    assert (committed(db), db.column("SELECT id FROM orders")) == (["Fresh"], [])
+
+
+def test_change_is_not_kept_when_its_held_event_cannot_be_inserted(db, session):
+    db.execute("DROP TABLE outbox")
+    reject_every_change(session)
+    session.execute(sa.text("INSERT INTO orders VALUES (9, 0)"))
+    session.add(Order())
+
+    with pytest.raises(outbox.InvalidTarget, match="no outbox"):
+        session.commit()
+    session.close()
+    with session.begin():
+        session.execute(sa.text("INSERT INTO orders VALUES (10, 0)"))
+
+    assert db.column("SELECT id FROM orders") == [10]
+
+
+def test_hook_may_use_a_savepoint_while_its_event_is_held(db, session, inserts):
+    @sa.event.listens_for(session, "before_flush")
+    def announce(session, *_):
+        with session.begin_nested():
+            outbox.enqueue(session, "order", 1, "Made", {})
+
+    session.add(Order())
+    session.commit()
+
+    assert (inserts, committed(db)) == (["orders", "outbox"], ["Made"])
+
+
+def test_hook_that_flushes_gets_sqlalchemys_own_error(session):
+    sa.event.listen(session, "before_flush", lambda session, *_: session.flush())
+    session.add(Order())
+
+    with pytest.raises(sa.exc.InvalidRequestError, match="already flushing"):
+        outbox.enqueue(session, "order", 1, "Made", {})
+
+
+def test_other_thread_cannot_join_a_flush(db, session):
+    @sa.event.listens_for(session, "before_flush")
+    def enqueue_elsewhere(session, *_):
+        with ThreadPoolExecutor() as pool, pytest.raises(outbox.InvalidTarget, match="Another thread"):
+            pool.submit(outbox.enqueue, session, "order", 1, "Made", {}).result()
+
+    session.add(Order())
+    session.commit()
+
+    assert committed(db) == []
+
+
+def test_flush_hook_of_an_async_session_enqueues_after_the_change(db, session, make_app):
+    app = make_app("asyncmy-session")
+    announce_and_fail_order_1(app.target.sync_session, "before_flush", None)
+
+    app.target.add(Order(id=2))
+    app.commit()
 
     assert committed(db) == ["Made2"]
 

@@ -1,5 +1,6 @@
 """What `enqueue` can write through. A library is loaded only when one of its objects arrives."""
 
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from importlib import import_module
@@ -8,7 +9,7 @@ from typing import Any
 from relay.outbox.refusals import InvalidTarget
 from relay.outbox.targets.base import Target
 
-# By the package and name of a base class, since `isinstance` would have to import every library.
+# Keyed by the package and name of a base class, because `isinstance` would have to import every library.
 _ADAPTERS = {
     "sqlalchemy.Session": "alchemy.SessionTarget",
     "sqlalchemy.scoped_session": "alchemy.scoped_session_target",
@@ -22,6 +23,17 @@ _ADAPTERS = {
     "MySQLdb.Connection": "drivers.MySQLClientTarget",
     "sqlite3.Connection": "drivers.SQLiteTarget",
 }
+
+
+def enable_flush_hooks() -> None:
+    """Allow `enqueue` in the flush hooks of every SQLAlchemy session. Call it at start-up."""
+    from relay.outbox.targets import flush_hooks
+
+    flush_hooks.listen()
+
+
+if "sqlalchemy.orm" in sys.modules:
+    enable_flush_hooks()
 
 
 def adapt(target: object) -> Target:

@@ -1,5 +1,6 @@
 """SQLAlchemy's connections and sessions."""
 
+import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -13,8 +14,8 @@ from relay.outbox.refusals import InvalidTarget
 from relay.outbox.targets import flush_hooks
 from relay.outbox.targets.base import SqlTarget, Target, no_transaction
 
-# Shown to a session's `get_bind`, so that one which splits reads from writes picks the writer.
-_A_WRITE = table.outbox.insert()
+# Passed to `get_bind`, so that a session that splits reads from writes picks the writer.
+_OUTBOX_INSERT = table.outbox.insert()
 
 
 class ConnectionTarget(SqlTarget):
@@ -45,9 +46,9 @@ class ConnectionTarget(SqlTarget):
             self.connection.connection.driver_connection
         )
 
-    def memo(self) -> dict[object, Any]:
-        memo: dict[object, Any] = self.connection.info.setdefault("relay.outbox", {})
-        return memo
+    def cache(self) -> dict[object, Any]:
+        cache: dict[object, Any] = self.connection.info.setdefault("relay.outbox", {})
+        return cache
 
 
 class SessionTarget(Target):
@@ -57,10 +58,10 @@ class SessionTarget(Target):
     def enqueue(self, rows: Sequence[Row], result: object) -> object:
         if not self.session.in_transaction():
             raise no_transaction(ConnectionTarget.how_to_begin)
-        connection = self._connection()
-        connection.check(rows)
+        target = self._connection()
+        target.check(rows)
         # The aggregate's row lock must come before the event's id, or two writers' events could swap.
-        flush_hooks.after_flushing(self.session, lambda: connection.insert(rows))
+        flush_hooks.after_flushing(self.session, target.connection, lambda: target.insert(rows))
         return result
 
     def run(self, work: Callable[[SqlTarget], object]) -> object:
@@ -74,17 +75,16 @@ class SessionTarget(Target):
 
     def _bind_arguments(self) -> dict[str, Any]:
         session = self.session
-        # SQLAlchemy 2.0 keeps them private.
-        binds = getattr(session, "binds", None) or getattr(session, "_Session__binds", None)
-        routed = _routes_to_several(session)
-        if not binds and not routed:
-            return {"clause": _A_WRITE}
-        binds = binds or {}
+        # `binds` is public from SQLAlchemy 2.1. No public call of 2.0 lists them: see `make test-lowest`.
+        binds = getattr(session, "binds" if hasattr(session, "binds") else "_Session__binds")
+        unlisted = _has_unlisted_binds(session)
+        if not binds and not unlisted:
+            return {"clause": _OUTBOX_INSERT}
         for key, bind in binds.items():
             if isinstance(key, sa.Table) and key.name == names.OUTBOX:
                 return {"bind": bind}
         candidates = {*binds.values(), session.bind} - {None}
-        if len(candidates) == 1 and not routed:
+        if len(candidates) == 1 and not unlisted:
             return {"bind": candidates.pop()}
         raise InvalidTarget(
             "The session has several databases, and the event must go to its aggregate's. "
@@ -93,10 +93,11 @@ class SessionTarget(Target):
         )
 
 
-def _routes_to_several(session: Session) -> bool:
+def _has_unlisted_binds(session: Session) -> bool:
     """Whether the session has databases that its `binds` do not show."""
-    flask_engines = getattr(getattr(session, "_db", None), "engines", ())
-    return isinstance(session, ShardedSession) or len(flask_engines) > 1
+    if (flask := sys.modules.get("flask_sqlalchemy.session")) and isinstance(session, flask.Session):
+        return len(sys.modules["flask"].current_app.extensions["sqlalchemy"].engines) > 1
+    return isinstance(session, ShardedSession)
 
 
 def scoped_session_target(registry: scoped_session[Any]) -> SessionTarget:

@@ -1,8 +1,8 @@
-"""SQLAlchemy's async forms. A transaction that still waits for an `await enqueue(...)` cannot commit."""
+"""SQLAlchemy's async forms. A transaction cannot commit while an `enqueue` in it has not been awaited."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
+from weakref import WeakKeyDictionary, WeakSet
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
@@ -14,7 +14,8 @@ from relay.outbox.targets import adapt
 from relay.outbox.targets.alchemy import ConnectionTarget
 from relay.outbox.targets.base import SqlTarget, Target, no_transaction
 
-_UNFINISHED = "_outbox_unfinished"  # on a session or connection: calls not yet ended, by transaction
+_unfinished_calls: WeakKeyDictionary[object, int] = WeakKeyDictionary()  # by transaction
+_guarded_connections: WeakSet[sa.Connection] = WeakSet()
 
 
 class _AsyncTarget(Target):
@@ -26,8 +27,7 @@ class _AsyncTarget(Target):
         transaction = self.inner.get_transaction()
         if transaction is None:
             raise no_transaction(ConnectionTarget.how_to_begin)
-        unfinished: Counter[object] = vars(self.inner).setdefault(_UNFINISHED, Counter())
-        unfinished[transaction] += 1
+        _unfinished_calls[transaction] = _unfinished_calls.get(transaction, 0) + 1
 
         def write(inner: Session | sa.Connection) -> object:
             try:
@@ -35,9 +35,7 @@ class _AsyncTarget(Target):
                     raise NoTransaction("The transaction ended before enqueue was awaited. Await it at once.")
                 return adapt(inner).enqueue(rows, result)
             finally:
-                unfinished[transaction] -= 1
-                if not unfinished[transaction]:
-                    del unfinished[transaction]
+                _unfinished_calls[transaction] -= 1
 
         return self.target.run_sync(write)
 
@@ -56,9 +54,9 @@ class AsyncConnectionTarget(_AsyncTarget):
         if inner is None:
             raise no_transaction(ConnectionTarget.how_to_begin)
         super().__init__(connection, inner)
-        # On each connection, since a listener on the engine would slow down all its statements.
-        if _UNFINISHED not in vars(inner):
-            vars(inner)[_UNFINISHED] = Counter()
+        # Listen on the connection: a listener on the engine would slow down all the engine's statements.
+        if inner not in _guarded_connections:
+            _guarded_connections.add(inner)
             sa.event.listen(inner, "commit", _guard_connection)
 
 
@@ -66,8 +64,9 @@ def scoped_session_target(registry: async_scoped_session[Any]) -> AsyncSessionTa
     return AsyncSessionTarget(registry())
 
 
-def _is_waiting(inner: Session | sa.Connection) -> bool:
-    return inner.get_transaction() in vars(inner).get(_UNFINISHED, ())
+def _has_unfinished_call(inner: Session | sa.Connection) -> bool:
+    transaction = inner.get_transaction()
+    return transaction is not None and _unfinished_calls.get(transaction, 0) > 0
 
 
 def _not_awaited() -> NotAwaited:
@@ -79,12 +78,12 @@ def _not_awaited() -> NotAwaited:
 
 @sa.event.listens_for(Session, "before_commit")
 def _guard_session(session: Session) -> None:
-    if _is_waiting(session):
+    if _has_unfinished_call(session):
         raise _not_awaited()
 
 
 def _guard_connection(connection: sa.Connection) -> None:
-    if _is_waiting(connection):
+    if _has_unfinished_call(connection):
         # After a failed commit SQLAlchemy sends no ROLLBACK, and the next commit would keep the change.
         connection.connection.rollback()
         raise _not_awaited()

@@ -28,7 +28,10 @@ class Target(ABC):
 
     @abstractmethod
     def enqueue(self, rows: Sequence[Row], result: object) -> object:
-        """Write `rows` in the open transaction, and return `result`."""
+        """Insert `rows` in the open transaction, and return `result`. It never commits.
+
+        Raises NoTransaction, InvalidTarget or InvalidEvent. The driver's errors pass through unchanged.
+        """
 
     @abstractmethod
     def run(self, work: Callable[["SqlTarget"], object]) -> object:
@@ -55,8 +58,8 @@ class SqlTarget(Target):
     def in_transaction(self) -> bool: ...
 
     @abstractmethod
-    def memo(self) -> dict[object, Any]:
-        """What has been learned of the database, in a place that lasts as long as the connection."""
+    def cache(self) -> dict[object, Any]:
+        """Facts about the database, such as its size limits, kept for as long as the connection lasts."""
 
     def run(self, work: Callable[["SqlTarget"], object]) -> object:
         return work(self)
@@ -71,7 +74,7 @@ class SqlTarget(Target):
             raise no_transaction(self.how_to_begin)
         for row in rows:
             # Small events fit under every limit, and cost no query.
-            if row.size > names.LOWEST_MAX_EVENT_BYTES and _too_large(row, self._limits()):
+            if row.size > names.LOWEST_MAX_EVENT_BYTES and _why_too_large(row, self._limits()):
                 self._refuse_if_too_large([row])
 
     def insert(self, rows: Sequence[Row]) -> None:
@@ -82,23 +85,23 @@ class SqlTarget(Target):
             try:
                 self.execute(sql, tuple(parameters))
             except Exception as error:
-                self._explain(error, batch)
+                self._raise_if_recognised(error, batch)
                 raise
 
     def driver_in_transaction(self, driver_connection: Any) -> bool:
-        """Whether the next statement would wait for a commit."""
+        """Whether the next statement would be part of a transaction, and not commit by itself."""
         if self.is_sqlite:
             autocommit = getattr(driver_connection, "autocommit", None) is True
             begins_itself = driver_connection.isolation_level is not None and not autocommit
             return bool(begins_itself or driver_connection.in_transaction)
         if hasattr(driver_connection, "get_autocommit") and not driver_connection.get_autocommit():
             return True
-        # Only the server knows whether a BEGIN still holds: the driver's flag is stale after a deadlock.
+        # Ask the server whether a BEGIN is still open: the driver's flag is stale after a deadlock.
         self.execute("SAVEPOINT relay_probe")
         try:
             self.execute("RELEASE SAVEPOINT relay_probe")
         except Exception as error:
-            if _driver_complaint(error) == _NO_SUCH_SAVEPOINT:
+            if _driver_error_code(error) == _NO_SUCH_SAVEPOINT:
                 return False
             raise
         return True
@@ -116,8 +119,8 @@ class SqlTarget(Target):
             headers = headers and headers.encode().hex()
             text_mark = _HEX_TEXT
         value: str | bytes | None = payload
-        # Drivers disagree on how to bind bytes, and some corrupt them. All can bind hex digits,
-        # and only mysqlclient, which escapes in C, is faster without them.
+        # Some drivers corrupt bound bytes, so the payload is sent as hex digits.
+        # mysqlclient escapes in C, which makes it faster to send an ASCII payload as it is.
         if payload is not None and not (self.is_mysqlclient and payload.isascii()):
             value, payload_mark = payload.hex(), "UNHEX(?)"
         parameters += (event_id, aggregate_type, key, event_type, value, headers, topic)
@@ -138,31 +141,31 @@ class SqlTarget(Target):
     def _limits(self) -> Limits:
         if self.is_sqlite:
             return Limits(names.DEFAULT_MAX_EVENT_BYTES, 4 * names.DEFAULT_MAX_EVENT_BYTES)
-        memo, key = self.memo(), ("limits", self.schema)
-        if key not in memo:
+        cache, key = self.cache(), ("limits", self.schema)
+        if key not in cache:
             sql = limits_query(f"COALESCE({self.placeholder}, DATABASE())")
-            memo[key] = Limits.from_row(self.query(sql, (self.schema,))[0])
-        limits: Limits = memo[key]
+            cache[key] = Limits.from_row(self.query(sql, (self.schema,))[0])
+        limits: Limits = cache[key]
         return limits
 
     def _refuse_if_too_large(self, rows: Sequence[Row]) -> None:
-        self.memo().clear()  # `relay migrate` may have changed the limit.
+        self.cache().clear()  # `relay migrate` may have changed the limit.
         for row in rows:
-            if complaint := _too_large(row, self._limits()):
+            if reason := _why_too_large(row, self._limits()):
                 raise InvalidEvent(
                     f"The {row.event_type} event of {row.aggregate_type} {row.aggregate_id!r} "
-                    f"has {row.size:,} bytes, {complaint}"
+                    f"has {row.size:,} bytes, {reason}"
                 ) from None
 
-    def _explain(self, error: Exception, rows: Sequence[Row]) -> None:
-        complaint = _driver_complaint(error)
-        if complaint == _CHECK_VIOLATED:
+    def _raise_if_recognised(self, error: Exception, rows: Sequence[Row]) -> None:
+        code = _driver_error_code(error)
+        if code == _CHECK_VIOLATED:
             self._refuse_if_too_large(rows)
-        elif complaint == _NO_SUCH_TABLE:
+        elif code == _NO_SUCH_TABLE:
             raise InvalidTarget(
                 f"This database has no outbox. Give its URL to {command('migrate')}."
             ) from None
-        elif complaint == f"no such table: {self.table}":
+        elif code == f"no such table: {self.table}":
             raise InvalidTarget("This database has no outbox. Call relay.testing.create_tables().") from None
 
 
@@ -177,7 +180,7 @@ def _statement_bytes(row: Row) -> int:
     return 2 * row.size + _SQL_BYTES_PER_ROW  # Hex digits and escapes take two bytes for one.
 
 
-def _too_large(row: Row, limits: Limits) -> str | None:
+def _why_too_large(row: Row, limits: Limits) -> str | None:
     if limits.event_bytes is not None and row.size > limits.event_bytes:
         return (
             f"and the outbox takes at most {limits.event_bytes:,}. Send a reference to the data, "
@@ -192,7 +195,7 @@ def _too_large(row: Row, limits: Limits) -> str | None:
     return None
 
 
-def _driver_complaint(error: Exception) -> object:
+def _driver_error_code(error: Exception) -> object:
     """MySQL's error number or SQLite's message, also from inside SQLAlchemy's wrapper."""
     arguments = (getattr(error, "orig", None) or error).args
     return arguments[0] if arguments else None

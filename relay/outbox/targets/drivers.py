@@ -3,9 +3,12 @@
 from collections.abc import Mapping, Sequence
 from contextlib import closing
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from relay.outbox.refusals import InvalidTarget
 from relay.outbox.targets.base import SqlTarget
+
+_caches: WeakKeyDictionary[object, dict[object, Any]] = WeakKeyDictionary()  # by the driver's connection
 
 
 class _CursorTarget(SqlTarget):
@@ -27,13 +30,12 @@ class _CursorTarget(SqlTarget):
     def in_transaction(self) -> bool:
         return self.driver_in_transaction(self.connection)
 
-    def memo(self) -> dict[object, Any]:
-        if self.is_sqlite:
-            return {}
-        if not hasattr(self.connection, "_outbox_memo"):
-            self.connection._outbox_memo = {}
-        memo: dict[object, Any] = self.connection._outbox_memo
-        return memo
+    def cache(self) -> dict[object, Any]:
+        return {} if self.is_sqlite else _caches.setdefault(self._driver_connection(), {})
+
+    def _driver_connection(self) -> object:
+        with closing(self.connection.cursor()) as cursor:
+            return cursor.connection  # The target itself may be a proxy, such as Werkzeug's.
 
 
 class PyMySQLTarget(_CursorTarget):
@@ -62,3 +64,6 @@ class DjangoTarget(_CursorTarget):
 
     def in_transaction(self) -> bool:
         return not self.connection.get_autocommit()
+
+    def _driver_connection(self) -> object:
+        return self.connection.connection or super()._driver_connection()

@@ -1,58 +1,140 @@
-"""Writing after a session's changes, also when the caller is one of that flush's own hooks.
+"""Inserts events after a session's changes, also when `enqueue` is called from one of its flush hooks.
 
-Session events cannot do this. None fires when a flush ends without work, which would lose a held event,
-or when a `before_flush` hook raises, which would double it on the next try. So a held write is tied to
-the one flush that it came from, and ends with it.
+Such an insert is held until `after_flush`. That event never comes if a `before_flush` hook raises, which
+must discard the insert, or if the hooks leave nothing to flush, which must keep it. SQLAlchemy reports
+neither. Where a commit or `enqueue` ran the flush, we see it succeed. Elsewhere we refuse to guess.
 """
 
-import inspect
+import asyncio
+import threading
 from collections.abc import Callable
+from functools import cache
 
-from sqlalchemy.orm import Session, UOWTransaction
+import sqlalchemy as sa
+from sqlalchemy.orm import Session, SessionTransaction
 
 from relay.outbox.refusals import InvalidTarget
 
-_HELD = "relay.outbox.held"
+# Keys in `Session.info`.
+_FLUSH = "relay.outbox.flush"
+_WATCHED_CONNECTION = "relay.outbox.connection"
 
 
-class _FlushWithEvents(UOWTransaction):
-    @property
-    def has_work(self) -> bool:
-        return True
-
-    def finalize_flush_changes(self) -> None:
-        _release(self)
-        super().finalize_flush_changes()
+class _Flush:
+    def __init__(self, transaction: SessionTransaction | None) -> None:
+        self.transaction = transaction
+        self.caller = _caller()
+        self.changes_are_written = False
+        self.held: list[Callable[[], None]] = []
 
 
-def after_flushing(session: Session, write: Callable[[], None]) -> None:
-    if not session._flushing:
+@cache
+def listen() -> None:
+    """Call at start-up. A listener that is added during a flush, in any thread, can break that flush."""
+    sa.event.listen(Session, "before_flush", _before_flush, insert=True)
+    sa.event.listen(Session, "after_flush", _after_flush, insert=True)
+    sa.event.listen(Session, "before_commit", _before_commit)
+    sa.event.listen(Session, "after_commit", _after_commit, insert=True)
+    sa.event.listen(Session, "after_transaction_end", _after_transaction_end)
+
+
+def after_flushing(session: Session, connection: sa.Connection, insert: Callable[[], None]) -> None:
+    flush: _Flush | None = session.info.get(_FLUSH)
+    try:
         session.flush()
-        write()
-        return
-    flush = _running_flush(session)
-    flush.attributes.setdefault(_HELD, []).append(write)
-    changes_are_written = hasattr(flush, "transaction") and not session._warn_on_events
-    if changes_are_written:
-        _release(flush)
+    except sa.exc.InvalidRequestError as error:
+        if "already flushing" not in str(error) or session.info.get(_FLUSH) is not flush:
+            raise
     else:
-        flush.__class__ = _FlushWithEvents
+        _refuse_if_held(flush)
+        _insert_held(session)
+        return insert()
+
+    if flush is None or flush.transaction is None:
+        raise InvalidTarget(
+            "enqueue was called during a flush whose start it did not see. Call outbox.enable_flush_hooks() "
+            "once at start-up, and register your before_flush hooks without insert=True."
+        )
+    if flush.caller != _caller():
+        raise InvalidTarget(
+            "Another thread or task is flushing this session. "
+            "Give each its own session, and await one call at a time."
+        )
+    if flush.changes_are_written:
+        return insert()
+    _insert_held_at_commit(session, connection)
+    return flush.held.append(insert)
 
 
-def _release(flush: UOWTransaction) -> None:
-    for write in flush.attributes.pop(_HELD, ()):
-        write()
+def _before_flush(session: Session, *_: object) -> None:
+    _refuse_if_held(session.info.get(_FLUSH))
+    session.info[_FLUSH] = _Flush(_innermost_transaction(session))
 
 
-def _running_flush(session: Session) -> UOWTransaction:
-    # SQLAlchemy keeps it in a local variable and nowhere else.
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_code.co_name == "_flush":
-            flush = frame.f_locals.get("flush_context")
-            if isinstance(flush, UOWTransaction) and flush.session is session:
-                return flush
-    raise InvalidTarget(
-        "The session is in a flush that this call is no part of. "
-        "Give each thread or task its own session, and await one call at a time."
-    )
+def _after_flush(session: Session, _: object) -> None:
+    if flush := session.info.get(_FLUSH):
+        flush.changes_are_written = True
+        _insert_held(session)
+
+
+def _before_commit(session: Session) -> None:
+    # A hook may commit a savepoint of its own while inserts are held.
+    if (flush := session.info.get(_FLUSH)) and flush.transaction is _innermost_transaction(session):
+        _refuse_if_held(flush)
+
+
+def _after_commit(session: Session) -> None:
+    # Inserts are still held only if no COMMIT was sent: this was a savepoint, or joined an outer transaction.
+    if (flush := session.info.get(_FLUSH)) and flush.transaction is _innermost_transaction(session):
+        _insert_held(session)
+
+
+def _after_transaction_end(session: Session, transaction: SessionTransaction) -> None:
+    if flush := session.info.get(_FLUSH):
+        succeeded = flush.changes_are_written and not transaction.nested
+        if succeeded or not (flush.transaction and flush.transaction.is_active):
+            del session.info[_FLUSH]
+
+
+def _insert_held_at_commit(session: Session, connection: sa.Connection) -> None:
+    """A commit flushes after `before_commit`, so only the connection has an event that is late enough."""
+
+    def insert_held(connection: sa.Connection, *_: object) -> None:
+        try:
+            if session.is_active and not session.twophase:  # The connection commits without the session.
+                _refuse_if_held(session.info.get(_FLUSH))
+            _insert_held(session)
+        except BaseException:
+            connection.invalidate()  # SQLAlchemy sends no ROLLBACK after a failed commit.
+            raise
+
+    if session.info.get(_WATCHED_CONNECTION) is not connection:
+        session.info[_WATCHED_CONNECTION] = connection
+        sa.event.listen(connection, "prepare_twophase" if session.twophase else "commit", insert_held)
+
+
+def _insert_held(session: Session) -> None:
+    if (flush := session.info.get(_FLUSH)) and flush.held:
+        for insert in flush.held:
+            insert()
+        flush.held.clear()
+
+
+def _refuse_if_held(flush: _Flush | None) -> None:
+    if flush and flush.held:
+        raise InvalidTarget(
+            "A hook enqueued an event in a flush that then failed or had nothing to write. Roll back. "
+            "To go on after such a flush, enqueue in after_flush instead of before_flush, "
+            "or pass session.connection() for an event that needs no change."
+        )
+
+
+def _innermost_transaction(session: Session) -> SessionTransaction | None:
+    return session.get_nested_transaction() or session.get_transaction()
+
+
+def _caller() -> object:
+    try:
+        return asyncio.current_task() or threading.get_ident()
+    except RuntimeError:  # This thread runs no event loop.
+        return threading.get_ident()
