@@ -23,21 +23,21 @@ from relay.outbox.targets.base import SqlTarget
 EventId = str | bytes | UUID
 
 _VERSION = 1
-_MARK = "relay inbox, version "
-_LONGEST_ID = 255
+_COMMENT_PREFIX = "relay inbox, version "
+_MAX_ID_LENGTH = 255
 _IDS_PER_STATEMENT = 200
 _COLUMNS = (
-    f"consumer VARCHAR({_LONGEST_ID}) NOT NULL, event_id VARCHAR({_LONGEST_ID}) NOT NULL, "
+    f"consumer VARCHAR({_MAX_ID_LENGTH}) NOT NULL, event_id VARCHAR({_MAX_ID_LENGTH}) NOT NULL, "
     "claim CHAR(32) NOT NULL, seen_at DATETIME NOT NULL, PRIMARY KEY (consumer, event_id)"
 )
 CREATE_TABLE = (
     f"CREATE TABLE IF NOT EXISTS {INBOX} ({_COLUMNS}, KEY (consumer, seen_at)) "
-    f"ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin COMMENT '{_MARK}{_VERSION}'"
+    f"ENGINE=InnoDB DEFAULT CHARSET=utf8mb4 COLLATE=utf8mb4_0900_bin COMMENT '{_COMMENT_PREFIX}{_VERSION}'"
 )
 
 
 def create_table(target: object) -> Any:
-    """Run it once, outside a transaction. `relay sink` does so in its own database."""
+    """Create the inbox table, once and outside a transaction. `relay sink` creates its own."""
     for_sqlite = f"CREATE TABLE IF NOT EXISTS {INBOX} ({_COLUMNS})"
     return adapt(target).run(lambda sql: sql.execute(for_sqlite if sql.is_sqlite else CREATE_TABLE))
 
@@ -53,13 +53,15 @@ def claim_many(target: object, consumer: str, event_ids: Iterable[EventId]) -> A
 
 
 def prune(target: object, consumer: str, older_than: timedelta) -> Any:
-    """Forgets old ids. Keep them for as long as their events can come again."""
+    """Delete old claims. Keep them for as long as their events can be delivered again."""
 
     def delete(sql: SqlTarget) -> None:
         _require_known_version(sql)
-        sql.execute(*_bound(sql, f"DELETE FROM {INBOX} WHERE consumer = ? AND seen_at < ?", consumer, cutoff))
+        sql.execute(
+            *_bind_texts(sql, f"DELETE FROM {INBOX} WHERE consumer = ? AND seen_at < ?", consumer, cutoff)
+        )
 
-    cutoff = _moment(datetime.now(UTC) - older_than)
+    cutoff = _sql_datetime(datetime.now(UTC) - older_than)
     return adapt(target).run(delete)
 
 
@@ -72,11 +74,11 @@ def _claim(
     def insert(sql: SqlTarget) -> object:
         if not sql.in_transaction():
             raise NoTransaction(
-                "No transaction is open, so the claim would outlive work that fails. "
+                "No transaction is open, so the claim would be kept even if the work fails. "
                 f"Claim the event and handle it {sql.how_to_begin}."
             )
         _require_known_version(sql)
-        # One order for all, so that two batches with common ids wait rather than deadlock.
+        # Sorted, so that two batches with ids in common lock them in the same order and cannot deadlock.
         ids = sorted(given)
         new: set[str] = set()
         for start in range(0, len(ids), _IDS_PER_STATEMENT):
@@ -94,27 +96,27 @@ def _require_known_version(sql: SqlTarget) -> None:
         "SELECT table_comment FROM information_schema.tables"
         f" WHERE table_schema = DATABASE() AND table_name = '{INBOX}'"
     )
-    if (found := re.search(rf"{_MARK}(\d+)", str(comments))) and int(found[1]) > _VERSION:
+    if (found := re.search(rf"{_COMMENT_PREFIX}(\d+)", str(comments))) and int(found[1]) > _VERSION:
         raise InvalidTarget(f"{INBOX} has version {found[1]}, from a later release. Upgrade outbox-relay.")
     if comments:
         sql.cache()[INBOX] = True
 
 
 def _insert(sql: SqlTarget, consumer: str, ids: list[str]) -> list[str]:
-    # Drivers disagree on row counts, so our rows are told by a mark of their own.
-    token, now = secrets.token_hex(16), _moment(datetime.now(UTC))
+    # Drivers count affected rows differently, so this call finds the rows it inserted by a random token.
+    token, now = secrets.token_hex(16), _sql_datetime(datetime.now(UTC))
     rows = ", ".join(["(?, ?, ?, ?)"] * len(ids))
     ignore = "ON CONFLICT DO NOTHING" if sql.is_sqlite else "ON DUPLICATE KEY UPDATE consumer = consumer"
     insert = f"INSERT INTO {INBOX} (consumer, event_id, claim, seen_at) VALUES {rows} {ignore}"
-    sql.execute(*_bound(sql, insert, *(value for each in ids for value in (consumer, each, token, now))))
+    sql.execute(*_bind_texts(sql, insert, *(value for each in ids for value in (consumer, each, token, now))))
     listed = ", ".join("?" * len(ids))
     select = f"SELECT HEX(event_id) FROM {INBOX} WHERE consumer = ? AND claim = ? AND event_id IN ({listed})"
-    found = sql.query(*_bound(sql, select, consumer, token, *ids))
+    found = sql.query(*_bind_texts(sql, select, consumer, token, *ids))
     return [unhexlify(digits).decode() for (digits,) in found]
 
 
-def _bound(sql: SqlTarget, statement: str, *texts: str) -> tuple[str, tuple[object, ...]]:
-    """As hex digits, since an id that the connection's character set changed would count as seen."""
+def _bind_texts(sql: SqlTarget, statement: str, *texts: str) -> tuple[str, tuple[object, ...]]:
+    """Bind text as hex digits. The connection's character set could turn two different ids into one."""
     if sql.is_sqlite:
         return statement, texts
     mark = f"CONVERT(UNHEX({sql.placeholder}) USING utf8mb4) COLLATE utf8mb4_0900_bin"
@@ -124,12 +126,12 @@ def _bound(sql: SqlTarget, statement: str, *texts: str) -> tuple[str, tuple[obje
 def _text(value: object) -> str:
     if isinstance(value, bytes):
         value = value.decode(errors="backslashreplace")
-    if not isinstance(value, str | UUID) or not 0 < len(str(value)) <= _LONGEST_ID:
+    if not isinstance(value, str | UUID) or not 0 < len(str(value)) <= _MAX_ID_LENGTH:
         raise InvalidEvent(
-            f"{value!r:.60} cannot be an event id or a consumer. Use 1 to {_LONGEST_ID} characters."
+            f"{value!r:.60} cannot be an event id or a consumer. Use 1 to {_MAX_ID_LENGTH} characters."
         )
     return str(value)
 
 
-def _moment(time: datetime) -> str:
+def _sql_datetime(time: datetime) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S")

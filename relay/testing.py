@@ -82,9 +82,9 @@ def assert_enqueued(
     topic: Name | None = None,
     times: int = 1,
 ) -> list[StoredEvent]:
-    """Require exactly `times` events that match all that is given, and return them.
+    """Require exactly `times` events that match every given argument, and return them.
 
-    `target` may also be a list from `events`. `headers` need only be among an event's headers.
+    `target` may also be a list from `events`. An event may have more headers than `headers`.
     """
     __tracebackhide__ = True
     given = {"event_type": event_type, "aggregate_type": aggregate_type, "topic": topic}
@@ -125,20 +125,26 @@ def _run(target: object, work: Callable[[SqlTarget], object]) -> object:
 
 
 def _read(connection: SqlTarget) -> list[StoredEvent]:
-    # As hex digits, which no connection's character set can damage.
+    # Text is read as hex digits, because the connection's character set may lack some of its characters.
     rows = connection.query(
         "SELECT event_id, aggregate_type, HEX(aggregate_id), HEX(event_type), payload, HEX(headers), topic"
         f" FROM {connection.table} ORDER BY id"
     )
     return [
         StoredEvent(
-            event_id, kind, _text(key), _text(name), payload, json.loads(_text(headers) or "{}"), topic
+            event_id,
+            kind,
+            _from_hex(key),
+            _from_hex(name),
+            payload,
+            json.loads(_from_hex(headers) or "{}"),
+            topic,
         )
         for event_id, kind, key, name, payload, headers, topic in rows
     ]
 
 
-def _text(digits: str | None) -> str:
+def _from_hex(digits: str | None) -> str:
     return bytes.fromhex(digits or "").decode()
 
 
@@ -149,7 +155,9 @@ def _stored_events(target: object) -> list[StoredEvent]:
     if isinstance(stored, Coroutine):
         # An assertion that had to be awaited would pass whenever the await was forgotten.
         stored.close()
-        raise InvalidTarget("An assertion cannot wait. Pass it `await relay.testing.events(target)`.")
+        raise InvalidTarget(
+            "An assertion cannot take an async target. Pass it `await relay.testing.events(target)`."
+        )
     return list(stored)
 
 

@@ -10,6 +10,7 @@ from pymysql.constants import CR
 from relay.core.addresses import is_loopback
 from relay.core.errors import RelayError, Retry
 from relay.core.shutdown import cut_when_overdue
+from relay.mysql import pymysql_internals
 from relay.mysql.errors import Refused, translate
 from relay.mysql.session import Session
 from relay.mysql.tls import Tls
@@ -88,14 +89,14 @@ class Database:
         if self.tls.mode_for(local=self.is_local) == "preferred":
             # The driver's own context for this mode loads every system CA, to verify nothing: 30 ms.
             connection = pymysql.connect(**arguments, defer_connect=True, ssl_disabled=True)
-            connection.ssl, connection.ctx = True, self.tls.context("required")  # type: ignore[attr-defined]
+            pymysql_internals.prefer_tls(connection, self.tls.context("required"))
         else:
             connection = pymysql.connect(**arguments, defer_connect=True)
         try:
             connection.connect()
         except pymysql.Error as error:
             raise self._login_failure(error) from None
-        cut_when_overdue(connection._sock)  # type: ignore[attr-defined]
+        cut_when_overdue(pymysql_internals.socket_of(connection))
         session = Session(connection, str(self))
         session.set_read_timeout(read_timeout)
         return session
@@ -103,7 +104,7 @@ class Database:
     def _login_failure(self, error: pymysql.Error) -> RelayError:
         """Our error for one that the driver raised while it connected."""
         code = error.args[0] if error.args else 0
-        cause = getattr(error, "original_exception", None) or error.__context__
+        cause = error.__context__
         if isinstance(cause, ssl.SSLCertVerificationError):
             return Refused(
                 f"{self} has a certificate that is not trusted: {cause.verify_message.rstrip('.')}. "

@@ -10,6 +10,7 @@ from pymysql.constants import COMMAND
 from pymysql.cursors import SSDictCursor
 
 from relay.core.errors import RelayError
+from relay.mysql import pymysql_internals
 from relay.mysql.errors import translate, translated
 
 Row = tuple[Any, ...]
@@ -55,36 +56,36 @@ class Session:
 
     def raw_rows(self, statement: str) -> Generator[dict[str, bytes], None, None]:
         """One row at a time, with text as its column stores it. Close it before the session's next use."""
-        connection: Any = self.connection
         self.execute("SET character_set_results = binary")
-        decoders, connection.decoders, connection.use_unicode = connection.decoders, {}, False
         try:
-            with translated(self.place), connection.cursor(SSDictCursor) as cursor:
+            with (
+                translated(self.place),
+                pymysql_internals.undecoded(self.connection),
+                self.connection.cursor(SSDictCursor) as cursor,
+            ):
                 cursor.execute(statement)
                 yield from iter(cursor.fetchone, None)
         finally:
-            connection.decoders, connection.use_unicode = decoders, True
             self.execute("SET character_set_results = utf8mb4")
 
     def upserted_rows(self) -> int:
         """How many rows the last INSERT ... ON DUPLICATE KEY UPDATE inserted or changed."""
-        result = self.connection._result  # type: ignore[attr-defined]
+        affected, info = pymysql_internals.last_result(self.connection)
         # A changed row counts twice. Several rows also give "Records: 3  Duplicates: 1  Warnings: 0".
-        counts = re.findall(rb"\d+", result.message or b"")
-        return int(result.affected_rows - int(counts[-2]) if counts else min(result.affected_rows, 1))
+        counts = re.findall(rb"\d+", info)
+        return affected - int(counts[-2]) if counts else min(affected, 1)
 
     def set_read_timeout(self, seconds: float | None) -> None:
-        self.connection._read_timeout = seconds  # type: ignore[attr-defined]
+        pymysql_internals.set_read_timeout(self.connection, seconds)
 
     def send(self, statement: str | bytes) -> None:
         """Lets MySQL work while the caller does. The next call on this session must be `receive`."""
         with translated(self.place):
-            self.connection._execute_command(COMMAND.COM_QUERY, statement)  # type: ignore[attr-defined]
+            pymysql_internals.send_command(self.connection, COMMAND.COM_QUERY, statement)
 
     def receive(self) -> Sequence[Row]:
         with translated(self.place):
-            self.connection._read_query_result()  # type: ignore[attr-defined]
-        return self.connection._result.rows or ()  # type: ignore[attr-defined]
+            return pymysql_internals.read_rows(self.connection)
 
     @contextmanager
     def transaction(self, start: str = "BEGIN") -> Iterator[None]:

@@ -1,4 +1,4 @@
-"""Whether tables that something else created are fit to be the outbox's."""
+"""Checks that existing tables, which another tool may have created, match the outbox's definition."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -52,35 +52,35 @@ def missing_checks_statement(connection: sa.Connection) -> str | None:
     return f"ALTER TABLE {names.OUTBOX} {', '.join(additions)}" if additions else None
 
 
-def _differences(connection: sa.Connection, ours: sa.Table) -> Iterator[str]:
-    found = {row[0].lower(): row[1:] for row in connection.execute(_COLUMNS, {"name": ours.name})}
-    for column in ours.columns:
+def _differences(connection: sa.Connection, expected: sa.Table) -> Iterator[str]:
+    found = {row[0].lower(): row[1:] for row in connection.execute(_COLUMNS, {"name": expected.name})}
+    for column in expected.columns:
         if column.name not in found:
             yield f"it has no column `{column.name}`"
             continue
         found_type, collation, nullable, default, extra = found[column.name]
-        wanted_type = _plain_type(column.type.compile(connection.dialect))
-        if _plain_type(found_type) != wanted_type:
+        wanted_type = _bare_type(column.type.compile(connection.dialect))
+        if _bare_type(found_type) != wanted_type:
             yield f"its column `{column.name}` is {found_type}, not {wanted_type}"
-        elif collation and ours.name != names.VERSION and not collation.endswith("_bin"):
+        elif collation and expected.name != names.VERSION and not collation.endswith("_bin"):
             yield f"its column `{column.name}` has the collation {collation}, which is not binary"
         elif nullable == "YES" and not column.nullable:
             yield f"its column `{column.name}` allows NULL"
-        elif column is ours.autoincrement_column and "auto_increment" not in extra:
+        elif column is expected.autoincrement_column and "auto_increment" not in extra:
             yield f"its column `{column.name}` is not AUTO_INCREMENT"
         elif column.computed is not None:
             if "STORED GENERATED" not in extra:
                 yield f"its column `{column.name}` is not generated"
         elif column.server_default is not None and default is None:
             yield f"its column `{column.name}` has no default"
-    key = [column.name for column in ours.primary_key]
-    if list(connection.scalars(_KEY, {"name": ours.name})) != key:
+    key = [column.name for column in expected.primary_key]
+    if list(connection.scalars(_KEY, {"name": expected.name})) != key:
         yield f"its primary key is not `{key[0]}`"
-    if (engine := connection.scalar(_ENGINE, {"name": ours.name})) != "InnoDB":
+    if (engine := connection.scalar(_ENGINE, {"name": expected.name})) != "InnoDB":
         yield f"its engine is {engine}, not InnoDB"
 
 
-def _plain_type(spelling: str) -> str:
-    """Without a character set or an integer's display width, which only some servers print."""
-    words = re.sub(r" character set.*|(?<=int)\(\d+\)", "", spelling.lower()).split()
+def _bare_type(column_type: str) -> str:
+    """The type without its character set or integer display width, which only some servers print."""
+    words = re.sub(r" character set.*|(?<=int)\(\d+\)", "", column_type.lower()).split()
     return " ".join(_TYPE_ALIASES.get(word, word) for word in words)

@@ -59,7 +59,7 @@ def enqueue(
     `target` is a SQLAlchemy session or connection, a Django connection, or a PyMySQL, mysqlclient or
     sqlite3 connection. With an async target, await the call.
 
-    A `payload` of bytes or str is stored as it is, None is a tombstone, and all else becomes JSON.
+    A `payload` of bytes or str is stored as it is, None is a tombstone, and anything else becomes JSON.
     """
     row = to_row(aggregate_type, aggregate_id, event_type, payload, headers, topic, event_id)
     return adapt(target).enqueue([row], row.event_id)
@@ -74,13 +74,13 @@ def enqueue_many(target: object, events: Iterable[Event]) -> list[str]: ...
 def enqueue_many(target: object, events: Iterable[Event]) -> object:
     """Store events in their order, with few statements, and return their ids.
 
-    All are checked before any is written.
+    Every event is checked before the first is written.
     """
-    rows = [_numbered_row(index, event) for index, event in enumerate(events)]
+    rows = [_row_of_event(index, event) for index, event in enumerate(events)]
     return adapt(target).enqueue(rows, [row.event_id for row in rows])
 
 
-def _numbered_row(index: int, event: Event) -> Row:
+def _row_of_event(index: int, event: Event) -> Row:
     if not isinstance(event, Event):
         raise InvalidEvent(f"events[{index}] is of type {type(event).__name__}. Pass an outbox.Event.")
     try:

@@ -18,7 +18,7 @@ Identifier = str | int | UUID | Enum
 
 _RELAY_HEADERS = ("id", "type")
 _find_illegal_in_topic = re.compile(r"[^A-Za-z0-9._-]").search
-# Spaced as MySQL prints JSON, so that both arrive at the same size.
+# Puts spaces where MySQL does when it prints JSON, so that our size equals the table's `size` column.
 _encode_headers = json.JSONEncoder(ensure_ascii=False).encode
 
 
@@ -56,7 +56,7 @@ def to_row(
     topic: Name | None,
     event_id: str | UUID | None,
 ) -> Row:
-    """Refuse what the table would refuse, and what a lax `sql_mode` would silently cut short."""
+    """Raise InvalidEvent for what the table would refuse, or would truncate without strict `sql_mode`."""
     aggregate_type = _topic_text("aggregate_type", aggregate_type)
     aggregate_id = aggregate_id_text(aggregate_id)
     event_type = text_of("event_type", event_type)
@@ -88,7 +88,7 @@ def text_of(field: str, value: object) -> str:
             return text_of(field, value.value)
         if not isinstance(value, str):
             raise InvalidEvent(f"{field} is of type {type(value).__name__}. Pass a string.")
-        value = str.__str__(value)  # Drivers choose how to escape by exact type.
+        value = str.__str__(value)  # A plain str, because drivers choose how to escape by the exact type.
     if not value:
         raise InvalidEvent(f"{field} is empty. Give it a value.")
     if len(value) > MAX_LENGTHS[field]:
@@ -130,7 +130,7 @@ def _headers_json(given: Mapping[str, str] | None) -> str | None:
     headers = current_trace_headers()
     if given is not None:
         _check_headers(given)
-        # A caller who passes on another trace must not get this one's state mixed in.
+        # If the caller gives a traceparent, the current span's tracestate does not belong with it.
         headers = dict(given) if "traceparent" in given else {**headers, **given}
     return _encode_headers(headers) if headers else None
 

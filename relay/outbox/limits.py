@@ -21,7 +21,7 @@ class Limits(NamedTuple):
 
     @classmethod
     def from_row(cls, row: Sequence[Any]) -> "Limits":
-        """Read the answer to `limits_query`."""
+        """Read the row returned by `limits_query`."""
         event_bytes, packet_bytes = row
         return cls(None if event_bytes is None else int(event_bytes), int(packet_bytes))
 

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
 
 import pymysql
 import sqlalchemy as sa
@@ -22,7 +21,7 @@ from relay.mysql.errors import translate
 from relay.outbox import adoption, names, table
 from relay.outbox.limits import Limits, check_max_event_bytes, limits_query
 
-# The application's inserts queue behind a waiting ALTER, so it gives up soon.
+# While an ALTER waits for its lock, the application's inserts wait behind it. So it gives up soon.
 TABLE_WAIT_SECONDS = 1
 OTHER_RUN_WAIT_SECONDS = 600
 
@@ -30,14 +29,14 @@ _CHECK_VIOLATED = 3819
 
 
 @dataclass(frozen=True)
-class Outcome:
+class MigrationResult:
     action: str  # "created", "adopted", "upgraded" or "unchanged"
     version: str
     max_event_bytes: int
     limit_changed: bool
 
 
-def migrate(engine: sa.Engine, *, max_event_bytes: int | None = None) -> Outcome:
+def migrate(engine: sa.Engine, *, max_event_bytes: int | None = None) -> MigrationResult:
     """Bring the tables up to date. Safe to repeat, and to run from several places at once.
 
     Without `max_event_bytes`, an existing outbox keeps its limit.
@@ -45,18 +44,18 @@ def migrate(engine: sa.Engine, *, max_event_bytes: int | None = None) -> Outcome
     if max_event_bytes is not None:
         check_max_event_bytes(max_event_bytes)
     with engine.connect() as connection:
-        # A snapshot would hide what another run did while this one waited.
+        # In a transaction, this run would not see what another run did while this one waited for the lock.
         connection.execution_options(isolation_level="AUTOCOMMIT")
         _check_server(connection)
-        with _alone(connection):
+        with _migration_lock(connection):
             return _migrate(connection, max_event_bytes)
 
 
-def migrate_database(database: Database, *, max_event_bytes: int | None = None) -> Outcome:
+def migrate_database(database: Database, *, max_event_bytes: int | None = None) -> MigrationResult:
     """`migrate` on a connection of its own, with the driver's errors turned into ours."""
     engine = sa.create_engine(
         "mysql+pymysql://",
-        # Adding a missing CHECK to a large table takes as long as it takes.
+        # No timeout: adding a missing CHECK copies the table, which can take hours.
         creator=lambda: database.connect(read_timeout=None).connection,
         poolclass=sa.NullPool,
     )
@@ -98,11 +97,10 @@ def _resize_statement(max_event_bytes: int) -> str:
     )
 
 
-def _migrate(connection: sa.Connection, wanted_limit: int | None) -> Outcome:
+def _migrate(connection: sa.Connection, wanted_limit: int | None) -> MigrationResult:
     scripts = _scripts()
-    version = MigrationContext.configure(
-        connection, opts={"version_table": names.VERSION}
-    ).get_current_revision()
+    context = MigrationContext.configure(connection, opts={"version_table": names.VERSION})
+    version = context.get_current_revision()
     if version is not None and version not in {revision.revision for revision in scripts.walk_revisions()}:
         raise Stop(
             f"The outbox's tables are at version {version}, and this release knows versions up to "
@@ -116,7 +114,7 @@ def _migrate(connection: sa.Connection, wanted_limit: int | None) -> Outcome:
     if version is not None and existing != names.TABLE_NAMES:
         # Someone dropped a table. The revisions create only what is missing, so they can all run again.
         connection.execute(table.metadata.tables[names.VERSION].delete())
-    _upgrade(connection, scripts, limit)
+    _upgrade(context, scripts, limit)
     if repair := adoption.missing_checks_statement(connection):
         _alter(connection, repair)
     limit_changed = old_limit not in (None, limit)
@@ -131,20 +129,18 @@ def _migrate(connection: sa.Connection, wanted_limit: int | None) -> Outcome:
         action = "upgraded"
     else:
         action = "unchanged"
-    return Outcome(action, names.SCHEMA_VERSION, limit, limit_changed)
+    return MigrationResult(action, names.SCHEMA_VERSION, limit, limit_changed)
 
 
 def _scripts() -> ScriptDirectory:
     return ScriptDirectory(import_module("relay.migrations").__path__[0])
 
 
-def _upgrade(connection: sa.Connection, scripts: ScriptDirectory, max_event_bytes: int) -> None:
-    def steps(current: Any, _: MigrationContext) -> Any:
-        return scripts._upgrade_revs("head", current)
-
-    # Alembic's `op` is global, and may be in use by another thread or by the application's own migration.
-    context = MigrationContext.configure(connection, opts={"version_table": names.VERSION, "fn": steps})
-    context.run_migrations(op=Operations(context), max_event_bytes=max_event_bytes)
+def _upgrade(context: MigrationContext, scripts: ScriptDirectory, max_event_bytes: int) -> None:
+    for revision in reversed(list(scripts.iterate_revisions("head", context.get_current_revision()))):
+        # Not Alembic's global `op`: another thread, or the application's own migration, may be using it.
+        revision.module.upgrade(Operations(context), max_event_bytes)
+        context.stamp(scripts, revision.revision)
 
 
 def _check_server(connection: sa.Connection) -> None:
@@ -159,13 +155,13 @@ def _check_server(connection: sa.Connection) -> None:
 
 
 @contextmanager
-def _alone(connection: sa.Connection) -> Iterator[None]:
+def _migration_lock(connection: sa.Connection) -> Iterator[None]:
     database = connection.exec_driver_sql("SELECT DATABASE()").scalar()
     if database is None:
         raise BadInput("The URL names no database. End it with one, as in mysql://user@host/shop.")
     # Lock names are shared by the whole server, and limited to 64 characters.
     lock = f"relay.migrate.{hashlib.sha256(database.encode()).hexdigest()[:32]}"
-    # Short waits, because a connection may have a read timeout.
+    # Wait a second at a time, because the caller's connection may have a read timeout.
     take = sa.select(sa.func.get_lock(lock, 1))
     if not any(connection.scalar(take) for _ in range(OTHER_RUN_WAIT_SECONDS)):
         raise Retry(
@@ -179,7 +175,7 @@ def _alone(connection: sa.Connection) -> Iterator[None]:
 
 
 def _alter(connection: sa.Connection, statement: str) -> None:
-    usual_wait = connection.exec_driver_sql("SELECT @@lock_wait_timeout").scalar_one()
+    previous_timeout = connection.exec_driver_sql("SELECT @@lock_wait_timeout").scalar_one()
     connection.exec_driver_sql(f"SET lock_wait_timeout = {TABLE_WAIT_SECONDS}")
     try:
         connection.exec_driver_sql(statement)
@@ -192,10 +188,10 @@ def _alter(connection: sa.Connection, statement: str) -> None:
             ) from None
         if code == _CHECK_VIOLATED:
             raise Stop(
-                f"The outbox lacks a CHECK, and a stored event stands in its way: {details[0]} "
+                f"The outbox lacks a CHECK, and a stored event violates it: {details[0]} "
                 "Run this again when that event has been published and pruned."
             ) from None
         raise
     finally:
         if not connection.invalidated:
-            connection.exec_driver_sql(f"SET lock_wait_timeout = {usual_wait:d}")
+            connection.exec_driver_sql(f"SET lock_wait_timeout = {previous_timeout:d}")

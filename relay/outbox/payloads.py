@@ -17,11 +17,11 @@ MAX_DEPTH = 200
 _INT64 = 2**63
 
 
-class _Unfit(Exception):
-    """A value that JSON cannot hold. The path to it is gathered on the way out."""
+class _NotJson(Exception):
+    """A value that JSON cannot hold. Each enclosing dict or list adds its key to `path`."""
 
-    def __init__(self, complaint: str) -> None:
-        self.complaint = complaint
+    def __init__(self, reason: str) -> None:
+        self.reason = reason
         self.path = ""
 
 
@@ -31,19 +31,19 @@ def serialise(payload: object) -> bytes | None:
     if isinstance(payload, (bytes, bytearray, memoryview)):
         return bytes(payload)
     try:
-        return str.encode(payload) if isinstance(payload, str) else orjson.dumps(_plain(payload, 0))
-    except _Unfit as unfit:
-        raise InvalidEvent(f"payload{unfit.path[:200]} {unfit.complaint}") from None
+        return str.encode(payload) if isinstance(payload, str) else orjson.dumps(_normalise(payload, 0))
+    except _NotJson as error:
+        raise InvalidEvent(f"payload{error.path[:200]} {error.reason}") from None
     except (ValueError, orjson.JSONEncodeError) as error:
         raise InvalidEvent(
             f"The payload cannot be encoded ({error}). Correct that value, or pass bytes."
         ) from error
 
 
-def _plain(value: Any, depth: int) -> object:
-    """A copy that orjson writes exactly.
+def _normalise(value: Any, depth: int) -> object:
+    """A copy of `value` that orjson encodes without loss.
 
-    Left to itself, orjson writes NaN as null, refuses large integers, and crashes on deeply nested tuples.
+    On its own, orjson writes NaN as null, refuses large integers, and crashes on deeply nested tuples.
     """
     copy: Any
     if isinstance(value, dict):
@@ -57,7 +57,7 @@ def _plain(value: Any, depth: int) -> object:
         copy = list(value)
         items = enumerate(copy)
     else:
-        return _plain_other(value, depth)
+        return _normalise_other(value, depth)
     if depth >= MAX_DEPTH:
         raise InvalidEvent(f"The payload contains itself, or is nested over {MAX_DEPTH} deep. Flatten it.")
 
@@ -66,14 +66,14 @@ def _plain(value: Any, depth: int) -> object:
         if kind is str or item is None or kind is bool or (kind is int and -_INT64 <= item < _INT64):
             continue
         try:
-            copy[key] = _plain(item, depth + 1)
-        except _Unfit as unfit:
-            unfit.path = f"[{key!r}]{unfit.path}"
+            copy[key] = _normalise(item, depth + 1)
+        except _NotJson as error:
+            error.path = f"[{key!r}]{error.path}"
             raise
     return copy
 
 
-def _plain_other(value: Any, depth: int) -> object:
+def _normalise_other(value: Any, depth: int) -> object:
     if isinstance(value, float):
         _require_finite(value)
         return float(value)
@@ -86,7 +86,7 @@ def _plain_other(value: Any, depth: int) -> object:
     if isinstance(value, UUID):
         return str(value)
     if isinstance(value, Enum):
-        return _plain(value.value, depth)
+        return _normalise(value.value, depth)
     if value is None or isinstance(value, (str, bool, orjson.Fragment)):
         return value
     if isinstance(value, int):
@@ -96,10 +96,10 @@ def _plain_other(value: Any, depth: int) -> object:
             return _pydantic_json(value)
         if dataclasses.is_dataclass(value):
             fields = dataclasses.fields(value)
-            return _plain({field.name: getattr(value, field.name) for field in fields}, depth)
+            return _normalise({field.name: getattr(value, field.name) for field in fields}, depth)
     if isinstance(value, Mapping):
-        return _plain(dict(value), depth)
-    raise _Unfit(
+        return _normalise(dict(value), depth)
+    raise _NotJson(
         f"is of type {type(value).__name__}, which has no JSON form. "
         "Turn it into a dict, a list, a string or a number."
     )
@@ -119,20 +119,20 @@ def _require_finite_throughout(value: object) -> None:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             try:
                 _require_finite_throughout(item)
-            except _Unfit as unfit:
-                unfit.path = f"[{key!r}]{unfit.path}"
+            except _NotJson as error:
+                error.path = f"[{key!r}]{error.path}"
                 raise
 
 
 def _require_finite(number: float | Decimal) -> None:
     if not (number.is_finite() if isinstance(number, Decimal) else math.isfinite(number)):
-        raise _Unfit(f"is {number}, which JSON cannot hold. Use None or a string.")
+        raise _NotJson(f"is {number}, which JSON cannot hold. Use None or a string.")
 
 
 def _with_text_keys(mapping: dict[object, object]) -> dict[str, object]:
     named = {_key_text(key): item for key, item in mapping.items()}
     if len(named) < len(mapping):
-        raise _Unfit('has two keys that JSON spells alike, as it does 1 and "1". Keep one.')
+        raise _NotJson('has two keys that are the same in JSON, such as 1 and "1". Keep one.')
     return named
 
 
@@ -142,5 +142,5 @@ def _key_text(key: object) -> str:
     if isinstance(key, (date, time)):
         return key.isoformat()
     if isinstance(key, (str, int, UUID, Decimal)) and not isinstance(key, bool):
-        return str.__str__(str(key))  # An exact str, even from a subclass that returns itself.
-    raise _Unfit(f"has a key of type {type(key).__name__}. Use strings as keys.")
+        return str.__str__(str(key))  # orjson refuses subclasses of str as keys.
+    raise _NotJson(f"has a key of type {type(key).__name__}. Use strings as keys.")

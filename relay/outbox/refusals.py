@@ -8,12 +8,12 @@ class InvalidEvent(BadRecord, ValueError):
 
 
 class InvalidTarget(BadInput):
-    """The target does not lead to one outbox."""
+    """The session or connection cannot take an event. The message says why."""
 
 
 class NoTransaction(InvalidTarget):
-    """The event would not commit together with the change that it tells of."""
+    """The event would not commit together with the change that it describes."""
 
 
 class NotAwaited(BadInput, RuntimeError):
-    """A commit came while an `enqueue` still waited for its `await`."""
+    """The transaction tried to commit, but an `enqueue` in it had not been awaited."""

@@ -9,7 +9,7 @@ from sqlalchemy.ext.compiler import compiles
 from relay.outbox import names
 from relay.outbox.limits import check_max_event_bytes
 
-# Compares bytes and does not pad, as Kafka does with keys.
+# Like Kafka with keys, this collation compares bytes and does not ignore trailing spaces.
 COLLATION = "utf8mb4_0900_bin"
 _OPTIONS: dict[str, Any] = {"mysql_engine": "InnoDB", "mysql_charset": "utf8mb4", "mysql_collate": COLLATION}
 
@@ -35,7 +35,7 @@ OUTBOX_CHECKS = {
     "outbox_topic_is_not_reserved": (
         "topic IS NULL OR (LEFT(topic, 6) <> 'relay.' AND LEFT(topic, 2) <> '__')"
     ),
-    # Kafka's client would end the name there. The bytes spell \u0000, whatever `sql_mode` says.
+    # Kafka's client cuts a name at a NUL. The hex is the text \u0000, which no `sql_mode` can reinterpret.
     "outbox_header_names_have_no_nul": (
         "headers IS NULL OR LOCATE(x'5C7530303030', CAST(JSON_KEYS(headers) AS BINARY)) = 0"
     ),
@@ -48,7 +48,7 @@ OUTBOX_CHECKS = {
 
 
 class _Default(sa.ColumnElement[Any]):
-    """A column default that MySQL and SQLite spell differently."""
+    """A column default that is written differently for MySQL and SQLite."""
 
     inherit_cache = False
 
@@ -123,7 +123,7 @@ def add_tables(metadata: sa.MetaData, *, max_event_bytes: int = names.DEFAULT_MA
         *_event_columns(),
         sa.Column("created_at", _TIME, nullable=False, server_default=_utc_now()),
         sa.Column("size", size_type, sa.Computed(_SIZE, persisted=True)),
-        # A default changes in an instant. A number in the CHECK would need a copy of the table, under a lock.
+        # The limit is a default, which MySQL changes instantly. To change a CHECK, it copies the table.
         sa.Column("max_size", size_type, nullable=False, server_default=sa.text(f"{max_event_bytes:d}")),
         *(_check(name, condition) for name, condition in OUTBOX_CHECKS.items()),
         **_OPTIONS,
@@ -135,7 +135,7 @@ outbox = add_tables(metadata)
 
 
 def create_statements(dialect_name: str) -> list[str]:
-    """Today's definition as SQL, for test databases. Real ones get the migrations."""
+    """The current tables as SQL, for test databases. Real databases use the migrations."""
     dialect = sa.URL.create(dialect_name).get_dialect()()
     return [
         str(sa.schema.CreateTable(table, if_not_exists=True).compile(dialect=dialect))

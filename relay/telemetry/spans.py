@@ -38,8 +38,9 @@ class Spans:
             trace.set_tracer_provider(self._provider)
         self._tracer = self._provider.get_tracer("relay")
         self._applying: dict[tuple[object, object, object], Span] = {}
-        # The SDK would log a line for every span that it drops in a backlog.
-        logging.getLogger("opentelemetry.sdk._shared_internal").setLevel(logging.ERROR)
+        # The SDK would log a line for every span that it drops in a backlog. Keep its warnings about spans.
+        logging.getLogger("opentelemetry.sdk").setLevel(logging.ERROR)
+        logging.getLogger("opentelemetry.sdk.trace").setLevel(logging.WARNING)
 
     def close(self) -> None:
         self._provider.shutdown()

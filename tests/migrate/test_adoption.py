@@ -43,7 +43,7 @@ def test_tables_from_the_applications_own_revision_are_ours_and_are_adopted(make
     db.execute(INSERT, ("kept",))
 
     assert definitions(db) == definitions(reference)
-    assert migrate.migrate(db.engine) == migrate.Outcome("adopted", names.SCHEMA_VERSION, 7000, False)
+    assert migrate.migrate(db.engine) == migrate.MigrationResult("adopted", names.SCHEMA_VERSION, 7000, False)
     assert db.column("SELECT payload FROM outbox") == [b"kept"]
     assert changes(db, metadata) == []
 

@@ -30,7 +30,7 @@ def test_repeat_changes_nothing_and_does_not_wait_for_the_application(db):
         application.exec_driver_sql(INSERT, ("x",))
         outcome = migrate.migrate(db.engine)
 
-    assert outcome == migrate.Outcome("unchanged", names.SCHEMA_VERSION, 5000, limit_changed=False)
+    assert outcome == migrate.MigrationResult("unchanged", names.SCHEMA_VERSION, 5000, limit_changed=False)
     assert definitions(db) == before
     assert db.column("SELECT payload FROM outbox") == [b"x"]
     assert db.column("SELECT v FROM alembic_version") == ["theirs"]
@@ -79,7 +79,9 @@ def test_threads_may_migrate_different_databases_at_once(make_db):
         list(pool.map(lambda n: migrate.migrate(databases[n].engine, max_event_bytes=n), databases))
 
     for limit, db in databases.items():
-        assert migrate.migrate(db.engine) == migrate.Outcome("unchanged", names.SCHEMA_VERSION, limit, False)
+        assert migrate.migrate(db.engine) == migrate.MigrationResult(
+            "unchanged", names.SCHEMA_VERSION, limit, False
+        )
 
 
 def test_run_that_was_cut_short_is_finished(db):

@@ -1,3 +1,4 @@
+import socket
 import sys
 
 import pytest
@@ -110,3 +111,27 @@ def test_without_a_collector_the_context_passes_through_and_nothing_is_loaded(sh
     assert "relay.telemetry.tracing" in imports
     assert "opentelemetry" not in imports
     assert "prometheus" not in imports
+
+
+BACKLOG = """
+import logging
+from opentelemetry import trace
+from relay.telemetry.spans import Spans
+
+logging.basicConfig()
+Spans("relay")
+for _ in range(2000):
+    trace.get_tracer("handler").start_span("work").end()
+"""
+
+
+def test_spans_dropped_in_a_backlog_are_not_logged(relay):
+    with socket.create_server(("127.0.0.1", 0)) as silent_collector:
+        settings = {
+            "OTEL_EXPORTER_OTLP_ENDPOINT": f"http://127.0.0.1:{silent_collector.getsockname()[1]}",
+            "OTEL_BSP_MAX_QUEUE_SIZE": "4",
+            "OTEL_BSP_MAX_EXPORT_BATCH_SIZE": "2",
+        }
+        ended = relay.spawn(sys.executable, "-c", BACKLOG, env=settings).wait()
+
+    assert (ended.code, ended.stderr) == (0, "")

@@ -61,13 +61,13 @@ def test_link_that_goes_silent_is_given_up(db, make_proxy, monkeypatch):
 
 def test_idle_server_sends_heartbeats_that_move_nothing(make_db, mysql_without_gtids, monkeypatch):
     monkeypatch.setattr(link, "HEARTBEAT_SECONDS", 0.02)
-    arrivals, receive = [], link.Link.receive
+    arrivals, receive = [], link.BinlogConnection.receive
 
     def counted(self, wait):
         arrivals.extend(pieces := receive(self, wait))
         return pieces
 
-    monkeypatch.setattr(link.Link, "receive", counted)
+    monkeypatch.setattr(link.BinlogConnection, "receive", counted)
     db = make_db(server=mysql_without_gtids)
     db.execute(TABLE)
     recorder = Recorder(db)

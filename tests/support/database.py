@@ -18,7 +18,9 @@ class Database:
         self.name = name
         server.query(f"CREATE DATABASE {quoted(name)}")
         self.url = server.url(name)
-        self.engine = sqlalchemy.create_engine(self.url, pool_pre_ping=True, max_overflow=100)
+        # SQLAlchemy 2.0 does not decode the percent escapes in a URL's database name.
+        engine_url = sqlalchemy.make_url(self.url).set(database=name)
+        self.engine = sqlalchemy.create_engine(engine_url, pool_pre_ping=True, max_overflow=100)
         self._connections = []
         self._session = self.connect()
 

@@ -2,17 +2,17 @@
 
 import secrets
 import select
-import socket
 import ssl
+import struct
 import time
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import pymysql
-from pymysql.constants import ER
-from pymysqlreplication import BinLogStreamReader
+from pymysql.constants import COMMAND, ER
 
 from relay.binlog.capture import PositionLost
 from relay.core.errors import RelayError, Retry
+from relay.mysql import pymysql_internals
 from relay.mysql.database import Database
 from relay.mysql.errors import translate, translated
 
@@ -42,29 +42,17 @@ class BinlogConnection:
         except BaseException:
             self._session.close()
             raise
-        self._socket: socket.socket = self._session.connection._sock  # type: ignore[attr-defined]
+        self._socket = pymysql_internals.socket_of(self._session.connection)
         self._socket.setblocking(False)
         self._poll = select.poll()
         self._poll.register(self._socket, select.POLLIN)
         self._heard_at = time.monotonic()
 
     def _request(self, file: str, offset: int) -> None:
-        def connection(**_settings: Any) -> object:
-            return self._session.connection
-
-        # The library negotiates the session. Its reader is never used: it drops compressed transactions,
-        # and goes on after a bad checksum. Its logging would print the settings.
-        BinLogStreamReader(
-            {},
-            secrets.choice(_SERVER_IDS),
-            log_file=file,
-            log_pos=offset,
-            resume_stream=True,
-            blocking=True,
-            slave_heartbeat=HEARTBEAT_SECONDS,
-            pymysql_wrapper=connection,
-            enable_logging=False,
-        )._BinLogStreamReader__connect_to_stream()
+        self._session.execute("SET @master_heartbeat_period = %s", (int(HEARTBEAT_SECONDS * 1e9),))
+        flags = 0  # Wait for more events at the end of the binlog.
+        request = struct.pack("<IHI", offset, flags, secrets.choice(_SERVER_IDS)) + file.encode()
+        pymysql_internals.send_command(self._session.connection, COMMAND.COM_BINLOG_DUMP, request)
 
     def receive(self, wait: float) -> list[bytes]:
         """What has arrived, up to about a megabyte. It waits only if that is nothing."""

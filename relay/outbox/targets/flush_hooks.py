@@ -48,7 +48,8 @@ def after_flushing(session: Session, connection: sa.Connection, insert: Callable
     else:
         _refuse_if_held(flush)
         _insert_held(session)
-        return insert()
+        insert()
+        return
 
     if flush is None or flush.transaction is None:
         raise InvalidTarget(
@@ -61,9 +62,10 @@ def after_flushing(session: Session, connection: sa.Connection, insert: Callable
             "Give each its own session, and await one call at a time."
         )
     if flush.changes_are_written:
-        return insert()
-    _insert_held_at_commit(session, connection)
-    return flush.held.append(insert)
+        insert()
+    else:
+        flush.held.append(insert)
+        _insert_held_at_commit(session, connection)
 
 
 def _before_flush(session: Session, *_: object) -> None:
