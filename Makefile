@@ -5,10 +5,16 @@ INSTALLED := .venv/.installed
 # Tests mostly wait for servers, so even two cores keep four workers busy.
 WORKERS ?= 4
 PYTEST := $(BIN)/pytest --numprocesses $(WORKERS) --dist worksteal
+LOWEST := .run/lowest
+# Together, these tests use every runtime dependency.
+LIBRARY_TESTS := tests/enqueue tests/migrate tests/commands/test_invocation.py \
+	tests/ops/test_mysql_connections.py tests/ops/test_secrets.py tests/ops/test_status.py tests/ops/test_traces.py \
+	tests/stream/test_binlog_settings.py tests/cdc/test_changes.py tests/records/test_json.py tests/sink/test_mirror.py \
+	tests/sink/test_json_documents.py tests/verify/test_command.py
 
 .DEFAULT_GOAL := help
 .PHONY: help outbox-up cdc-up up down bench lint format reference
-.PHONY: test-setup test test-fast test-slow test-versions test-debezium test-browser test-upgrade golden chaos soak
+.PHONY: test-setup test test-fast test-slow test-versions test-lowest test-debezium test-browser test-upgrade golden chaos soak
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
@@ -47,6 +53,14 @@ test-slow: test-setup ## Run the tests that are too long for `make test`
 test-versions: test-setup ## Run the change capture tests on MySQL 8.0, which has no tagged GTIDs, and on 9
 	TEST_MYSQL_VERSION=8.0 $(PYTEST) tests/stream tests/cdc tests/records -k "not tagged" $(ARGS)
 	TEST_MYSQL_VERSION=9 $(PYTEST) tests/stream tests/cdc tests/records $(ARGS)
+
+test-lowest: ## Test with every runtime dependency at its declared lowest version
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/python -m scripts.lowest_versions > $(LOWEST)/constraints.txt
+	$(LOWEST)/bin/pip install --quiet --disable-pip-version-check --constraint $(LOWEST)/constraints.txt --editable '.[dev,otel]'
+	$(LOWEST)/bin/python -m scripts.mysqlclient
+	$(LOWEST)/bin/python -m scripts.servers fetch
+	$(LOWEST)/bin/pytest --numprocesses $(WORKERS) --dist worksteal $(LIBRARY_TESTS) $(ARGS)
 
 test-debezium: test-setup ## Compare records and the takeover with real Debezium
 	$(PYTEST) -m slow -k debezium --timeout 900 $(ARGS)
