@@ -16,7 +16,7 @@ from relay.core.times import duration, time
 from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import group_name
 from relay.kafka.topic_admin import connect
-from relay.tools.consume import Reading, consume
+from relay.tools.consume import ConsumeOptions, consume
 from relay.tools.record_lines import BASE64_NULL, LinePrinter
 from relay.tools.verifiable import Audit, AuditReport
 
@@ -46,7 +46,7 @@ def _printer(
 @cluster_options()
 @bundle(
     "reading",
-    Reading,
+    ConsumeOptions,
     own("--partition", type=partition, metavar="N", help="Read only this partition."),
     own("--from-beginning", is_flag=True, help="Start at the first record, or at the group's offsets."),
     own("--offset", type=offset, metavar="N", help="Start at this offset."),
@@ -77,7 +77,9 @@ def _printer(
     is_flag=True,
     help="Check what `relay produce --verifiable` wrote, and print only a report.",
 )
-def command(topic: str, cluster: Cluster, reading: Reading, printer: LinePrinter, verifiable: bool) -> None:
+def command(
+    topic: str, cluster: Cluster, reading: ConsumeOptions, printer: LinePrinter, verifiable: bool
+) -> None:
     """Print a topic's committed records. Unless told otherwise, it waits for new ones until Ctrl-C.
 
     \b

@@ -11,7 +11,6 @@ from relay.core import advice
 from relay.core.counts import counted
 from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.core.redact import printable
-from relay.kafka import record_json
 from relay.mysql.database import Database
 from relay.sink.dead_letters import redelivery
 from relay.sink.dead_letters.table import DeadLetter, read_dead_letters, read_record
@@ -19,6 +18,7 @@ from relay.sink.handlers.applier import Handler
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import read_identity
 from relay.sink.target import Target
+from relay.tools import record_json
 
 _database_options = database_options("RELAY_SINK_DB")
 _ids_argument = click.argument("ids", nargs=-1, type=click.IntRange(1, 2**63 - 1), metavar="[ID]...")

@@ -6,10 +6,11 @@ from relay.cli.output import confirm, print_json, print_table
 from relay.cli.record_options import offset, own_options, partition
 from relay.core.errors import BadInput
 from relay.core.times import time
-from relay.kafka import group_admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.group_admin import Destination, group_name
+from relay.kafka.group_admin import group_name
 from relay.kafka.topic_admin import connect
+from relay.tools import groups
+from relay.tools.groups import Destination
 
 own = own_options("groups")
 group_argument = click.argument("group", type=group_name)
@@ -30,7 +31,7 @@ def command() -> None:
 @json_option
 def list_groups(cluster: Cluster, as_json: bool) -> None:
     """List the consumer groups."""
-    found = group_admin.list_groups(connect(cluster))
+    found = groups.list_groups(connect(cluster))
     if as_json:
         print_json(found)
     else:
@@ -43,7 +44,7 @@ def list_groups(cluster: Cluster, as_json: bool) -> None:
 @json_option
 def describe(group: str, cluster: Cluster, as_json: bool) -> None:
     """Show a group's members, and its lag in each partition."""
-    if (details := group_admin.describe_group(connect(cluster), group)) is None:
+    if (details := groups.group_details(connect(cluster), group)) is None:
         listing = cluster.command("groups list")
         raise BadInput(f"{cluster} has no group {group}. {listing} shows those that it has.")
     if as_json:
@@ -85,13 +86,13 @@ def reset(
     as_json: bool,
 ) -> None:
     """Move the offsets of a group that has no members."""
-    topics = connect(cluster)
-    moves = group_admin.plan_reset(topics, group, names, number, destination)
+    admin = connect(cluster)
+    moves = groups.plan_reset(admin, group, names, number, destination)
     if not as_json:
         print_table(["topic", "partition", "offset", "new-offset"], moves)
     if not dry_run:
         confirm(f"Move the offsets of {group}, so that it skips or repeats records?", yes=yes)
-        group_admin.apply_moves(topics, group, moves)
+        groups.apply_moves(admin, group, moves)
     if as_json:
         print_json(moves)
     else:

@@ -17,9 +17,9 @@ from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import group_name
 from relay.publish.loop import Publishing
 from relay.tools.replay.file import read_replay_file
-from relay.tools.replay.job import Handling, Job, Selection
+from relay.tools.replay.job import Handling, Job, RecordRange
 from relay.tools.replay.plan import KIND, Plan
-from relay.tools.replay.run import Outcome, Preview, preview, run
+from relay.tools.replay.run import Preview, ReplayResult, preview, run
 
 own = own_options("replay")
 
@@ -65,7 +65,7 @@ def _clusters(
 def _job_from_file(path: str, client: Client, target_client: Client) -> Job:
     context = click.get_current_context()
     for parameter in context.command.params:
-        in_file = parameter.name in _SET_BY_FILE | {field.name for field in fields(Selection)}
+        in_file = parameter.name in _SET_BY_FILE | {field.name for field in fields(RecordRange)}
         if in_file and context.get_parameter_source(str(parameter.name)) is ParameterSource.COMMANDLINE:
             raise BadInput(
                 f"{path} says what to copy, so {parameter.opts[0]} cannot. Use the file or the option."
@@ -83,7 +83,7 @@ def _job(
     from_topic: str | None,
     to_topic: str | None,
     target_brokers: str | None,
-    selection: Selection,
+    selection: RecordRange,
     follow: bool,
     idle_timeout: float | None,
     delay: float | None,
@@ -116,7 +116,7 @@ def _job(
     option("--target-brokers", metavar="HOSTS", help="The target's cluster.  [default: the source's]"),
     bundle(
         "selection",
-        Selection,
+        RecordRange,
         own("--partition", type=partition, metavar="N", help="Copy only this partition."),
         own("--start-offset", type=offset, metavar="N", help="The first offset to copy."),
         own("--start-time", type=time, help="Start at this ISO 8601 time; UTC unless it has an offset."),
@@ -180,7 +180,7 @@ def command(
     return None
 
 
-def _summary(job: Job, outcome: Outcome) -> str:
+def _summary(job: Job, outcome: ReplayResult) -> str:
     if outcome.finished and outcome.total and not outcome.records:
         return _finished_earlier(outcome.total)
     text = (

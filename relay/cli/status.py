@@ -13,7 +13,7 @@ from relay.core.redact import printable
 from relay.core.times import duration
 from relay.kafka.cluster import Cluster
 from relay.kafka.topic_admin import connect
-from relay.telemetry.status import Limits, Status, assess, span
+from relay.telemetry.status import HealthLimits, Status, assess, span
 from relay.telemetry.status_store import StatusStore, forget
 
 _HEADINGS = ("name", "kind", "state", "leader", "standbys", "rate", "backlog", "oldest", "gaps", "dead")
@@ -50,7 +50,7 @@ def command(
         return 0
     reports = [each for each in StatusStore().read(connect(cluster)) if not names or each.name in names]
     now = time.time()
-    statuses = assess(reports, now, Limits(max_silence, max_age))
+    statuses = assess(reports, now, HealthLimits(max_silence, max_age))
     missing = sorted(set(names) - {status.name for status in statuses})
     healthy = bool(statuses) and not missing and all(status.healthy for status in statuses)
     if as_json:

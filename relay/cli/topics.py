@@ -9,11 +9,11 @@ from relay.cli.record_options import offset, own_options, pair, partition
 from relay.core.counts import counted
 from relay.core.errors import BadInput, Stop
 from relay.core.times import time
-from relay.kafka import topic_admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import partitions_of, require_topic
 from relay.kafka.topic_admin import connect
 from relay.kafka.topics import BROKER_DEFAULT, TopicShape
+from relay.tools import topics
 
 own = own_options("topics")
 Pairs = tuple[tuple[str, str], ...]
@@ -46,7 +46,7 @@ def command() -> None:
 @json_option
 def list_topics(cluster: Cluster, internal: bool, as_json: bool) -> None:
     """List the topics."""
-    found = topic_admin.list_topics(cluster, internal=internal)
+    found = topics.list_topics(cluster, internal=internal)
     if as_json:
         print_json(found)
     else:
@@ -60,7 +60,7 @@ def list_topics(cluster: Cluster, internal: bool, as_json: bool) -> None:
 @json_option
 def describe(name: str, cluster: Cluster, defaults: bool, as_json: bool) -> None:
     """Show a topic's partitions, offsets and settings."""
-    details = topic_admin.describe_topic(connect(cluster), name, defaults=defaults)
+    details = topics.describe_topic(connect(cluster), name, defaults=defaults)
     if as_json:
         print_json(details)
         return
@@ -91,7 +91,7 @@ def create(
 ) -> None:
     """Create a topic. What is not given comes from the broker's defaults."""
     shape = TopicShape(partitions or BROKER_DEFAULT, replication_factor or BROKER_DEFAULT)
-    created = topic_admin.create_topic(connect(cluster), name, shape, dict(config))
+    created = topics.create_topic(connect(cluster), name, shape, dict(config))
     if not created and not if_not_exists:
         raise Stop(
             f"{cluster} already has a topic {name}, which {cluster.command('topics describe', name)} shows. "
@@ -121,11 +121,11 @@ def alter(
     """Add partitions or change settings. Other settings stay as they are."""
     if partitions is None and not config and not unset:
         raise BadInput("There is nothing to change. Give --partitions, --config or --unset.")
-    topics = connect(cluster)
-    require_topic(topics, name)
-    if risks := topic_admin.settings_that_delete(topics, name, dict(config), unset):
+    admin = connect(cluster)
+    require_topic(admin, name)
+    if risks := topics.settings_that_delete(admin, name, dict(config), unset):
         confirm(f"Change {' and '.join(risks)}, so that Kafka may delete records of {name}?", yes=yes)
-    topic_admin.alter_topic(topics, name, partitions, dict(config), unset)
+    topics.alter_topic(admin, name, partitions, dict(config), unset)
     _report({"name": name, "altered": True}, f"Altered {name}.", as_json)
 
 
@@ -136,11 +136,11 @@ def alter(
 @json_option
 def delete(names: tuple[str, ...], cluster: Cluster, yes: bool, as_json: bool) -> None:
     """Delete topics, with all their records."""
-    topics = connect(cluster)
-    chosen = [require_topic(topics, name).name for name in dict.fromkeys(names)]
+    admin = connect(cluster)
+    chosen = [require_topic(admin, name).name for name in dict.fromkeys(names)]
     confirm(f"Delete {', '.join(chosen)} from {cluster}, with all records?", yes=yes)
     for name in chosen:
-        topic_admin.delete_topic(topics, name)
+        topics.delete_topic(admin, name)
     _report({"deleted": chosen}, f"Deleted {', '.join(chosen)}.", as_json)
 
 
@@ -166,15 +166,15 @@ def delete_records(
     """Delete a topic's oldest records."""
     if (before_offset is not None) + (before_time is not None) + all_records != 1:
         raise BadInput("Give one of --before-offset, --before-time and --all-records.")
-    topics = connect(cluster)
-    partitions = partitions_of(topics, name, number)
+    admin = connect(cluster)
+    partitions = partitions_of(admin, name, number)
     if before_offset is not None:
         cuts = partitions.at_offset(before_offset)
     else:
         cuts = partitions.at_time(before_time) if before_time else partitions.end()
     most = sum(cuts[each] - first for each, first in partitions.first().items())
     confirm(f"Delete up to {counted(most, 'record')} of {name} from {cluster}?", yes=yes)
-    firsts = topic_admin.delete_records(topics, name, cuts).items()
+    firsts = topics.delete_records(admin, name, cuts).items()
     if as_json:
         print_json([{"partition": each, "first_offset": first} for each, first in firsts])
     else:

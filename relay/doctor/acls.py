@@ -14,7 +14,7 @@ from confluent_kafka.cimpl import NewTopic
 from relay.core.kafka_names import client_name
 from relay.doctor.checks import Check, fault, ok
 from relay.kafka.cluster import READER_GROUP, REQUEST_TIMEOUT
-from relay.kafka.errors import DENIED, patiently, translate
+from relay.kafka.errors import DENIED, retrying, translate
 from relay.kafka.security import uses
 from relay.kafka.topics import Admin
 from relay.telemetry.report import STATUS_TOPIC
@@ -59,7 +59,7 @@ def check_acls(topics: Admin, needs: Sequence[Need]) -> Iterator[Check]:
     probes = {"topic": _topics_lack, "group": _group_lacks, "transactional-id": _transactions_lack}
     allowed = True
     for need in needs:
-        lacking = patiently(partial(probes[need.resource], topics, need), 2 * REQUEST_TIMEOUT)
+        lacking = retrying(partial(probes[need.resource], topics, need), 2 * REQUEST_TIMEOUT)
         if missing := [operation for operation in need.operations if operation in lacking]:
             allowed = False
             message = (
@@ -96,7 +96,7 @@ def _topics_lack(topics: Admin, need: Need) -> set[str]:
         return set()
     lacking: set[str] = set()
     absent = []
-    answers = topics.admin.describe_topics(
+    answers = topics.client.describe_topics(
         TopicCollection(list(need.names)), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT
     )
     for name, answer in answers.items():
@@ -111,7 +111,9 @@ def _topics_lack(topics: Admin, need: Need) -> set[str]:
         shape = topics.shape
         trial = NewTopic(absent[0], shape.partitions, shape.replication)
         try:
-            answers = topics.admin.create_topics([trial], validate_only=True, request_timeout=REQUEST_TIMEOUT)
+            answers = topics.client.create_topics(
+                [trial], validate_only=True, request_timeout=REQUEST_TIMEOUT
+            )
             answers[absent[0]].result()
         except KafkaException as exception:
             if exception.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:

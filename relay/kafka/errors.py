@@ -64,7 +64,7 @@ def translated(place: str) -> Iterator[None]:
         raise translate(error, place) from None
 
 
-def patiently(ask: Callable[[], _Result], seconds: float) -> _Result:
+def retrying(ask: Callable[[], _Result], seconds: float) -> _Result:
     """For questions to a coordinator: a new cluster sets its first one up only when it is asked for one."""
     deadline = time.monotonic() + seconds
     while True:

@@ -36,11 +36,11 @@ def timestamp_of(moment: datetime) -> int:
     return -((EPOCH - moment) // timedelta(milliseconds=1))
 
 
-def require_topic(topics: Admin, topic: str) -> TopicDescription:
+def require_topic(admin: Admin, topic: str) -> TopicDescription:
     check_topic_name(topic)
-    if (description := topics.describe(topic)) is None:
-        listing = topics.cluster.command("topics list")
-        raise BadInput(f"{topics.cluster} has no topic {topic}. {listing} shows those that it has.")
+    if (description := admin.describe(topic)) is None:
+        listing = admin.cluster.command("topics list")
+        raise BadInput(f"{admin.cluster} has no topic {topic}. {listing} shows those that it has.")
     return description
 
 
@@ -55,7 +55,7 @@ def choose_partitions(description: TopicDescription, only: int | None = None) ->
 class Partitions:
     """Some partitions of one topic. Every method asks the cluster anew."""
 
-    topics: Admin
+    admin: Admin
     topic: str
     numbers: Collection[int]
 
@@ -94,12 +94,12 @@ class Partitions:
         return partition
 
     def _find(self, spec: OffsetSpec, settled: bool = False) -> Offsets:
-        found = find_offsets(self.topics, {self.topic: self.numbers}, spec, settled)
+        found = find_offsets(self.admin, {self.topic: self.numbers}, spec, settled)
         return {number: offset for (_, number), offset in sorted(found.items())}
 
 
 def find_offsets(
-    topics: Admin, partitions: Mapping[str, Collection[int]], spec: OffsetSpec, settled: bool = False
+    admin: Admin, partitions: Mapping[str, Collection[int]], spec: OffsetSpec, settled: bool = False
 ) -> dict[tuple[str, int], int]:
     """One request for any number of topics."""
     isolation = IsolationLevel.READ_COMMITTED if settled else IsolationLevel.READ_UNCOMMITTED
@@ -107,15 +107,15 @@ def find_offsets(
     found: dict[tuple[str, int], int] = {}
     deadline = time.monotonic() + REQUEST_TIMEOUT
     while unanswered:
-        with translated(str(topics.cluster)):
-            answers = topics.admin.list_offsets(
+        with translated(str(admin.cluster)):
+            answers = admin.client.list_offsets(
                 {TopicPartition(*each): spec for each in unanswered},
                 isolation_level=isolation,
                 request_timeout=REQUEST_TIMEOUT,
             )
         for each, answer in answers.items():
             try:
-                found[each.topic, each.partition] = _offset(answer, f"{topics.cluster}, topic {each.topic}")
+                found[each.topic, each.partition] = _offset(answer, f"{admin.cluster}, topic {each.topic}")
             except Retry:
                 # A partition's new leader is named a moment before it serves.
                 if time.monotonic() > deadline:
@@ -134,5 +134,5 @@ def _offset(answer: "Future[ListOffsetsResultInfo]", place: str) -> int:
     return offset
 
 
-def partitions_of(topics: Admin, topic: str, only: int | None = None) -> Partitions:
-    return Partitions(topics, topic, choose_partitions(require_topic(topics, topic), only))
+def partitions_of(admin: Admin, topic: str, only: int | None = None) -> Partitions:
+    return Partitions(admin, topic, choose_partitions(require_topic(admin, topic), only))

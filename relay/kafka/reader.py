@@ -13,19 +13,19 @@ from relay.kafka.offsets import Partitions
 from relay.kafka.topics import Admin
 
 
-def offset_range(topics: Admin, topic: str, *, settled: bool) -> range:
+def offset_range(admin: Admin, topic: str, *, settled: bool) -> range:
     """The offsets of partition 0. `settled` leaves out all from the first open transaction on."""
-    partition = Partitions(topics, topic, [0])
+    partition = Partitions(admin, topic, [0])
     return range(partition.first()[0], partition.end(settled=settled)[0])
 
 
-def read_committed(topics: Admin, topic: str, offsets: range) -> Iterator[Message]:
+def read_committed(admin: Admin, topic: str, offsets: range) -> Iterator[Message]:
     """Every committed record of partition 0 in the range, and perhaps later ones."""
     if not offsets:
         return
-    place = f"{topics.cluster}, topic {topic}"
+    place = f"{admin.cluster}, topic {topic}"
     settings = {"enable.partition.eof": True, "fetch.wait.max.ms": 10, "isolation.level": "read_committed"}
-    with translated(place), closing(topics.cluster.consumer(settings)) as consumer:
+    with translated(place), closing(admin.cluster.consumer(settings)) as consumer:
         consumer.assign([TopicPartition(topic, 0, offsets.start)])
         deadline = time.monotonic() + REQUEST_TIMEOUT
         while time.monotonic() < deadline:

@@ -1,49 +1,16 @@
-"""Lists, describes, creates, alters and deletes topics."""
+"""Reads the settings of topics."""
 
-import math
-import re
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection
 
-from confluent_kafka import KafkaError, KafkaException, TopicPartition
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ConfigSource, ResourceType
-from confluent_kafka.cimpl import NewPartitions, NewTopic
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import ConfigEntry, ConfigResource, ResourceType
 
-from relay.core.errors import BadInput, Stop
-from relay.core.kafka_names import check_topic_name
+from relay.core.errors import Stop
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translated
-from relay.kafka.offsets import Offsets, Partitions, require_topic
-from relay.kafka.topics import Admin, TopicShape
+from relay.kafka.topics import Admin
 
-_RETENTION = ("retention.ms", "retention.bytes")
-_POLICY = "cleanup.policy"
-
-
-@dataclass(frozen=True)
-class TopicSummary:
-    name: str
-    partitions: int
-    replication_factor: int
-
-
-@dataclass(frozen=True)
-class PartitionDetails:
-    partition: int
-    leader: int | None
-    replicas: list[int]
-    in_sync: list[int]
-    # None while the partition has no leader.
-    first_offset: int | None
-    end_offset: int | None
-
-
-@dataclass(frozen=True)
-class TopicDetails:
-    name: str
-    id: str
-    partitions: list[PartitionDetails]
-    config: dict[str, str | None]
+CLEANUP_POLICY = "cleanup.policy"
 
 
 def connect(cluster: Cluster) -> Admin:
@@ -52,162 +19,38 @@ def connect(cluster: Cluster) -> Admin:
     return Admin(cluster)
 
 
-def list_topics(cluster: Cluster, *, internal: bool = False) -> list[TopicSummary]:
-    return [
-        TopicSummary(
-            name,
-            len(topic.partitions),
-            max((len(each.replicas) for each in topic.partitions.values()), default=0),
-        )
-        for name, topic in sorted(cluster.reach().topics.items())
-        if internal or not name.startswith("__")
-    ]
-
-
-def describe_topic(topics: Admin, name: str, *, defaults: bool = False) -> TopicDetails:
-    """The config is what was set on the topic itself, unless `defaults` are asked for."""
-    description = require_topic(topics, name)
-    led = Partitions(topics, name, [each.id for each in description.partitions if each.leader])
-    first, end = (led.first(), led.end()) if led.numbers else ({}, {})
-    partitions = [
-        PartitionDetails(
-            each.id,
-            each.leader.id if each.leader else None,
-            [node.id for node in each.replicas],
-            [node.id for node in each.isr],
-            first.get(each.id),
-            end.get(each.id),
-        )
-        for each in sorted(description.partitions, key=lambda each: each.id)
-    ]
-    config = {
-        key: entry.value
-        for key, entry in sorted(_config_entries(topics, [name])[name].items())
-        if defaults or ConfigSource(entry.source) is ConfigSource.DYNAMIC_TOPIC_CONFIG
-    }
-    # Kafka's own tools and logs spell ids in the URL-safe alphabet.
-    topic_id = str(description.topic_id).replace("+", "-").replace("/", "_")
-    return TopicDetails(name, topic_id, partitions, config)
-
-
-def visible_config(topics: Admin, name: str) -> dict[str, str]:
+def visible_config(admin: Admin, name: str) -> dict[str, str]:
     """Every setting in force; none where the user may read or write the topic but not see them."""
-    return visible_configs(topics, [name])[name]
+    return visible_configs(admin, [name])[name]
 
 
-def visible_configs(topics: Admin, names: Collection[str]) -> dict[str, dict[str, str]]:
+def visible_configs(admin: Admin, names: Collection[str]) -> dict[str, dict[str, str]]:
     """The same for many topics, in one request."""
     return {
         name: {key: entry.value for key, entry in entries.items() if entry.value is not None}
-        for name, entries in _config_entries(topics, names, optional=True).items()
+        for name, entries in config_entries(admin, names, optional=True).items()
     }
 
 
-def require_compacted(topics: Admin, name: str) -> None:
-    if (policy := visible_config(topics, name).get(_POLICY, "compact")) != "compact":
+def require_compacted(admin: Admin, name: str) -> None:
+    if (policy := visible_config(admin, name).get(CLEANUP_POLICY, "compact")) != "compact":
         raise Stop(
-            f"{name} has {_POLICY}={policy}, so Kafka would delete what the relay keeps there. "
-            f"Run {topics.cluster.command('topics alter', name, config=f'{_POLICY}=compact')}."
+            f"{name} has {CLEANUP_POLICY}={policy}, so Kafka would delete what the relay keeps there. "
+            f"Run {admin.cluster.command('topics alter', name, config=f'{CLEANUP_POLICY}=compact')}."
         )
 
 
-def create_topic(topics: Admin, name: str, shape: TopicShape, config: Mapping[str, str]) -> bool:
-    """False if it exists already."""
-    check_topic_name(name)
-    topic = NewTopic(name, shape.partitions, shape.replication, config=dict(config))
-    with translated(_place(topics, name)):
-        try:
-            topics.admin.create_topics([topic], request_timeout=REQUEST_TIMEOUT)[name].result()
-        except KafkaException as exception:
-            if exception.args[0].code() == KafkaError.TOPIC_ALREADY_EXISTS:
-                return False
-            raise
-    topics.await_leaders(name)
-    return True
-
-
-def settings_that_delete(
-    topics: Admin, name: str, config: Mapping[str, str], unset: Sequence[str]
-) -> list[str]:
-    """Which of these changes may make Kafka drop records that it keeps now."""
-    present = _config_entries(topics, [name])[name]
-
-    def limit(text: str | None) -> float:
-        return int(text) if text and re.fullmatch(r"\s*(\+?\d{1,30}|-0+)\s*", text) else math.inf
-
-    def policies(text: str | None) -> set[str]:
-        return set(re.findall(r"\w+", text or ""))
-
-    risks = [key for key in unset if key in (*_RETENTION, _POLICY)]
-    for key, value in config.items():
-        if key in _RETENTION and limit(value) < limit(present[key].value):
-            risks.append(key)
-        if key == _POLICY and policies(value) - policies(present[key].value):
-            risks.append(key)
-    return risks
-
-
-def alter_topic(
-    topics: Admin, name: str, partitions: int | None, config: Mapping[str, str], unset: Sequence[str]
-) -> None:
-    present = len(require_topic(topics, name).partitions)
-    if partitions is not None and partitions < present:
-        fewer = {"from": name, "to": f"{name}-copy", "partitions": partitions}
-        raise BadInput(
-            f"The topic {name} has {present} partitions, and Kafka cannot remove any. "
-            f"Copy it to a new topic, as with {topics.cluster.command('replay', **fewer)}."
-        )
-    if unset and (unknown := set(unset) - _config_entries(topics, [name])[name].keys()):
-        describe = topics.cluster.command("topics describe", name, all=True)
-        raise BadInput(f"A topic has no setting {min(unknown)!r}. {describe} lists them.")
-    changes = [ConfigEntry(key, config[key], incremental_operation=AlterConfigOpType.SET) for key in config]
-    changes += [ConfigEntry(key, "", incremental_operation=AlterConfigOpType.DELETE) for key in unset]
-    with translated(_place(topics, name)):
-        # The config goes first: it is the likelier to be refused, and partitions cannot be taken back.
-        if changes:
-            resource = ConfigResource(ResourceType.TOPIC, name, incremental_configs=changes)
-            answers = topics.admin.incremental_alter_configs([resource], request_timeout=REQUEST_TIMEOUT)
-            answers[resource].result()
-        if partitions is not None and partitions > present:
-            more = NewPartitions(name, partitions)
-            topics.admin.create_partitions([more], request_timeout=REQUEST_TIMEOUT)[name].result()
-
-
-def delete_topic(topics: Admin, name: str) -> None:
-    with translated(_place(topics, name)):
-        topics.admin.delete_topics([name], request_timeout=REQUEST_TIMEOUT)[name].result()
-
-
-def delete_records(topics: Admin, name: str, before: Offsets) -> Offsets:
-    """Returns where the partitions now begin."""
-    if visible_config(topics, name).get(_POLICY) == "compact":
-        raise BadInput(
-            f"Kafka deletes no records of {name}, which is only compacted. "
-            f"Write tombstones, or set {_POLICY}=compact,delete."
-        )
-    cuts = [TopicPartition(name, partition, offset) for partition, offset in before.items()]
-    with translated(_place(topics, name)):
-        answers = topics.admin.delete_records(cuts, request_timeout=REQUEST_TIMEOUT)
-        return dict(
-            sorted((each.partition, answer.result().low_watermark) for each, answer in answers.items())
-        )
-
-
-def _config_entries(
-    topics: Admin, names: Collection[str], *, optional: bool = False
+def config_entries(
+    admin: Admin, names: Collection[str], *, optional: bool = False
 ) -> dict[str, dict[str, ConfigEntry]]:
     resources = [ConfigResource(ResourceType.TOPIC, name) for name in names]
-    answers = topics.admin.describe_configs(resources, request_timeout=REQUEST_TIMEOUT) if names else {}
+    answers = admin.client.describe_configs(resources, request_timeout=REQUEST_TIMEOUT) if names else {}
     found: dict[str, dict[str, ConfigEntry]] = {name: {} for name in names}
     for resource, answer in answers.items():
-        with translated(_place(topics, resource.name)):
+        with translated(admin.place(resource.name)):
             try:
                 found[resource.name] = dict(answer.result())
             except KafkaException as exception:
                 if not optional or exception.args[0].code() != KafkaError.TOPIC_AUTHORIZATION_FAILED:
                     raise
     return found
-
-
-def _place(topics: Admin, name: str) -> str:
-    return f"{topics.cluster}, topic {name}"

@@ -1,4 +1,4 @@
-"""Creates the topics that a relay writes to."""
+"""The admin client: describes topics, creates those that a relay writes to, and asks about groups."""
 
 import time
 from collections import deque
@@ -35,24 +35,27 @@ class TopicShape:
 
 
 class Admin:
-    """A process that runs on must close it: a failed request keeps its callers' variables in a cycle."""
+    """Every method blocks until the cluster answers, and raises Retry or Stop if it fails.
+
+    A long-running process must close it. After a failed request, the client stays in a reference cycle.
+    """
 
     def __init__(self, cluster: Cluster, shape: TopicShape | None = None) -> None:
         self.cluster = cluster
         self._reports: deque[KafkaError] = deque(maxlen=_KEPT_REPORTS)
-        self.admin = self._new_admin()
+        self.client = self._new_client()
         self.shape = shape or TopicShape()
         self._known: set[str] = set()
 
     def renew(self) -> None:
-        """For after an outage: an admin client can stay broken after a broker's restart."""
-        fresh = self._new_admin()
+        """Replaces the client, which can stay broken after a broker's restart."""
+        fresh = self._new_client()
         self.close()
-        self.admin, self._known = fresh, set()
+        self.client, self._known = fresh, set()
 
     def close(self) -> None:
         # The client has no other way to be closed.
-        self.admin.__exit__(None, None, None)
+        self.client.__exit__(None, None, None)
 
     def __enter__(self) -> Self:
         return self
@@ -60,20 +63,24 @@ class Admin:
     def __exit__(self, *_exception: object) -> None:
         self.close()
 
-    def _new_admin(self) -> AdminClient:
+    def _new_client(self) -> AdminClient:
         return self.cluster.admin({"error_cb": self._reports.append})
 
     def _failure(self, error: KafkaError, place: str) -> RelayError:
-        """A request that cannot log in only times out. It is tried again, since a broker may be at fault."""
+        """Names a failed login, which shows only as a time-out. It is a Retry: a broker may be at fault."""
         failure = translate(error, place)
         self._reports.clear()
-        self.admin.poll(0)
+        self.client.poll(0)
         refusal = self.cluster.refusal(self._reports)
         return Retry(str(refusal)) if refusal and isinstance(failure, Retry) else failure
 
+    def place(self, topic: str) -> str:
+        """How an error message names the topic."""
+        return f"{self.cluster}, topic {topic}"
+
     def names(self) -> list[str]:
         try:
-            return sorted(self.admin.list_topics(timeout=REQUEST_TIMEOUT).topics)
+            return sorted(self.client.list_topics(timeout=REQUEST_TIMEOUT).topics)
         except KafkaException as exception:
             raise self._failure(exception.args[0], str(self.cluster)) from None
 
@@ -85,14 +92,14 @@ class Admin:
         """Those of the topics that exist now."""
         if not names:
             return {}
-        answers = self.admin.describe_topics(TopicCollection(list(names)), request_timeout=REQUEST_TIMEOUT)
+        answers = self.client.describe_topics(TopicCollection(list(names)), request_timeout=REQUEST_TIMEOUT)
         found = {}
         for name, answer in answers.items():
             try:
                 found[name] = answer.result()
             except KafkaException as exception:
                 if exception.args[0].code() != KafkaError.UNKNOWN_TOPIC_OR_PART:
-                    raise self._failure(exception.args[0], f"{self.cluster}, topic {name}") from None
+                    raise self._failure(exception.args[0], self.place(name)) from None
         self._known.update(found)
         return found
 
@@ -100,9 +107,9 @@ class Admin:
         """Runs one of AdminClient's requests about a group, and returns its result.
 
         librdkafka aborts the process if it reaches the coordinator after such a request has timed out.
-        So the time-out is ours, and the client goes with the request.
+        So the request gets no time-out. We stop waiting instead, and discard the client.
         """
-        [answer] = request(self.admin, [question], request_timeout=_NEVER, **options).values()
+        [answer] = request(self.client, [question], request_timeout=_NEVER, **options).values()
         try:
             return answer.result(REQUEST_TIMEOUT)
         except TimeoutError:
@@ -132,7 +139,7 @@ class Admin:
 
     def _create(self, names: list[str], partitions: int, config: Mapping[str, str]) -> None:
         topics = [NewTopic(name, partitions, self.shape.replication, config=dict(config)) for name in names]
-        for name, answer in self.admin.create_topics(topics, request_timeout=REQUEST_TIMEOUT).items():
+        for name, answer in self.client.create_topics(topics, request_timeout=REQUEST_TIMEOUT).items():
             try:
                 answer.result()
             except KafkaException as exception:

@@ -42,18 +42,18 @@ class Writer:
 
     def __init__(
         self,
-        topics: Admin,
+        admin: Admin,
         transactional_id: str | None,
         shutdown: Shutdown,
         request_size: int | None = None,
     ) -> None:
-        self._topics = topics
-        self._place = str(topics.cluster)
+        self._admin = admin
+        self._place = str(admin.cluster)
         self._shutdown = shutdown
         self._transactional = transactional_id is not None
         self._in_transaction = False
         self._failures = failures = _Failures()
-        self.request_size = request_size or int(topics.cluster.properties.get("batch.size", REQUEST_SIZE))
+        self.request_size = request_size or int(admin.cluster.properties.get("batch.size", REQUEST_SIZE))
         required = {
             "on_delivery": failures.note,
             "delivery.report.only.error": True,
@@ -74,12 +74,12 @@ class Writer:
         else:
             required |= {"transactional.id": transactional_id, "transaction.timeout.ms": _TIMEOUT * 1000}
         keep_freed_memory()
-        self._producer = topics.cluster.producer(required)
+        self._producer = admin.cluster.producer(required)
         if self._transactional:
             self._await(self._producer.init_transactions, "starting transactions")
 
     def write(self, run: Run) -> None:
-        self._topics.ensure(run.topic)
+        self._admin.ensure(run.topic)
         nothing = repeat(None)
         calls = map(
             self._producer.produce,

@@ -66,7 +66,7 @@ def _search_topic(partitions: Partitions, rows: Sequence[Candidate]) -> int:
     # Where rows share an event id, the record proves only the oldest.
     wanted: dict[bytes | None, int] = {row.event_id: row.id for row in rows}
     starts = partitions.at_time(min(row.created_at for row in rows) - _CLOCK_MARGIN)
-    cluster, newest = partitions.topics.cluster, 0
+    cluster, newest = partitions.admin.cluster, 0
     settings = {"auto.offset.reset": "earliest"}
     with RangeReader(cluster, partitions.topic, partitions.end(settled=True), settings) as reader:
         reader.add(starts)

@@ -23,8 +23,8 @@ SESSION_TIMEOUT = 6.0
 _SAFE_SILENCE = SESSION_TIMEOUT / 2
 
 
-def members(topics: Admin, name: str) -> list[MemberDescription]:
-    return group_members(topics, client_name(name))
+def members(admin: Admin, name: str) -> list[MemberDescription]:
+    return group_members(admin, client_name(name))
 
 
 def shared_settings(settings: Mapping[str, object], *, exactly_once: bool) -> dict[str, object]:
@@ -44,16 +44,16 @@ def _text(settings: object) -> bytes:
 class LeaderElection:
     """The group only decides who should try. Fencing, not this, keeps a stale leader from writing."""
 
-    def __init__(self, topics: Admin, name: str, settings: Mapping[str, object]) -> None:
-        self._topics = topics
+    def __init__(self, admin: Admin, name: str, settings: Mapping[str, object]) -> None:
+        self._admin = admin
         self._name = name
         self._settings = settings
         self._client_id = member_id(settings)
-        self._place = f"{topics.cluster}, group {client_name(name)}"
+        self._place = f"{admin.cluster}, group {client_name(name)}"
         self.has_joined = False
         self.is_leader = False
         self._polled_at = time.monotonic()
-        self._consumer = topics.cluster.consumer(
+        self._consumer = admin.cluster.consumer(
             {
                 "group.id": client_name(name),
                 "client.id": self._client_id,
@@ -107,7 +107,7 @@ class LeaderElection:
 
     def _differences(self, leader: MemberDescription) -> list[str]:
         """All of the settings, unless the position shows those of this leader."""
-        stored = read_position(self._topics, self._name, None)
+        stored = read_position(self._admin, self._name, None)
         theirs = shared_settings(stored.settings, exactly_once=stored.exactly_once) if stored else {}
         if member_id(theirs) != leader.client_id:
             return list(self._settings)
@@ -116,7 +116,7 @@ class LeaderElection:
     def _holders(self) -> list[MemberDescription]:
         return [
             member
-            for member in members(self._topics, self._name)
+            for member in members(self._admin, self._name)
             if any(each.partition == 0 for each in member.assignment.topic_partitions)
         ]
 

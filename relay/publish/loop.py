@@ -75,8 +75,8 @@ class Publisher:
         check_cluster(self._cluster, transactions=self._publishing.exactly_once)
         while not self._shutdown.requested:
             try:
-                with Admin(self._cluster, self._publishing.shape) as topics:
-                    self._take_part(topics)
+                with Admin(self._cluster, self._publishing.shape) as admin:
+                    self._take_part(admin)
                 return
             except Rejected as rejected:
                 raise self._stop_at(rejected) from None
@@ -103,33 +103,33 @@ class Publisher:
                 self._failures += 1
                 self._shutdown.sleep(_BACKOFF.report(error, self._failures, self._activity))
 
-    def _take_part(self, topics: Admin) -> None:
+    def _take_part(self, admin: Admin) -> None:
         # Joining anew after a failure gives a standby its chance, and keeps a fenced relay from fencing back.
-        self._look_at_position(topics)
-        ensure_position_topic(topics, self._name)
+        self._look_at_position(admin)
+        ensure_position_topic(admin, self._name)
         settings = shared_settings(self._source.settings, exactly_once=self._publishing.exactly_once)
-        with LeaderElection(topics, self._name, settings) as leadership:
-            if not self._stand_by(topics, leadership):
+        with LeaderElection(admin, self._name, settings) as leadership:
+            if not self._stand_by(admin, leadership):
                 return None
             while True:
                 # A standby's client may be days old.
-                topics.renew()
+                admin.renew()
                 try:
-                    return self._lead(topics, leadership)
+                    return self._lead(admin, leadership)
                 except RequestTooLarge as error:
                     log.info("%s Sending less at a time.", error)
                 except Rejected as rejected:
                     if not self._source.can_approach(rejected):
                         raise
 
-    def _look_at_position(self, topics: Admin) -> Position | None:
-        stored = read_position(topics, self._name, self._source.kind)
+    def _look_at_position(self, admin: Admin) -> Position | None:
+        stored = read_position(admin, self._name, self._source.kind)
         if stored is None:
             return None
         self._source.check(stored.position)
         return stored.position
 
-    def _stand_by(self, topics: Admin, leadership: LeaderElection) -> bool:
+    def _stand_by(self, admin: Admin, leadership: LeaderElection) -> bool:
         """Waits to lead. False if nothing is left to lead for."""
         vetted = False
         next_look = 0.0
@@ -141,7 +141,7 @@ class Publisher:
             if not leadership.has_joined or (vetted and not self._drain) or time.monotonic() < next_look:
                 continue
             next_look = time.monotonic() + _STANDBY_LOOK_INTERVAL
-            if not leadership.check_leader_agrees() or (position := self._look_at_position(topics)) is None:
+            if not leadership.check_leader_agrees() or (position := self._look_at_position(admin)) is None:
                 continue
             if not vetted:
                 vetted = True
@@ -151,24 +151,24 @@ class Publisher:
                 break
         return False
 
-    def _lead(self, topics: Admin, leadership: LeaderElection) -> None:
+    def _lead(self, admin: Admin, leadership: LeaderElection) -> None:
         # Fence first, then read. The other way round, a predecessor could still commit.
         transactional_id = client_name(self._name) if self._publishing.exactly_once else None
-        with Writer(topics, transactional_id, self._shutdown, self._request_size) as writer:
-            stored = read_position(topics, self._name, self._source.kind, fenced=True)
+        with Writer(admin, transactional_id, self._shutdown, self._request_size) as writer:
+            stored = read_position(admin, self._name, self._source.kind, fenced=True)
             self._activity.position = stored.position if stored else None
             try:
-                with closing(self._source.open(self._activity.position, topics)) as batches:
+                with closing(self._source.open(self._activity.position, admin)) as batches:
                     self._publish(batches, writer, leadership)
             except RequestTooLarge:
                 self._request_size = max(writer.request_size // 4, 1)
                 raise
             except Stop as complaint:
-                raise self._reconsider(complaint, topics) from None
+                raise self._reconsider(complaint, admin) from None
 
-    def _reconsider(self, complaint: Stop, topics: Admin) -> RelayError:
+    def _reconsider(self, complaint: Stop, admin: Admin) -> RelayError:
         """A relay that was paused may complain of what its successor did, such as pruning."""
-        stored = read_position(topics, self._name, self._source.kind)
+        stored = read_position(admin, self._name, self._source.kind)
         ours = self._activity.position
         if stored and orjson.dumps(stored.position) != orjson.dumps(ours):
             return Retry(f"{self._name}: another relay has moved the position.")

@@ -45,30 +45,30 @@ class Stored:
         return stored
 
 
-def ensure_position_topic(topics: Admin, name: str) -> None:
+def ensure_position_topic(admin: Admin, name: str) -> None:
     topic = position_topic(name)
-    if (found := topics.describe(topic)) is None:
-        topics.ensure_all([topic], partitions=1, config=COMPACTED_CONFIG)
-    elif len(found.partitions) > 1 and not offset_range(topics, topic, settled=False):
+    if (found := admin.describe(topic)) is None:
+        admin.ensure_all([topic], partitions=1, config=COMPACTED_CONFIG)
+    elif len(found.partitions) > 1 and not offset_range(admin, topic, settled=False):
         # Each relay that joined could take the lead. That is safe, so a topic with a position may stay.
         raise Stop(
             f"{topic} has {len(found.partitions)} partitions, and holds nothing yet. "
-            f"Run {topics.cluster.command('topics delete', topic)}, and let the relay create it."
+            f"Run {admin.cluster.command('topics delete', topic)}, and let the relay create it."
         )
     else:
-        require_compacted(topics, topic)
+        require_compacted(admin, topic)
 
 
-def read_position(topics: Admin, name: str, kind: str | None, *, fenced: bool = False) -> Stored | None:
+def read_position(admin: Admin, name: str, kind: str | None, *, fenced: bool = False) -> Stored | None:
     """The latest committed position. It is final only once the caller has `fenced` every other writer."""
     topic = position_topic(name)
-    if topics.describe(topic) is None:
+    if admin.describe(topic) is None:
         if fenced:
             # It was there a moment ago, and a broker's stale answer must not pass for a first start.
-            raise Retry(f"{topics.cluster} does not list the topic {topic}.")
+            raise Retry(f"{admin.cluster} does not list the topic {topic}.")
         return None
     # A fenced writer's last transaction may still be ending, and must be waited for.
-    records = _newest_first(topics, topic, offset_range(topics, topic, settled=not fenced))
+    records = _newest_first(admin, topic, offset_range(admin, topic, settled=not fenced))
     if (last := next(records, None)) is None:
         return None
     try:
@@ -76,24 +76,24 @@ def read_position(topics: Admin, name: str, kind: str | None, *, fenced: bool = 
     except Damaged as damage:
         raise Stop(
             f"The last record in {topic} is not a relay's position: {damage}. "
-            f"Keep other producers off that topic. {_repair(topics, topic, records)}"
+            f"Keep other producers off that topic. {_repair(admin, topic, records)}"
         ) from None
     if kind not in (None, stored.kind):
         raise Stop(f"The name {name} belongs to a `relay {stored.kind}`. Choose another --name.")
     return stored
 
 
-def _newest_first(topics: Admin, topic: str, offsets: range) -> Iterator[Message]:
+def _newest_first(admin: Admin, topic: str, offsets: range) -> Iterator[Message]:
     window = _FIRST_WINDOW
     while offsets:
-        yield from reversed(list(read_committed(topics, topic, offsets[-window:])))
+        yield from reversed(list(read_committed(admin, topic, offsets[-window:])))
         offsets, window = offsets[:-window], window * 16
 
 
-def _repair(topics: Admin, topic: str, earlier: Iterator[Message]) -> str:
+def _repair(admin: Admin, topic: str, earlier: Iterator[Message]) -> str:
     """Kafka never changes a record, so the last sound one is the last that the relay committed."""
     # A replay keeps its position in its target's cluster.
-    brokers = topics.cluster.brokers
+    brokers = admin.cluster.brokers
     for record in earlier:
         with suppress(Damaged):
             Stored.decode(record.value(), topic)
@@ -103,6 +103,6 @@ def _repair(topics: Admin, topic: str, earlier: Iterator[Message]) -> str:
             write = advice.command_line("produce", topic, partition=0, json=True, brokers=brokers)
             return f"To put the last real position back, run `{read} | {write}`."
     return (
-        f"It holds no earlier position. Run {topics.cluster.command('topics delete', topic)}, "
+        f"It holds no earlier position. Run {admin.cluster.command('topics delete', topic)}, "
         "and start the relay, which then says how to go on without one."
     )

@@ -28,16 +28,16 @@ def rewrite_position(
     seen = stored_position(cluster, name, kind)
     # Whatever `change` refuses, it refuses before anyone is fenced.
     change(seen.position if seen else None)
-    topics = Admin(cluster)
+    admin = Admin(cluster)
     # Where there is no position there is no leader to fence, and the broker may lack transactions.
     exactly_once = seen is not None and seen.exactly_once
-    if not exactly_once and members(topics, name):
+    if not exactly_once and members(admin, name):
         raise Stop(f"A relay named {name} is running and cannot be fenced. Stop it, then run this again.")
-    ensure_position_topic(topics, name)
+    ensure_position_topic(admin, name)
 
     def attempt() -> Position:
-        with Writer(topics, client_name(name) if exactly_once else None, Shutdown()) as writer:
-            stored = read_position(topics, name, kind, fenced=True)
+        with Writer(admin, client_name(name) if exactly_once else None, Shutdown()) as writer:
+            stored = read_position(admin, name, kind, fenced=True)
             position = change(stored.position if stored else None)
             changed = replace(stored, position=position) if stored else Stored(kind, False, {}, position)
             writer.commit(changed.run(name))
@@ -47,5 +47,5 @@ def rewrite_position(
         try:
             return attempt()
         except Retry:
-            continue  # A relay that was just starting a term has fenced us in turn.
+            continue  # A relay that was just starting to lead has fenced us in turn.
     return attempt()

@@ -42,7 +42,7 @@ class Source(ABC):
         """Stops if the position, which may be stale, belongs to something else. Runs before any fencing."""
 
     @abstractmethod
-    def open(self, position: Position | None, topics: Admin) -> Generator[Batch, None, None]:
+    def open(self, position: Position | None, admin: Admin) -> Generator[Batch, None, None]:
         """Yields what follows the position, and an empty batch at least twice a second while it waits.
 
         It stops if there is no position although the name has run before. It ends only when its work

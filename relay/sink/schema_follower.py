@@ -60,9 +60,9 @@ class SchemaFollower:
             has_news, self._has_news = self._has_news, False
         return has_news
 
-    def catch_up(self, topics: Admin) -> None:
+    def catch_up(self, admin: Admin) -> None:
         """Reads all that the relays have committed by now."""
-        ends = {name: self._end(topics, name) for name in self._registries}
+        ends = {name: self._end(admin, name) for name in self._registries}
         deadline = time.monotonic() + _PATIENCE
 
         def unread() -> list[str]:
@@ -71,7 +71,7 @@ class SchemaFollower:
         while not self._read_until(lambda: not unread(), _PATIENCE_WITH_OTHERS):
             for name in unread():
                 is_ours = any(map(self._is_wanted, self._registries[name].generations))
-                if (name in self._read_to and not is_ours) or self._end(topics, name) < 0:
+                if (name in self._read_to and not is_ours) or self._end(admin, name) < 0:
                     del ends[name]
             if time.monotonic() > deadline:
                 raise Retry(f"{self._cluster}: reading {', '.join(ends)} timed out.")
@@ -86,8 +86,8 @@ class SchemaFollower:
         if not self._knows(topic, stamp):
             # What a stamp names was committed before its record, so it is below the present end.
             self.follow([name])
-            with Admin(self._cluster) as topics:
-                end = self._end(topics, name)
+            with Admin(self._cluster) as admin:
+                end = self._end(admin, name)
             if not self._read_until(
                 lambda: self._knows(topic, stamp) or self._read_to.get(name, -1) >= end, _PATIENCE
             ):
@@ -108,9 +108,9 @@ class SchemaFollower:
     def _knows(self, topic: str, stamp: Stamp) -> bool:
         return topic in self.tables and covers(self.tables[topic], stamp)
 
-    def _end(self, topics: Admin, name: str) -> int:
+    def _end(self, admin: Admin, name: str) -> int:
         """-1 for a topic that is gone, of which there is nothing to wait for."""
-        return Partitions(topics, name, [0]).end()[0] if topics.describe(name) else -1
+        return Partitions(admin, name, [0]).end()[0] if admin.describe(name) else -1
 
     def _read_until(self, is_done: Callable[[], bool], seconds: float) -> bool:
         deadline = time.monotonic() + seconds

@@ -29,7 +29,7 @@ Ending = Literal["finished", "stopped", "failed", "refused"]
 
 
 @dataclass(frozen=True)
-class Report:
+class StatusReport:
     kind: str
     name: str
     process: str
@@ -91,7 +91,7 @@ class Report:
 
 
 @dataclass(frozen=True)
-class UnreadableReport(Report):
+class UnreadableReport(StatusReport):
     """Stands in for a report, so that its process shows as unhealthy and hides no other."""
 
     stored_key: bytes = b""
@@ -101,7 +101,7 @@ class UnreadableReport(Report):
         return self.stored_key
 
 
-def read_report(key: bytes | None, value: bytes | None, written_at: float) -> Report | None:
+def read_report(key: bytes | None, value: bytes | None, written_at: float) -> StatusReport | None:
     """None for a report that was forgotten, and for a record that names no process."""
     if key is None or value is None:
         return None
@@ -110,7 +110,7 @@ def read_report(key: bytes | None, value: bytes | None, written_at: float) -> Re
     except Damaged:
         return None
     try:
-        report = Report.decode(value)
+        report = StatusReport.decode(value)
         require(report.key == key, "it is about another process")
         return report
     except LaterRelease as later:

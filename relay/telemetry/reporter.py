@@ -17,7 +17,7 @@ from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translate, translated
 from relay.kafka.topics import COMPACTED_CONFIG, Admin
-from relay.telemetry.report import STATUS_TOPIC, Ending, Report
+from relay.telemetry.report import STATUS_TOPIC, Ending, StatusReport
 
 log = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ class _Reporter:
         self._refusals: list[KafkaError] = []
         self._warned = False
         self._connect_at = 0.0
-        self._sent: Report | None = None
+        self._sent: StatusReport | None = None
         self._ended = threading.Event()
         self._thread = threading.Thread(target=self._repeat, daemon=True)
         self._thread.start()
@@ -63,7 +63,7 @@ class _Reporter:
         self._ended.set()
         self._thread.join()
         if self._producer is not None:
-            last = Report.of(self._activity, self._process, ending)
+            last = StatusReport.of(self._activity, self._process, ending)
             with self._best_effort():
                 self._producer.produce(STATUS_TOPIC, last.encode(), last.key, 0)
                 self._producer.produce(STATUS_TOPIC, None, replace(last, ending=None).key, 0)
@@ -72,9 +72,9 @@ class _Reporter:
         self._producer = None
 
     def _repeat(self) -> None:
-        earlier = Report.of(self._activity, self._process)
+        earlier = StatusReport.of(self._activity, self._process)
         while True:
-            report = Report.of(self._activity, self._process)
+            report = StatusReport.of(self._activity, self._process)
             rate = (report.records - earlier.records) / max(report.at - earlier.at, _BUSY_INTERVAL)
             with self._best_effort():
                 self._send(replace(report, records_per_second=round(rate, 1)))
@@ -82,7 +82,7 @@ class _Reporter:
             if self._ended.wait(_BUSY_INTERVAL):
                 return
 
-    def _send(self, report: Report) -> None:
+    def _send(self, report: StatusReport) -> None:
         if self._producer is None:
             if time.monotonic() < self._connect_at:
                 return
@@ -101,8 +101,8 @@ class _Reporter:
 
     def _connect(self) -> Producer:
         self._cluster.reach()
-        with Admin(self._cluster) as topics:
-            topics.ensure(STATUS_TOPIC, 1, _TOPIC_CONFIG)
+        with Admin(self._cluster) as admin:
+            admin.ensure(STATUS_TOPIC, 1, _TOPIC_CONFIG)
         self._refusals = refusals = []
 
         def delivered(error: KafkaError | None, _message: Message) -> None:

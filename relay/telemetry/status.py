@@ -7,14 +7,14 @@ from typing import Any
 
 from relay.core import advice, counts
 from relay.core.activity import STUCK_SECONDS
-from relay.telemetry.report import Report
+from relay.telemetry.report import StatusReport
 
 # How long a name that never got to work is shown. It may be a typo.
 _REFUSAL_SHOWN = 600
 
 
 @dataclass(frozen=True)
-class Limits:
+class HealthLimits:
     silence: float = 30
     age: float = 300
 
@@ -46,8 +46,8 @@ class Status:
     last_error_at: float | None
 
 
-def assess(reports: Iterable[Report], now: float, limits: Limits) -> list[Status]:
-    by_name: defaultdict[tuple[str, str], list[Report]] = defaultdict(list)
+def assess(reports: Iterable[StatusReport], now: float, limits: HealthLimits) -> list[Status]:
+    by_name: defaultdict[tuple[str, str], list[StatusReport]] = defaultdict(list)
     for report in sorted(reports, key=lambda report: report.at, reverse=True):
         by_name[report.kind, report.name].append(report)
     return [
@@ -57,7 +57,7 @@ def assess(reports: Iterable[Report], now: float, limits: Limits) -> list[Status
     ]
 
 
-def _status(reports: list[Report], now: float, limits: Limits) -> Status:
+def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> Status:
     """The reports are one name's, newest first."""
     live = [each for each in reports if each.ending is None and now - each.at <= limits.silence]
     # A leader that was killed has not said so. Its successor's report is the newer one.
@@ -104,7 +104,7 @@ def _status(reports: list[Report], now: float, limits: Limits) -> Status:
     )
 
 
-def _of_living(live: list[Report], working: list[Report]) -> tuple[str, str | None]:
+def _of_living(live: list[StatusReport], working: list[StatusReport]) -> tuple[str, str | None]:
     if stuck := [each for each in live if each.stuck]:
         return "stuck", f"{stuck[0].process} has done nothing for over {span(STUCK_SECONDS)}. Restart it."
     waiting = [each for each in live if each.role == "waiting"]
@@ -116,7 +116,7 @@ def _of_living(live: list[Report], working: list[Report]) -> tuple[str, str | No
     return "running", None
 
 
-def _of_ended(last: Report, now: float) -> tuple[str, str | None]:
+def _of_ended(last: StatusReport, now: float) -> tuple[str, str | None]:
     ago = span(now - last.at)
     match last.ending:
         case "finished":

@@ -11,10 +11,10 @@ from confluent_kafka import Message
 
 from relay.core.errors import BadInput, Retry
 from relay.core.shutdown import Shutdown
-from relay.kafka.fetch_size import fitting_fetch
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
 from relay.kafka.range_reader import LARGEST_BATCH, RangeReader
 from relay.kafka.topics import Admin
+from relay.tools.fetch_size import fitting_fetch
 from relay.tools.group_reader import GroupReader
 
 log = logging.getLogger(__name__)
@@ -24,7 +24,7 @@ _LOOK_INTERVAL = 5.0
 
 
 @dataclass(frozen=True)
-class Reading:
+class ConsumeOptions:
     partition: int | None
     from_beginning: bool
     offset: int | None
@@ -44,62 +44,68 @@ class Reading:
 
 
 def consume(
-    topics: Admin, topic: str, reading: Reading, handle: Callable[[list[Message]], None], shutdown: Shutdown
+    admin: Admin,
+    topic: str,
+    options: ConsumeOptions,
+    handle: Callable[[list[Message]], None],
+    shutdown: Shutdown,
 ) -> bool:
     """A group's offsets pass only what `handle` has returned from. False if a signal kept it from its end."""
-    partitions = partitions_of(topics, topic, reading.partition)
-    left = reading.count
-    patience = math.inf if reading.idle_timeout is None else reading.idle_timeout
+    partitions = partitions_of(admin, topic, options.partition)
+    left = options.count
+    idle_timeout = math.inf if options.idle_timeout is None else options.idle_timeout
     looked_at = time.monotonic()
-    with _reader(partitions, reading) as reader:
+    with _reader(partitions, options) as reader:
         while not (reader.done or left == 0 or shutdown.requested):
             if messages := reader.read(left or LARGEST_BATCH, _WAIT):
                 handle(messages)
                 left = None if left is None else left - len(messages)
             reader.acknowledge()
-            timed_out = not messages and reader.idle_seconds > patience
+            timed_out = not messages and reader.idle_seconds > idle_timeout
             if timed_out or time.monotonic() > looked_at + _LOOK_INTERVAL:
-                caught_up = _look(reader, partitions, reading, patient=not timed_out)
+                caught_up = _look(reader, partitions, options, waits_out_outage=not timed_out)
                 looked_at = time.monotonic()
                 if timed_out and caught_up:
                     break
         reader.acknowledge(last=True)
-        has_end = reading.drain or reading.count is not None
+        has_end = options.drain or options.count is not None
         return not (shutdown.requested and has_end) or reader.done or left == 0
 
 
-def _look(reader: RangeReader, partitions: Partitions, reading: Reading, *, patient: bool) -> bool:
+def _look(
+    reader: RangeReader, partitions: Partitions, options: ConsumeOptions, *, waits_out_outage: bool
+) -> bool:
     """The client is silent about a cluster or a topic that has gone. True if all is read."""
     try:
-        partitions.topics.renew()
-        now = partitions_of(partitions.topics, partitions.topic, reading.partition)
-        if reading.group is None:
+        partitions.admin.renew()
+        now = partitions_of(partitions.admin, partitions.topic, options.partition)
+        if options.group is None:
             reader.add(dict.fromkeys(set(now.numbers) - reader.offsets.keys(), 0))
         return reader.has_reached(now.end(settled=True))
     except Retry as outage:
-        if not patient:
+        if not waits_out_outage:
             raise
         log.warning("%s Waiting for it.", outage)
         return False
 
 
-def _reader(partitions: Partitions, reading: Reading) -> RangeReader:
-    starts = _starts(partitions, reading)
-    cluster, topic, end = partitions.topics.cluster, partitions.topic, partitions.end()
-    ends = end if reading.drain else None
-    sampled = starts if reading.group is None else partitions.first()
+def _reader(partitions: Partitions, options: ConsumeOptions) -> RangeReader:
+    starts = _starts(partitions, options)
+    cluster, topic, end = partitions.admin.cluster, partitions.topic, partitions.end()
+    ends = end if options.drain else None
+    sampled = starts if options.group is None else partitions.first()
     settings = {"auto.offset.reset": "earliest", **fitting_fetch(cluster, topic, sampled, end)}
-    if reading.group is not None:
-        forced = reading.offset is not None or reading.time is not None
-        return GroupReader(partitions, reading.group, starts, ends, settings, forced=forced)
+    if options.group is not None:
+        forced = options.offset is not None or options.time is not None
+        return GroupReader(partitions, options.group, starts, ends, settings, forced=forced)
     reader = RangeReader(cluster, topic, ends, settings)
     reader.add(starts)
     return reader
 
 
-def _starts(partitions: Partitions, reading: Reading) -> Offsets:
-    if reading.offset is not None:
-        return partitions.at_offset(reading.offset)
-    if reading.time is not None:
-        return partitions.at_time(reading.time)
-    return partitions.first() if reading.from_beginning or reading.drain else partitions.end(settled=True)
+def _starts(partitions: Partitions, options: ConsumeOptions) -> Offsets:
+    if options.offset is not None:
+        return partitions.at_offset(options.offset)
+    if options.time is not None:
+        return partitions.at_time(options.time)
+    return partitions.first() if options.from_beginning or options.drain else partitions.end(settled=True)

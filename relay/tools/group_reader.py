@@ -35,8 +35,8 @@ class GroupReader(RangeReader):
         forced: bool,
     ) -> None:
         settings = {**settings, **_REQUIRED, "group.id": group}
-        super().__init__(partitions.topics.cluster, partitions.topic, ends, settings)
-        self._cluster = partitions.topics.cluster
+        super().__init__(partitions.admin.cluster, partitions.topic, ends, settings)
+        self._cluster = partitions.admin.cluster
         self._starts = starts
         self._forced = dict(starts) if forced else {}
         self._joined = False
@@ -77,8 +77,8 @@ class GroupReader(RangeReader):
         self._committed = self._handled
 
     def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        with Admin(self._cluster) as topics:
-            end = Partitions(topics, self.topic, [each.partition for each in partitions]).end()
+        with Admin(self._cluster) as admin:
+            end = Partitions(admin, self.topic, [each.partition for each in partitions]).end()
         for each in consumer.committed(partitions, timeout=REQUEST_TIMEOUT) if partitions else ():
             number = each.partition
             usual = each.offset if 0 <= each.offset <= end[number] else self._starts.get(number, 0)

@@ -13,11 +13,11 @@ from relay.core.kafka_names import check_topic_name
 from relay.core.shutdown import Shutdown
 from relay.kafka.cluster import LARGEST_RECORD, REQUEST_SIZE
 from relay.kafka.offsets import partitions_of
-from relay.kafka.record_json import Record
 from relay.kafka.records import Rejected, Run
 from relay.kafka.topic_admin import visible_config
 from relay.kafka.topics import Admin
 from relay.kafka.writer import Writer
+from relay.tools.record_json import Record
 from relay.tools.record_lines import LineParser
 
 _READ_SIZE = 256 * 1024
@@ -36,27 +36,27 @@ class Produced:
     blank_lines: int = 0
 
 
-def prepare_topic(topics: Admin, topic: str, partition: int | None) -> bool:
+def prepare_topic(admin: Admin, topic: str, partition: int | None) -> bool:
     """True if the topic had to be created."""
     check_topic_name(topic)
-    missing = topics.describe(topic) is None
-    topics.ensure(topic)
-    partitions_of(topics, topic, partition)
+    missing = admin.describe(topic) is None
+    admin.ensure(topic)
+    partitions_of(admin, topic, partition)
     return missing
 
 
 def produce(
-    topics: Admin, topic: str, partition: int | None, parser: LineParser, descriptor: int, shutdown: Shutdown
+    admin: Admin, topic: str, partition: int | None, parser: LineParser, descriptor: int, shutdown: Shutdown
 ) -> Produced:
     produced = Produced()
     # A request above the topic's limit fails even where each record in it would fit.
-    config = visible_config(topics, topic)
+    config = visible_config(admin, topic)
     limit = int(config.get("max.message.bytes", LARGEST_RECORD))
-    with Writer(topics, None, shutdown, max(min(limit // 2, REQUEST_SIZE), 1)) as writer:
+    with Writer(admin, None, shutdown, max(min(limit // 2, REQUEST_SIZE), 1)) as writer:
         try:
             _send(writer, _runs(topic, parser, _lines(descriptor, shutdown), produced), partition, produced)
         except Rejected as rejected:
-            fix = f"{topics.cluster.command('topics describe', topic, all=True)} shows what the topic allows."
+            fix = f"{admin.cluster.command('topics describe', topic, all=True)} shows what the topic allows."
             if rejected.key is None and "compact" in config.get("cleanup.policy", ""):
                 fix = "The topic is compacted, so give each record a key, as with --key-separator."
             raise Stop(f"{rejected} Lines before it may have been written. {fix}") from None
@@ -95,7 +95,7 @@ def _runs(
     topic: str, parser: LineParser, chunks: Iterator[list[bytes]], produced: Produced
 ) -> Iterator[Run | None]:
     """None stands for a pause in the input."""
-    # In base64, a blank line is how an empty value is spelled.
+    # In base64, a blank line stands for an empty value.
     keep_blank = parser.keep_blank or (parser.base64 and parser.key_separator is None)
     number = 0
     for chunk in chunks:

@@ -11,7 +11,7 @@ from confluent_kafka import Message
 from relay.core.errors import BadInput
 from relay.kafka.headers import HeaderList, headers_of
 from relay.kafka.offsets import EPOCH
-from relay.kafka.record_json import Record, as_json, from_base64, from_json
+from relay.tools.record_json import Record, as_json, from_base64, from_json
 
 # The word null is itself base64, for three bytes.
 BASE64_NULL = b"~"
@@ -30,9 +30,9 @@ class LinePrinter:
     def render(self, messages: list[Message]) -> bytes:
         if self.as_json:
             return b"\n".join(map(orjson.dumps, as_json(messages))) + b"\n"
-        lines = self._spell(list(map(Message.value, messages)))
+        lines = self._encode(list(map(Message.value, messages)))
         if self.key_separator is not None:
-            keys = self._spell(list(map(Message.key, messages)))
+            keys = self._encode(list(map(Message.key, messages)))
             lines = list(map(self.key_separator.join, zip(keys, lines, strict=True)))
         columns = [lines]
         if self.headers:
@@ -43,13 +43,13 @@ class LinePrinter:
             lines = list(map(b"\t".join, zip(*columns, strict=True)))
         return b"\n".join(lines) + b"\n"
 
-    def _spell(self, items: Sequence[bytes | None]) -> list[bytes]:
+    def _encode(self, items: Sequence[bytes | None]) -> list[bytes]:
         if self.base64:
             return [self.null_marker if item is None else base64.b64encode(item) for item in items]
         return [self.null_marker if item is None else item for item in items]
 
     def _headers(self, headers: HeaderList) -> bytes:
-        values = self._spell([value for _, value in headers])
+        values = self._encode([value for _, value in headers])
         pairs = (name.encode() + b"=" + value for (name, _), value in zip(headers, values, strict=True))
         return b",".join(pairs) or b"-"
 
@@ -67,7 +67,7 @@ class LineParser:
     def __post_init__(self) -> None:
         if self.as_json and (self.base64 or self.key_separator or self.null_marker or self.keep_blank):
             raise BadInput(
-                "With --json each line spells its own key and value. "
+                "With --json each line holds its own key and value. "
                 "Leave out --base64, --key-separator, --null-marker and --keep-blank."
             )
 

@@ -9,26 +9,26 @@ from relay.core.errors import Retry
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.offsets import partitions_of
 from relay.kafka.range_reader import RangeReader
-from relay.kafka.record_json import as_json
 from relay.kafka.topics import Admin
+from relay.tools.record_json import as_json
 
 _MOST_BYTES = 16 * 1024 * 1024
 
 
 def latest_records(
-    topics: Admin, topic: str, count: int, partition: int | None = None
+    admin: Admin, topic: str, count: int, partition: int | None = None
 ) -> list[dict[str, Any]]:
-    """At most `count` committed records, newest first, spelled as by `relay consume --json`."""
-    partitions = partitions_of(topics, topic, partition)
+    """At most `count` committed records, newest first, in the form of `relay consume --json`."""
+    partitions = partitions_of(admin, topic, partition)
     first, ends = partitions.first(), partitions.end(settled=True)
     newest: list[Message] = []
     deadline = time.monotonic() + REQUEST_TIMEOUT
-    with RangeReader(topics.cluster, topic, ends, {"auto.offset.reset": "earliest"}) as reader:
+    with RangeReader(admin.cluster, topic, ends, {"auto.offset.reset": "earliest"}) as reader:
         # Each record may be followed by its transaction's marker, which takes an offset too.
         reader.add({each: max(first[each], ends[each] - 2 * count) for each in ends})
         while not reader.done:
             if time.monotonic() > deadline:
-                raise Retry(f"{topics.cluster}, topic {topic}: reading it timed out.")
+                raise Retry(f"{admin.cluster}, topic {topic}: reading it timed out.")
             newest += reader.read(count, 0.1)
             newest.sort(key=lambda message: (message.timestamp()[1], message.offset()), reverse=True)
             del newest[count:]

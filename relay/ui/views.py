@@ -11,14 +11,15 @@ from relay.core.errors import RelayError
 from relay.core.kafka_names import client_name, is_reserved_topic
 from relay.core.redact import redact
 from relay.kafka.cluster import Cluster
-from relay.kafka.group_admin import describe_group, list_groups
-from relay.kafka.topic_admin import connect, describe_topic, list_topics
+from relay.kafka.topic_admin import connect
 from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.sink.dead_letters.table import DeadLetter, read_dead_letters
-from relay.telemetry.status import Limits, Status, assess
+from relay.telemetry.status import HealthLimits, Status, assess
 from relay.telemetry.status_store import StatusStore
+from relay.tools.groups import group_details, list_groups
+from relay.tools.topics import describe_topic, list_topics
 from relay.ui.browse import latest_records
 
 SAMPLE_INTERVAL = 2.0
@@ -35,8 +36,8 @@ class Views:
         self._cluster = cluster
         self._sink_database = sink_database
         # Only for `sample`. Each request has its own thread, and so its own client.
-        self._topics = connect(cluster)
-        self._board = StatusStore()
+        self._admin = connect(cluster)
+        self._store = StatusStore()
         self._statuses: list[Status] = []
         self._outage: str | None = None
         self._history: deque[dict[str, Any]] = deque(maxlen=_SAMPLES)
@@ -46,13 +47,13 @@ class Views:
         try:
             if self._outage:
                 self._cluster.reach()
-                self._topics.renew()
-            reports = self._board.read(self._topics)
+                self._admin.renew()
+            reports = self._store.read(self._admin)
         except RelayError as error:
             self._outage = redact(str(error))
             return
         now = time.time()
-        self._outage, self._statuses = None, assess(reports, now, Limits())
+        self._outage, self._statuses = None, assess(reports, now, HealthLimits())
         working = [each for each in self._statuses if each.working or each.state == "waiting"]
         rates = {each.name: each.records_per_second for each in working}
         lags = {each.name: each.oldest_pending_seconds for each in working}
@@ -71,21 +72,21 @@ class Views:
         return sorted(list_topics(self._cluster), key=lambda topic: is_reserved_topic(topic.name))
 
     def topic(self, query: Query) -> object:
-        with Admin(self._cluster) as topics:
-            return describe_topic(topics, query.get("name", ""))
+        with Admin(self._cluster) as admin:
+            return describe_topic(admin, query.get("name", ""))
 
     def records(self, query: Query) -> object:
         text = query.get("partition", "")
         partition = int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
-        with Admin(self._cluster) as topics:
-            return shortened(latest_records(topics, query.get("name", ""), _MOST_RECORDS, partition))
+        with Admin(self._cluster) as admin:
+            return shortened(latest_records(admin, query.get("name", ""), _MOST_RECORDS, partition))
 
     def groups(self, _query: Query) -> object:
         # A relay's own group only elects its leader.
         elections = {client_name(each.name) for each in self._statuses if each.kind != "sink"}
-        with Admin(self._cluster) as topics:
-            names = [each.name for each in list_groups(topics) if each.name not in elections]
-            details = [describe_group(topics, name) for name in names[:_MOST_ROWS]]
+        with Admin(self._cluster) as admin:
+            names = [each.name for each in list_groups(admin) if each.name not in elections]
+            details = [group_details(admin, name) for name in names[:_MOST_ROWS]]
         listing = advice.command_line("groups list")
         return {"total": len(names), "groups": list(filter(None, details)), "command": listing}
 

@@ -3,7 +3,7 @@ import sys
 # In a process of its own, because the fault is an abort.
 SCRIPT = """
 import pathlib, sys, time
-from relay.errors import Retry
+from relay.core.errors import Retry
 from relay.kafka import group_admin, topics
 from relay.kafka.cluster import Cluster
 
@@ -13,7 +13,7 @@ def pause_for(step):
         time.sleep(0.01)
 
 group_admin.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
-client = topics.Topics(Cluster(sys.argv[1]), topics.TopicShape())
+client = topics.Admin(Cluster(sys.argv[1]), topics.TopicShape())
 group_admin.group_members(client, "group")
 pause_for("stall")
 group_admin.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 2

@@ -6,8 +6,8 @@ import pytest
 from relay.core.activity import STUCK_SECONDS, Activity
 from relay.core.addresses import Address
 from relay.telemetry.metrics import serving_metrics
-from relay.telemetry.report import Report
-from relay.telemetry.status import Limits, assess
+from relay.telemetry.report import StatusReport
+from relay.telemetry.status import HealthLimits, assess
 from scripts.servers.process import HOST, free_port
 from tests.ops.shop import get
 
@@ -15,7 +15,7 @@ NOW = 1_000_000.0
 
 
 def report(role="leader", ago=1, process="a", **fields):
-    return Report("outbox", "shop", process, NOW - ago, role, **fields)
+    return StatusReport("outbox", "shop", process, NOW - ago, role, **fields)
 
 
 @pytest.mark.parametrize(
@@ -40,13 +40,15 @@ def report(role="leader", ago=1, process="a", **fields):
 )
 def test_the_state_follows_from_the_reports_in_any_order(reports, state):
     for seed in range(3):
-        [status] = assess(random.Random(seed).sample(reports, len(reports)), NOW, Limits())
+        [status] = assess(random.Random(seed).sample(reports, len(reports)), NOW, HealthLimits())
         assert (status.state, status.healthy) == (state, state in ("running", "finished"))
 
 
 def test_a_killed_leader_gives_way_to_its_successor_and_members_add_up():
-    [relay] = assess([report(ago=9, backlog=5), report(process="b", backlog=1)], NOW, Limits())
-    [sink] = assess([report("member", backlog=5), report("member", process="b", backlog=1)], NOW, Limits())
+    [relay] = assess([report(ago=9, backlog=5), report(process="b", backlog=1)], NOW, HealthLimits())
+    [sink] = assess(
+        [report("member", backlog=5), report("member", process="b", backlog=1)], NOW, HealthLimits()
+    )
 
     assert (relay.working, relay.backlog) == (["b"], 1)
     assert (sink.working, sink.backlog) == (["a", "b"], 6)
@@ -55,24 +57,27 @@ def test_a_killed_leader_gives_way_to_its_successor_and_members_add_up():
 def test_a_mistyped_name_leaves_the_list_by_itself():
     typo = report("starting", ending="refused")
 
-    assert [status.state for status in assess([typo], NOW, Limits())] == ["failed"]
-    assert assess([replace(typo, at=NOW - 601)], NOW, Limits()) == []
+    assert [status.state for status in assess([typo], NOW, HealthLimits())] == ["failed"]
+    assert assess([replace(typo, at=NOW - 601)], NOW, HealthLimits()) == []
 
 
 def test_a_report_stays_small_whatever_the_activity_holds():
     activity = Activity("cdc", "shop", position={"cursor": 7, "gaps": [(n, n) for n in range(100_000)]})
     activity.snapshots = {f"shop.t{n}": (n, 10**6) for n in range(10_000)}
 
-    encoded = Report.of(activity, "a").encode()
+    encoded = StatusReport.of(activity, "a").encode()
 
     assert len(encoded) < 4000
-    assert (Report.decode(encoded).position["cursor"], Report.decode(encoded).snapshots_due) == (7, 10_000)
+    assert (StatusReport.decode(encoded).position["cursor"], StatusReport.decode(encoded).snapshots_due) == (
+        7,
+        10_000,
+    )
 
 
 def test_a_sink_with_many_partitions_reports_only_some_of_them():
     activity = Activity("sink", "mirror", position={f"cdc.shop.t{n}:0": n for n in range(10_000)})
 
-    position = Report.of(activity, "a").position
+    position = StatusReport.of(activity, "a").position
 
     assert (len(position), position["cdc.shop.t7:0"], position["…"]) == (51, 7, "9,950 more")
 
@@ -82,8 +87,8 @@ def test_a_former_leader_does_not_keep_reporting_what_it_last_saw():
 
     activity.stand_by()
 
-    former = Report.of(activity, "a")
-    [status] = assess([former], former.at, Limits())
+    former = StatusReport.of(activity, "a")
+    [status] = assess([former], former.at, HealthLimits())
     assert (status.position, status.backlog, status.oldest_pending_seconds) == (None, None, 0)
 
 
@@ -93,7 +98,7 @@ def test_a_loop_that_has_stopped_turning_fails_liveness():
     with serving_metrics(address, activity):
         activity.beat_at -= STUCK_SECONDS + 1
         assert [get(address, path).status for path in ("/healthz", "/readyz")] == [503, 503]
-        assert Report.of(activity, "a").stuck
+        assert StatusReport.of(activity, "a").stuck
 
         activity.beat()
         assert [get(address, path).status for path in ("/healthz", "/readyz")] == [200, 200]

@@ -8,7 +8,7 @@ import pytest
 
 from relay.core.errors import BadInput
 from relay.tools.replay.file import ReplayFile, read_replay_file
-from relay.tools.replay.job import Selection
+from relay.tools.replay.job import RecordRange
 from tests.replay.records import numbered, numbers
 
 REQUIRED = """\
@@ -17,9 +17,9 @@ kafka.target.bootstrap.servers=c:9092
 kafka.source.topic=in
 kafka.target.topic=out
 """
-PLAIN = ReplayFile("a:9092,b:9092", "c:9092", "in", "out", Selection(group="replay-consumer-group"), 10, 0)
+PLAIN = ReplayFile("a:9092,b:9092", "c:9092", "in", "out", RecordRange(group="replay-consumer-group"), 10, 0)
 FULL_TEXT = REQUIRED + "kafka.partition=2\nkafka.offset=100   # start here\nkafka.max.messages=7\t#few\n"
-FULL = replace(PLAIN, selection=Selection(partition=2, start_offset=100, count=7))
+FULL = replace(PLAIN, selection=RecordRange(partition=2, start_offset=100, count=7))
 
 
 @pytest.fixture

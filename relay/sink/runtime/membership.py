@@ -75,10 +75,8 @@ class Membership:
                 self._consumer.list_topics(timeout=REQUEST_TIMEOUT)
         self._followed = topics
 
-    def rebalance_unless_shared(self, topics: Admin, partitions: set[Partition]) -> None:
-        shares = (
-            member.assignment.topic_partitions for member in group_members(topics, self._settings.group)
-        )
+    def rebalance_unless_shared(self, admin: Admin, partitions: set[Partition]) -> None:
+        shares = (member.assignment.topic_partitions for member in group_members(admin, self._settings.group))
         self.may_have_stale_share = False
         if partitions - {(each.topic, each.partition) for share in shares for each in share}:
             # The next subscription is that of a known member, which the broker answers with a rebalance.

@@ -7,7 +7,7 @@ from confluent_kafka import Message
 
 from relay.kafka.offsets import timestamp_of
 from relay.kafka.range_reader import RangeReader
-from relay.tools.replay.job import Handling, Selection
+from relay.tools.replay.job import Handling, RecordRange
 
 _LONGEST_SEARCH = 0.25
 
@@ -15,7 +15,7 @@ _LONGEST_SEARCH = 0.25
 class Choice:
     """Timestamps need not be in order, so no pair of offsets holds exactly a range of time."""
 
-    def __init__(self, selection: Selection, handling: Handling) -> None:
+    def __init__(self, selection: RecordRange, handling: Handling) -> None:
         self._skipped = set(handling.skip)
         self._is_timed = bool(selection.start_time or selection.end_time)
         self._start = timestamp_of(selection.start_time) if selection.start_time else -math.inf

@@ -14,7 +14,7 @@ from relay.core.times import time
 from relay.kafka.group_admin import group_name
 from relay.kafka.offsets import LARGEST_OFFSET, LARGEST_PARTITION, whole_number
 from relay.kafka.properties import entries
-from relay.tools.replay.job import Selection
+from relay.tools.replay.job import RecordRange
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ class ReplayFile:
     target_brokers: str
     from_topic: str
     to_topic: str
-    selection: Selection
+    selection: RecordRange
     idle_timeout: float
     interval: float
 
@@ -97,7 +97,7 @@ def read_replay_file(path: str) -> ReplayFile:
             path,
             lines["kafka.timestamp"],
         )
-    selection = Selection(
+    selection = RecordRange(
         partition=partition,
         start_offset=offset,
         start_time=values.get("kafka.timestamp"),

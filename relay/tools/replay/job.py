@@ -8,7 +8,7 @@ from relay.kafka.cluster import Cluster
 
 
 @dataclass(frozen=True)
-class Selection:
+class RecordRange:
     """Which records. Starts are included, and ends are not."""
 
     partition: int | None = None
@@ -34,7 +34,7 @@ class Job:
     from_topic: str
     target: Cluster
     to_topic: str
-    selection: Selection
+    selection: RecordRange
     follow: bool = False
     # In seconds, as is the interval between two records.
     idle_timeout: float | None = None

@@ -47,13 +47,13 @@ class Plan:
 
     def look_at_source(self) -> Partitions:
         """Sets `topic_id` and `source_partitions`."""
-        topics = self._source
-        topics.renew()
-        description = require_topic(topics, self.job.from_topic)
+        admin = self._source
+        admin.renew()
+        description = require_topic(admin, self.job.from_topic)
         self.topic_id = topic_id(description)
         self.source_partitions = len(description.partitions)
         return Partitions(
-            topics, self.job.from_topic, choose_partitions(description, self.job.selection.partition)
+            admin, self.job.from_topic, choose_partitions(description, self.job.selection.partition)
         )
 
     def begin(self, earlier: Progress | None = None) -> Progress:
@@ -98,8 +98,8 @@ class Plan:
                 "Add --restart to copy the new one."
             )
 
-    def check_target(self, progress: Progress, topics: Admin) -> None:
-        found = topics.describe(self.job.to_topic)
+    def check_target(self, progress: Progress, admin: Admin) -> None:
+        found = admin.describe(self.job.to_topic)
         if progress.copied and (found is None or topic_id(found) != progress.target_id):
             raise Stop(
                 f"The topic {self.job.to_topic} was deleted since this replay wrote to it. "
@@ -129,7 +129,7 @@ class Plan:
         by_topic = (
             {partitions.topic: earlier.starts}
             if earlier
-            else committed_offsets(partitions.topics, selection.group)
+            else committed_offsets(partitions.admin, selection.group)
         )
         wanted = by_topic.get(partitions.topic, {})
         starts = first | {

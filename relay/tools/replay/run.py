@@ -9,7 +9,7 @@ from relay.kafka.topic_admin import connect
 from relay.publish.loop import Publisher, Publishing
 from relay.publish.rewrite import rewrite_position, stored_position
 from relay.publish.source import Position
-from relay.tools.replay import witness
+from relay.tools.replay import start_marker
 from relay.tools.replay.job import Handling
 from relay.tools.replay.plan import KIND, Plan
 from relay.tools.replay.progress import Progress
@@ -17,7 +17,7 @@ from relay.tools.replay.source import ReplaySource
 
 
 @dataclass(frozen=True)
-class Outcome:
+class ReplayResult:
     name: str
     records: int
     # Up to the last record, so that an idle timeout does not lower the rate.
@@ -53,7 +53,7 @@ def run(
     shutdown: Shutdown,
     *,
     restart: bool,
-) -> Outcome:
+) -> ReplayResult:
     started_at = time.monotonic()
     if restart and stored_position(plan.job.target, plan.name, KIND):
         plan.check_group(first_run=False)
@@ -66,7 +66,7 @@ def run(
     Publisher(source, plan.job.target, publishing, activity, shutdown, drain=True).run()
     seconds = (source.last_copy_at if activity.records else time.monotonic()) - started_at
     progress = source.committed
-    return Outcome(
+    return ReplayResult(
         plan.name,
         activity.records,
         round(seconds, 3),
@@ -80,13 +80,13 @@ def preview(plan: Plan, *, restart: bool) -> Preview:
     """Writes nothing, and joins no group."""
     stored = stored_position(plan.job.target, plan.name, KIND)
     earlier = Progress.decode(stored.position) if stored else None
-    topics = connect(plan.job.target)
+    admin = connect(plan.job.target)
     plan.check_group(first_run=earlier is None)
     if earlier is None and not restart:
-        witness.require_first_start(plan, topics)
+        start_marker.require_first_start(plan, admin)
     progress = earlier if earlier and not restart else plan.begin(earlier)
     plan.check(progress)
-    plan.check_target(progress, topics)
+    plan.check_target(progress, admin)
     ends = plan.look_at_source().end() if plan.job.follow else progress.ends
     return Preview(
         plan.name,
@@ -94,5 +94,5 @@ def preview(plan: Plan, *, restart: bool) -> Preview:
         plan.at_most(progress, ends),
         progress.copied,
         progress is earlier and plan.is_finished(progress),
-        topics.describe(plan.job.to_topic) is None,
+        admin.describe(plan.job.to_topic) is None,
     )

@@ -9,7 +9,6 @@ from functools import partial
 
 from relay.core.activity import Activity
 from relay.core.errors import RelayError, Stop
-from relay.kafka.fetch_size import fitting_fetch
 from relay.kafka.group_admin import set_offsets
 from relay.kafka.offsets import Offsets, Partitions, choose_partitions, require_topic
 from relay.kafka.range_reader import LARGEST_BATCH, RangeReader, RecordsDeleted
@@ -18,13 +17,14 @@ from relay.kafka.topic_ids import topic_id
 from relay.kafka.topics import Admin
 from relay.publish.rewrite import stored_position
 from relay.publish.source import Batch, Position, Source
+from relay.tools.fetch_size import fitting_fetch
 from relay.tools.pace import Pace
-from relay.tools.replay import witness
+from relay.tools.replay import start_marker
 from relay.tools.replay.choice import Choice
 from relay.tools.replay.job import Handling
 from relay.tools.replay.plan import KIND, Plan
 from relay.tools.replay.progress import Progress, distance
-from relay.tools.replay.target import Target
+from relay.tools.replay.target import TargetTopic
 
 log = logging.getLogger(__name__)
 
@@ -74,22 +74,22 @@ class ReplaySource(Source):
         self.committed = Progress.decode(position)
         return self._plan.is_finished(self.committed)
 
-    def open(self, position: Position | None, topics: Admin) -> Generator[Batch, None, None]:
+    def open(self, position: Position | None, admin: Admin) -> Generator[Batch, None, None]:
         partitions = self._plan.look_at_source()
         if position is None and (self.committed or not self._restart):
-            witness.require_first_start(self._plan, topics)
+            start_marker.require_first_start(self._plan, admin)
         progress = Progress.decode(position) if position else self._plan.begin()
         self._plan.check(progress)
-        self._plan.check_target(progress, topics)
+        self._plan.check_target(progress, admin)
         self._horizon, self._read_to = partitions.end() if self._job.follow else progress.ends, {}
         if position and self._plan.is_finished(progress):
             self.committed = progress
             return
-        target = Target(self._plan, partitions.topics, topics, self._handling.keep_partitions)
+        target = TargetTopic(self._plan, partitions.admin, admin, self._handling.keep_partitions)
         progress = replace(progress, target_id=target.id)
         # The ends are saved before any copy exists that could be taken for an original.
         yield self._batch(progress, partitions)
-        witness.note_start(self._plan, topics)
+        start_marker.note_start(self._plan, admin)
         reset = "earliest" if self._handling.skip_deleted else "error"
         with self._reader(progress.offsets, None if self._job.follow else progress.ends, reset) as reader:
             try:
@@ -111,7 +111,7 @@ class ReplaySource(Source):
         return f"{fix}."
 
     def _copy(
-        self, reader: RangeReader, progress: Progress, partitions: Partitions, target: Target
+        self, reader: RangeReader, progress: Progress, partitions: Partitions, target: TargetTopic
     ) -> Iterator[Batch]:
         count = self._job.selection.count
         next_look = time.monotonic() + (0 if self._job.follow else _LOOK_INTERVAL)
@@ -151,7 +151,7 @@ class ReplaySource(Source):
 
     def _look(self, reader: RangeReader, partitions: Partitions, progress: Progress) -> bool:
         """Notices an outage, a recreated topic and new partitions. True if nothing is left to read now."""
-        description = require_topic(partitions.topics, partitions.topic)
+        description = require_topic(partitions.admin, partitions.topic)
         self._plan.topic_id = topic_id(description)
         self._plan.check(progress)
         if self._job.follow:
@@ -181,7 +181,7 @@ class ReplaySource(Source):
         if group is None or self._group_refused or self._read_to not in ({}, progress.offsets):
             return
         try:
-            set_offsets(partitions.topics, group, {partitions.topic: progress.offsets}, self._plan.signature)
+            set_offsets(partitions.admin, group, {partitions.topic: progress.offsets}, self._plan.signature)
         except Stop as refusal:
             # The position is what counts. The offsets now belong to whoever has joined, also once they leave.
             log.warning("%s The replay goes on without moving them.", refusal)

@@ -23,23 +23,23 @@ _TIMESTAMP_TYPE = "message.timestamp.type"
 _BY_KEY = -1
 
 
-class Target:
+class TargetTopic:
     """Making one creates the topic if it is missing."""
 
-    def __init__(self, plan: Plan, source: Admin, topics: Admin, keep_partitions: bool) -> None:
+    def __init__(self, plan: Plan, source: Admin, admin: Admin, keep_partitions: bool) -> None:
         self._topic = topic = plan.job.to_topic
         self._plan = plan
         self._keep_partitions = keep_partitions
-        if topics.describe(topic) is None:
+        if admin.describe(topic) is None:
             config = visible_config(source, plan.job.from_topic)
             inherited = {key: config[key] for key in _INHERITED if key in config}
-            partitions = plan.source_partitions if topics.shape.partitions == BROKER_DEFAULT else None
-            topics.ensure(topic, partitions, DATA_CONFIG | inherited | {_TIMESTAMP_TYPE: "CreateTime"})
-        elif not plan.onto_itself and visible_config(topics, topic).get(_TIMESTAMP_TYPE) == "LogAppendTime":
+            partitions = plan.source_partitions if admin.shape.partitions == BROKER_DEFAULT else None
+            admin.ensure(topic, partitions, DATA_CONFIG | inherited | {_TIMESTAMP_TYPE: "CreateTime"})
+        elif not plan.onto_itself and visible_config(admin, topic).get(_TIMESTAMP_TYPE) == "LogAppendTime":
             log.warning(
                 "The topic %s has %s=LogAppendTime, so Kafka replaces the timestamps.", topic, _TIMESTAMP_TYPE
             )
-        description = require_topic(topics, topic)
+        description = require_topic(admin, topic)
         self.id = topic_id(description)
         self._partitions = len(description.partitions)
 

@@ -11,7 +11,7 @@ from confluent_kafka import Message
 from relay.kafka.headers import HeaderList, headers_of
 
 # Text where the bytes are UTF-8, else {"base64": ...}.
-Spelled = str | dict[str, str] | None
+Encoded = str | dict[str, str] | None
 
 _FIELDS = {"topic", "partition", "offset", "timestamp", "key", "value", "headers"}
 # As seconds these are the years 2001 to 2286, and as milliseconds the first months of 1970.
@@ -34,9 +34,9 @@ def as_json(messages: Sequence[Message]) -> list[dict[str, Any]]:
             "partition": message.partition(),
             "offset": message.offset(),
             "timestamp": message.timestamp()[1],
-            "key": _spell(message.key()),
-            "value": _spell(message.value()),
-            "headers": [(name, _spell(value)) for name, value in headers or ()],
+            "key": _encode(message.key()),
+            "value": _encode(message.value()),
+            "headers": [(name, _encode(value)) for name, value in headers or ()],
         }
         for message, headers in zip(messages, headers_of(messages), strict=True)
     ]
@@ -62,7 +62,7 @@ def from_json(line: bytes) -> Record:
     return Record(_read(fields.get("key"), "key"), _read(fields["value"], "value"), headers, timestamp)
 
 
-def _spell(data: bytes | None) -> Spelled:
+def _encode(data: bytes | None) -> Encoded:
     if data is None:
         return None
     try:
@@ -71,12 +71,12 @@ def _spell(data: bytes | None) -> Spelled:
         return {"base64": base64.b64encode(data).decode()}
 
 
-def _read(spelled: object, what: str) -> bytes | None:
-    match spelled:
+def _read(encoded: object, what: str) -> bytes | None:
+    match encoded:
         case None:
             return None
         case str():
-            return spelled.encode()
+            return encoded.encode()
         case {"base64": str(text), **others} if not others:
             return from_base64(text.encode())
     raise ValueError(f'has a {what} that cannot be read. Give a string, null or {{"base64": "..."}}.')
@@ -89,8 +89,8 @@ def from_base64(text: bytes) -> bytes:
         raise ValueError("has text that is not base64. Use the standard alphabet, with padding.") from None
 
 
-def _read_headers(spelled: object) -> HeaderList:
-    pairs = [list(pair) for pair in spelled.items()] if isinstance(spelled, dict) else spelled
+def _read_headers(encoded: object) -> HeaderList:
+    pairs = [list(pair) for pair in encoded.items()] if isinstance(encoded, dict) else encoded
     if not isinstance(pairs, list) or not all(
         isinstance(pair, list) and len(pair) == 2 and isinstance(pair[0], str) for pair in pairs
     ):
