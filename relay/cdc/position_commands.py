@@ -9,7 +9,7 @@ from relay.binlog.position import (
     current_position,
     position_at,
 )
-from relay.cdc.generations.schema_topics import read_registry
+from relay.cdc.generations.schema_topics import read_schema_topic
 from relay.cdc.position import CapturePosition
 from relay.cdc.settings import KIND
 from relay.cdc.unlogged import executed_gtids
@@ -39,7 +39,7 @@ def set_position(
     def move(stored: Position | None) -> Position:
         position = CapturePosition.decode(stored)
         # The schema topic still shows a relay whose position is gone.
-        has_run = position.stream or read_registry(Admin(cluster), name, settled=True).servers
+        has_run = position.stream or read_schema_topic(Admin(cluster), name, settled=True).servers
         moved = replace(target, moved=snapshot and bool(has_run))
         return replace(position, stream=moved.to_json(), stopped_at=None, accepted_gtids=accepted).encode()
 

@@ -3,30 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from relay.cdc.generations.schema_topics import read_registry
-from relay.cdc.generations.store import is_live
+from relay.cdc.generations.schema_topics import read_schema_topic
+from relay.cdc.generations.state import GenerationState, stored_states
 from relay.cdc.position import CapturePosition
 from relay.cdc.selection import matches
 from relay.cdc.settings import KIND
 from relay.core.errors import BadInput
 from relay.kafka.cluster import Cluster
 from relay.kafka.topics import Admin
-from relay.model.generation import Generation
 from relay.publish.rewrite import rewrite_position, stored_position
 from relay.publish.source import Position
 
 
-def request_snapshots(cluster: Cluster, name: str, patterns: Sequence[str]) -> list[Generation]:
+def request_snapshots(cluster: Cluster, name: str, patterns: Sequence[str]) -> list[GenerationState]:
     """No patterns stand for all tables. Returns the generations that will be replaced."""
     stored = stored_position(cluster, name, KIND)
-    registry = read_registry(Admin(cluster), name, settled=True)
-    if stored is None and not registry.servers:
+    schema_topic = read_schema_topic(Admin(cluster), name, settled=True)
+    if stored is None and not schema_topic.servers:
         raise BadInput(f"{cluster} knows no `relay cdc` named {name}. `relay status` lists the names.")
     if stored is None and patterns:
         raise BadInput(
             f"The position of {name} is gone, so every table needs a snapshot. Give --all instead."
         )
-    live = list(filter(is_live, registry.generations.values()))
+    live = [each for each in stored_states(schema_topic) if each.is_live]
     chosen = {each.topic: each for pattern in patterns for each in _matching(live, pattern, name)}
 
     def change(position: Position | None) -> Position:
@@ -40,7 +39,7 @@ def request_snapshots(cluster: Cluster, name: str, patterns: Sequence[str]) -> l
     return list(chosen.values()) if patterns else live
 
 
-def _matching(generations: list[Generation], pattern: str, name: str) -> list[Generation]:
+def _matching(generations: list[GenerationState], pattern: str, name: str) -> list[GenerationState]:
     found = [
         each
         for each in generations

@@ -9,7 +9,8 @@ from relay.binlog.stream import BinlogStream
 from relay.cdc.decode_pool import DecodePool
 from relay.cdc.dispatcher import TableDispatcher
 from relay.cdc.exclusions.guard import Exclusions
-from relay.cdc.generations.schema_topics import read_registry
+from relay.cdc.generations.data_topics import DataTopics
+from relay.cdc.generations.schema_topics import read_schema_topic
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.inventory import (
     check_outbox_tables,
@@ -100,7 +101,7 @@ class ChangeSource(Source):
         if position:
             self.check(position)
         stored = CapturePosition.decode(position)
-        registry = read_registry(topics, self._name)
+        registry = read_schema_topic(topics, self._name)
         require_both_topics(self._name, stored, registry)
         require_usable_cursors(stored, registry)
         options = self._options
@@ -128,7 +129,9 @@ class ChangeSource(Source):
                 yield Batch(position=position)
             topics.ensure(registry.topic, partitions=1, config=COMPACTED_CONFIG)
             require_compacted(topics, registry.topic)
-            ledger = GenerationStore(registry, topics, self._name, options, exclusions)
+            ledger = GenerationStore(
+                registry, DataTopics(topics, self._name), self._name, options, exclusions
+            )
             outboxes = OutboxTables(session, options, stored, self._rejected_event)
             if stored.requested_all and start.stream != stored.stream:
                 outboxes.note_passed(None)

@@ -17,13 +17,14 @@ from relay.cdc.ddl.effects import apply_effect, table_effects, tokens_of
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.decode_pool import DecodePool
 from relay.cdc.dispatcher import TableDispatcher
-from relay.cdc.generations.store import UNSEEN, GenerationStore
+from relay.cdc.generations.store import GenerationStore
 from relay.cdc.inventory import list_columns
 from relay.cdc.opening import adopt
 from relay.cdc.position import CapturePosition
 from relay.cdc.rejections import RejectedRow
 from relay.cdc.report import Reporter
 from relay.cdc.settings import CaptureSettings
+from relay.cdc.snapshot.reader import ChunkReader
 from relay.cdc.snapshot.rounds import Snapshots
 from relay.cdc.unlogged import UnloggedWatch
 from relay.core.activity import Activity
@@ -69,7 +70,8 @@ class CaptureTask:
         self._stream = stream
         self._stored = position
         self._stored_at = time.monotonic()
-        self._snapshots = Snapshots(session, settings, ledger, stream, position.cursors)
+        reader = ChunkReader(session, settings, ledger.exclusions)
+        self._snapshots = Snapshots(reader, settings, ledger, stream, position.cursors)
         self._foreign_keys = ForeignKeys(session, settings, ledger, lanes, stream)
         self._unlogged = UnloggedWatch(session, position)
         self._refresher = Refresher(ledger)
@@ -90,7 +92,7 @@ class CaptureTask:
         else:
             log.warning("The snapshot of %s.%s waits while the others are taken. %s", *row.table, row.message)
             self._rejected = row
-            self._snapshots.withheld.add(row.table)
+            self._snapshots.scheduler.withhold(row.table)
 
     def run(self, tables: list[TableName], *, drain: bool) -> Iterator[Batch]:
         self._listed = set(tables)
@@ -133,7 +135,10 @@ class CaptureTask:
         ledger, row = self._ledger, self._rejected
         is_caught_up = self._listed is None and not ledger.has_changes
         if row and is_caught_up and row.table in ledger.due:
-            waiting = ledger.due.keys() & {*self._snapshots.withheld, *self._snapshots.busy}
+            waiting = ledger.due.keys() & {
+                *self._snapshots.scheduler.withheld,
+                *self._snapshots.scheduler.blocked,
+            }
             if ledger.outstanding <= len(waiting):
                 raise Stop(row.message)
 
@@ -159,12 +164,12 @@ class CaptureTask:
             wait = 0
 
     def _patience(self) -> float:
-        ledger, end = self._ledger, self._snapshots.end
+        ledger, end = self._ledger, self._snapshots.high_watermark
         if ledger.has_changes or self._stream.more or (end and self._stream.reached(end)):
             return 0
         if self._listed is not None:
             return 0 if self._stream.reached(self._goal) else _SHORT_WAIT
-        return _SHORT_WAIT if ledger.outstanding > len(self._snapshots.busy) else _IDLE_WAIT
+        return _SHORT_WAIT if ledger.outstanding > len(self._snapshots.scheduler.blocked) else _IDLE_WAIT
 
     def _apply_statement(self, statement: Statement) -> list[Run]:
         tokens = tokens_of(statement)
@@ -212,7 +217,7 @@ class CaptureTask:
         self._listed = None
         adopt(self._ledger, sorted(listed))
         for name in self._ledger.live.keys() - listed:
-            self._ledger.update(self._ledger.live[name], {UNSEEN: True})
+            self._ledger.recheck_columns(name)
 
     def _batch(self, gathered: BatchBuilder, *, more: bool, final: bool = False) -> Batch:
         ledger, on_commit = self._ledger, None
@@ -221,7 +226,7 @@ class CaptureTask:
             messages, on_commit = ledger.save()
             runs = [messages, *runs]
             self._stream.forget_tables()
-        ledger.written.update(run.topic for run in data)
+        ledger.note_written(run.topic for run in data)
         due = (
             None if self._listed is not None else ledger.outstanding + len(ledger.stale) + self._outboxes.due
         )

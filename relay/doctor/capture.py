@@ -8,7 +8,7 @@ from relay.cdc import inventory
 from relay.cdc import preflight as capture
 from relay.cdc.cascades.reach import read_cascades
 from relay.cdc.exclusions.guard import Exclusions
-from relay.cdc.generations.schema_topics import read_registry, require_sole_writer
+from relay.cdc.generations.schema_topics import read_schema_topic, require_sole_writer
 from relay.cdc.opening import require_both_topics
 from relay.cdc.position import CapturePosition
 from relay.cdc.selection import Selection
@@ -38,7 +38,7 @@ class CapturePatient(CheckSuite):
     _registry: SchemaTopic = field(default_factory=lambda: SchemaTopic(""))
 
     def recall(self, topics: Admin) -> None:
-        self._registry = read_registry(topics, self.name, settled=True)
+        self._registry = read_schema_topic(topics, self.name, settled=True)
         self._is_first_run = not self._registry.servers
 
     def check_database(self, database: Database) -> Iterator[Check]:
@@ -100,6 +100,6 @@ class CapturePatient(CheckSuite):
         # The position first: a live relay may write to both topics in between.
         stored = read_position(topics, self.name, self.kind)
         position = CapturePosition.decode(stored.position if stored else None)
-        require_both_topics(self.name, position, read_registry(topics, self.name))
+        require_both_topics(self.name, position, read_schema_topic(topics, self.name))
         require_sole_writer(topics, self.name, self._destinations)
         yield from check_position(source, self.name, topics, transactions=self.transactions)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from relay.binlog.capture import Statement
 from relay.cdc.ddl.parser import Action, Effect, effects_of
 from relay.cdc.ddl.tokens import Token, tokenize
-from relay.cdc.generations.store import ADDED, UNSEEN, GenerationStore
+from relay.cdc.generations.store import GenerationStore
 from relay.cdc.selection import Selection
 from relay.model.schema import TableName
 
@@ -31,20 +31,20 @@ def table_effects(
     return effects
 
 
-def apply_effect(ledger: GenerationStore, effect: Effect, cause: str) -> None:
+def apply_effect(store: GenerationStore, effect: Effect, cause: str) -> None:
     """The effect's table must be captured."""
-    generation = ledger.live.get(effect.table)
+    generation = store.live.get(effect.table)
     if effect.action is Action.DROPPED:
         if generation:
-            ledger.end(generation, "dropped")
+            store.end(generation.topic, "dropped")
     elif effect.action is Action.EMPTIED:
         # Every row that it gets from here on is in the stream.
-        ledger.begin(effect.table, cause, empty=True)
+        store.begin(effect.table, cause, empty=True)
     elif generation is None or effect.action in (Action.CHANGED, Action.MENTIONED):
-        ledger.begin(effect.table, cause)
+        store.begin(effect.table, cause)
     elif effect.action is not Action.ENSURED:
         # The default of an excluded column is one of its values.
-        excluded = ledger.exclusions.lineage.guarded_among(effect.table, effect.added)
+        excluded = store.exclusions.lineage.guarded_among(effect.table, effect.added)
         added = {column: default for column, default in effect.added.items() if column not in excluded}
         # Even an index can become the key, so the columns get a look after any such statement.
-        ledger.update(generation, {UNSEEN: True, ADDED: generation.notes.get(ADDED, {}) | added})
+        store.recheck_columns(effect.table, added)

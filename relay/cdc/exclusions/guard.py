@@ -9,12 +9,12 @@ from typing import Any
 import orjson
 
 from relay.cdc.exclusions.lineage import Layout, Lineage, folded
-from relay.cdc.generations.store import is_live, table_of
+from relay.cdc.generations.state import GenerationState, stored_states
 from relay.cdc.inventory import Catalog
 from relay.cdc.selection import Selection, literal_pattern, names_column
 from relay.core import advice
 from relay.core.errors import BadInput, Stop
-from relay.model.generation import Generation, Message, SchemaTopic, private_message
+from relay.model.generation import Message, SchemaTopic, private_message
 from relay.model.names import fold_name
 from relay.model.schema import TableName, TableSchema
 
@@ -23,23 +23,21 @@ log = logging.getLogger(__name__)
 # Keys in the schema topic.
 _NAMES = "exclusions"
 _LAYOUT = "columns "
-# A note that the first release wrote: the id of the last schema before the generation.
-_FORMER = "former"
 _COLUMNS_SHOWN = 10
 
 Place = tuple[str, str, str]
 
 
 class Exclusions:
-    def __init__(self, registry: SchemaTopic, selection: Selection) -> None:
+    def __init__(self, schema_topic: SchemaTopic, selection: Selection) -> None:
         self._selection = selection
         self.lineage = lineage = Lineage(selection.excluded_columns, selection.included_columns)
         self._saved: dict[str, Any] = {"patterns": [], "names": {}}
         self._saved |= {
-            key: registry.private[_NAMES][key] for key in self._saved if _NAMES in registry.private
+            key: schema_topic.private[_NAMES][key] for key in self._saved if _NAMES in schema_topic.private
         }
         lineage.names |= {pattern: frozenset(names) for pattern, names in self._saved["names"].items()}
-        for key, stored in registry.private.items():
+        for key, stored in schema_topic.private.items():
             if key.startswith(_LAYOUT):
                 database, table = orjson.loads(key.removeprefix(_LAYOUT))
                 guarded, others = frozenset(stored["guarded"]), frozenset(stored["others"])
@@ -48,25 +46,21 @@ class Exclusions:
         self._unasked: dict[TableName, list[str]] = {}
         # The tables that are left out whole, because such a column is in their key.
         self._withheld: set[TableName] = set()
-        for generation in registry.generations.values() if lineage.names else ():
-            self._recall(generation, registry)
+        for generation in stored_states(schema_topic) if lineage.names else ():
+            self._recall(generation, schema_topic)
 
-    def _recall(self, generation: Generation, registry: SchemaTopic) -> None:
+    def _recall(self, generation: GenerationState, schema_topic: SchemaTopic) -> None:
         """A generation also tells of runs without exclusions, and of releases that stored no layouts."""
-        table, lineage = table_of(generation), self.lineage
+        table, lineage = generation.table_name, self.lineage
         lineage.learn_named(table, generation.excluded)
-        last = registry.schemas.get(
-            generation.schema_ids[-1] if generation.schema_ids else generation.notes.get(_FORMER, "")
-        )
-        guarded, others = (
-            folded(generation.excluded),
-            folded(each.name for each in (last.columns if last else ())),
-        )
-        if is_live(generation) and generation.schema_ids and generation.topic == self._selection.topic(table):
+        last = schema_topic.schemas.get(generation.last_schema_id)
+        guarded = folded(generation.excluded)
+        others = folded(each.name for each in (last.columns if last else ()))
+        if generation.is_live and generation.schema_ids and generation.topic == self._selection.topic(table):
             named = frozenset(each for each in others if lineage.is_named(table, each))
             lineage.put(table, Layout(guarded | named, others - named, "published"))
         elif guarded and table not in lineage.layouts:
-            lineage.put(table, Layout(guarded, others, "unpublished" if is_live(generation) else "gone"))
+            lineage.put(table, Layout(guarded, others, "unpublished" if generation.is_live else "gone"))
         elif (layout := lineage.layouts.get(table)) and any(
             lineage.is_named(table, each) for each in layout.others
         ):

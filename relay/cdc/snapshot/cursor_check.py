@@ -11,15 +11,15 @@ from relay.mysql.index_walk import needs_index_walk
 from relay.mysql.sql import key_after
 
 
-def require_usable_cursors(position: CapturePosition, registry: SchemaTopic) -> None:
+def require_usable_cursors(position: CapturePosition, schema_topic: SchemaTopic) -> None:
     if position.requested_all:
         return
     for topic, cursor in position.cursors.items():
-        generation = registry.generations.get(topic)
+        generation = schema_topic.generations.get(topic)
         if not generation or generation.number != cursor["generation"] or topic in position.requested:
             continue
         if not generation.schema_ids or not _is_key(
-            registry.schemas[generation.schema_ids[-1]], cursor["after"]
+            schema_topic.schemas[generation.schema_ids[-1]], cursor["after"]
         ):
             raise Stop(
                 f"The position is damaged: its place in the snapshot of {generation} is not a key of that "

@@ -1,30 +1,25 @@
-"""Publishes existing rows beside the stream, a round of chunks at a time.
+"""Merges chunks of existing rows with the stream, a round of chunks at a time.
 
-A round is read from the live tables, and held until the stream has come as far. The rows that the stream
-changed meanwhile are dropped from it, and so is the chunk of any table that met DDL.
+A round is read from the live tables, and held until the stream has reached its high watermark. The rows
+that the stream changed meanwhile are dropped from it, and so is the chunk of any table that met DDL.
 """
 
 import logging
 import time
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
 
-from relay.binlog.position import End, server_end
+from relay.binlog.position import End
 from relay.binlog.stream import BinlogStream
-from relay.cdc.generations.store import REQUESTED, SCANNED, UNSEEN, GenerationStore, needs_rows, table_of
-from relay.cdc.inventory import keyless_findings, keyless_tables
+from relay.cdc.generations.state import GenerationState
+from relay.cdc.generations.store import GenerationStore
 from relay.cdc.position import Cursor
 from relay.cdc.settings import CaptureSettings
-from relay.cdc.snapshot.chunks import ChunkReader, Denied, Reading, Wanted
-from relay.cdc.snapshot.commits import await_commits
-from relay.core.counts import counted
-from relay.core.errors import Stop
+from relay.cdc.snapshot.chunk_task import ChunkResult, ReadDenied
+from relay.cdc.snapshot.reader import ChunkReader
+from relay.cdc.snapshot.scheduler import ChunkScheduler
 from relay.formats.envelope import SourceInfo
 from relay.kafka.records import Run
-from relay.model.generation import Generation
 from relay.model.schema import TableName
-from relay.mysql.scan import Chunk
-from relay.mysql.session import Session
 
 log = logging.getLogger(__name__)
 
@@ -32,217 +27,139 @@ log = logging.getLogger(__name__)
 _ROUND_ROWS = 2_000
 _ROUND_BYTES = 500_000
 _ROUND_SECONDS = 0.1
-_BUSY_PAUSE = 2.0
-_COMMIT_WAIT = 0.1
-_HELD_BACK_TOO_OFTEN = 10
-
-
-class Blocked(NamedTuple):
-    cause: str
-    retry_at: float
 
 
 class Snapshots:
+    """The capture loop calls, in each turn:
+
+    1. `note` with the records of each read of the stream, and `discard` for each table that met DDL.
+    2. `advance`, whose records go after the stream's, in a batch whose position has `cursors()`.
+    3. `finish_round`, before the stream or the reader's session is used again.
+    """
+
     def __init__(
         self,
-        session: Session,
+        reader: ChunkReader,
         settings: CaptureSettings,
-        ledger: GenerationStore,
+        store: GenerationStore,
         stream: BinlogStream,
         cursors: dict[str, Cursor],
+        clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self._session = session
+        self.scheduler = ChunkScheduler(store, cursors, clock)
+        self._reader = reader
         self._settings = settings
-        self._ledger = ledger
+        self._store = store
         self._stream = stream
-        self._reader = ChunkReader(session, settings, ledger.exclusions)
-        self._cursors = dict(cursors)
-        # The round, by topic, with the generation that each chunk was read for.
-        self._held: dict[str, tuple[int, Reading]] = {}
-        # Where the stream must be for the round to be published. None without a round.
-        self.end: End | None = None
-        # While a round is being read: the tables that it may take, the one in hand last.
-        self._round: list[TableName] = []
+        self._clock = clock
+        # The round's results, by topic.
+        self._held: dict[str, ChunkResult] = {}
+        # Where the stream must be for the round to be published. None unless a round is held.
+        self.high_watermark: End | None = None
+        # While a round is being read: the chunk that MySQL is working on, and the tables that may follow.
+        self._in_flight: ChunkResult | None = None
+        self._queued: Iterator[TableName] = iter(())
         self._read_at_us = 0
-        # How many rounds in a row could not start, because a commit took so long.
-        self._held_back = 0
-        self.busy: dict[TableName, Blocked] = {}
-        # Tables with a row that Kafka rejects.
-        self.withheld: set[TableName] = set()
 
     def cursors(self) -> dict[str, Cursor]:
-        """Those that still belong to a running snapshot."""
-        if self._cursors:
-            running = (self._ledger.live[name] for name in self._ledger.due)
-            self._cursors = {each.topic: cursor for each in running if (cursor := self.cursor(each))}
-        return dict(self._cursors)
-
-    def cursor(self, generation: Generation) -> Cursor | None:
-        cursor = self._cursors.get(generation.topic)
-        return (
-            cursor
-            if cursor and cursor["generation"] == generation.number and needs_rows(generation)
-            else None
-        )
-
-    def _ready_tables(self) -> list[TableName]:
-        now = time.monotonic()
-        self.busy = {name: blocked for name, blocked in self.busy.items() if name in self._ledger.due}
-        retry_at = {name: blocked.retry_at for name, blocked in self.busy.items()}
-        ready = [
-            name for name in self._ledger.due if retry_at.get(name, 0) <= now and name not in self.withheld
-        ]
-        # Each try at a locked table takes a moment, so many of them would starve the tables behind them.
-        # A look at the columns is quick, so it does not wait behind a long snapshot.
-        return sorted(ready, key=lambda name: (retry_at.get(name, 0), needs_rows(self._ledger.live[name])))
+        return self.scheduler.cursors()
 
     @property
     def is_reading(self) -> bool:
-        return bool(self._round)
-
-    def advance(self) -> list[Run]:
-        """The held round's records, once the stream has reached its end. It also starts the next round.
-
-        MySQL reads that one while this one is encoded and sent. Call `finish_round` before the stream or
-        the session is used again.
-        """
-        if self.end and not self._stream.reached(self.end):
-            return []
-        held, end, self._held, self.end = self._held, self.end, {}, None
-        accepted = [
-            (generation, reading)
-            for number, reading in held.values()
-            if (generation := self._accept(number, reading))
-        ]
-        origin = SourceInfo(self._read_at_us, file=end.file, position=end.offset) if end else SourceInfo()
-        self._start_round()
-        runs = []
-        for generation, reading in accepted:
-            keys, rows = reading.unchanged()
-            if keys and reading.scan:
-                values = reading.scan.envelope.snapshot(rows, origin)
-                runs.append(Run(generation.topic, keys, values, self._ledger.headers(generation)))
-        return runs
-
-    def finish_round(self) -> None:
-        """Takes the chunk that MySQL has been reading and, if it is small, those of further tables."""
-        deadline = time.monotonic() + _ROUND_SECONDS
-        rows = size = 0
-        while self._round:
-            reading = next(reversed(self._held.values()))[1]
-            reading.finish()
-            self._note_obstacle(reading)
-            if chunk := reading.chunk:
-                rows, size = rows + chunk.count, size + chunk.size
-            is_full = rows >= _ROUND_ROWS or size >= _ROUND_BYTES or bool(chunk and not chunk.done)
-            self._round.pop()
-            if is_full or time.monotonic() > deadline or not self._start_reading():
-                self._round = []
-                self.end = server_end(self._session)
-
-    def _start_round(self) -> None:
-        if not self._ledger.due or not (names := self._ready_tables()):
-            return
-        if any(needs_rows(self._ledger.live[name]) for name in names) and not self._await_commits():
-            return
-        self._read_at_us = time.time_ns() // 1000
-        self._round = names[::-1]
-        if not self._start_reading():
-            self._round = []
-
-    def _start_reading(self) -> bool:
-        generation = self._ledger.live.get(self._round[-1]) if self._round else None
-        if generation is None:
-            return False
-        reading = self._reader.start(table_of(generation), self._wanted(generation))
-        self._held[generation.topic] = generation.number, reading
-        return True
-
-    def _note_obstacle(self, reading: Reading) -> None:
-        earlier = self.busy.pop(reading.name, None)
-        if reading.obstacle:
-            self.busy[reading.name] = Blocked(reading.obstacle, time.monotonic() + _BUSY_PAUSE)
-            if not earlier or earlier.cause != reading.obstacle:
-                log.warning(
-                    "%s.%s cannot be read now, and is tried again. %s", *reading.name, reading.obstacle
-                )
-
-    def _await_commits(self) -> bool:
-        are_visible = await_commits(self._session, self._stream.position(), _COMMIT_WAIT)
-        self._held_back = 0 if are_visible else self._held_back + 1
-        if self._held_back == _HELD_BACK_TOO_OFTEN:
-            log.warning("The snapshot waits for commits in flight on %s.", self._session.place)
-        return are_visible
+        return self._in_flight is not None
 
     @property
     def needs_keys(self) -> bool:
         """Whether `note` has to see the keys of what the stream reads next."""
-        return any(reading.chunk for _, reading in self._held.values())
+        return any(result.chunk for result in self._held.values())
 
     def note(self, runs: Iterable[Run]) -> None:
-        """Takes the stream's records."""
         for run in runs if self._held else ():
             if run.topic in self._held:
-                self._held[run.topic][1].note(run.keys)
+                self._held[run.topic].note_changes(run.keys)
 
     def discard(self, name: TableName) -> None:
         self._held.pop(self._settings.selection.topic(name), None)
 
-    def _wanted(self, generation: Generation) -> Wanted | None:
-        if not needs_rows(generation):
-            return None
-        cursor = self.cursor(generation)
-        return Wanted(
-            cursor["after"] if cursor else None, self._ledger.schema(generation), UNSEEN in generation.notes
-        )
+    def advance(self) -> list[Run]:
+        """The held round's records, once the stream has reached its high watermark.
 
-    def _accept(self, number: int, reading: Reading) -> Generation | None:
-        """Notes what the reading shows. Returns the generation that its rows belong to, if any."""
-        ledger = self._ledger
-        generation = ledger.live.get(reading.name)
-        if generation is None or generation.number != number or reading.obstacle:
+        It then starts the next round, which MySQL reads while these records are encoded and sent. It
+        blocks briefly on MySQL, and raises `Stop` for a table that cannot be snapshotted.
+        """
+        mark = self.high_watermark
+        if mark and not self._stream.reached(mark):
+            return []
+        held, self._held, self.high_watermark = self._held, {}, None
+        accepted = [(generation, each) for each in held.values() if (generation := self._accept(each))]
+        source = SourceInfo(self._read_at_us, file=mark.file, position=mark.offset) if mark else SourceInfo()
+        self._start_round()
+        runs = []
+        for generation, result in accepted:
+            keys, values = result.records(source)
+            if keys:
+                runs.append(Run(generation.topic, keys, values, self._store.headers(generation)))
+        return runs
+
+    def finish_round(self) -> None:
+        """Waits for the chunk that MySQL is reading and, if it is small, reads those of further tables."""
+        deadline = self._clock() + _ROUND_SECONDS
+        rows = size = 0
+        while result := self._in_flight:
+            result.finish()
+            self.scheduler.note_attempt(result.task.table, result.obstacle)
+            if chunk := result.chunk:
+                rows, size = rows + chunk.count, size + chunk.size
+            is_full = rows >= _ROUND_ROWS or size >= _ROUND_BYTES or bool(chunk and not chunk.done)
+            self._in_flight = None if is_full or self._clock() > deadline else self._start_next_task()
+            if self._in_flight is None:
+                self.high_watermark = self._reader.high_watermark()
+
+    def _start_round(self) -> None:
+        if not self._store.due or not (names := self.scheduler.ready_tables()):
+            return
+        reads_rows = any(self._store.live[name].needs_rows for name in names)
+        if reads_rows and not self._reader.await_commits(self._stream.position()):
+            return
+        self._read_at_us = time.time_ns() // 1000
+        self._queued = iter(names)
+        self._in_flight = self._start_next_task()
+
+    def _start_next_task(self) -> ChunkResult | None:
+        name = next(self._queued, None)
+        if name is None or name not in self._store.live:
             return None
-        if (
-            isinstance(reading.failure, Denied)
-            and not self._settings.snapshots
-            and not needs_rows(generation)
-        ):
-            ledger.update(generation, {UNSEEN: None})  # Its next row will show its columns.
+        result = self._held[self._store.live[name].topic] = self._reader.start(self.scheduler.task_for(name))
+        return result
+
+    def _accept(self, result: ChunkResult) -> GenerationState | None:
+        """Tells the store what the result shows. Returns the generation that its rows belong to, if any."""
+        store, name, number = self._store, result.task.table, result.task.generation
+        generation = store.live.get(name)
+        if generation is None or generation.number != number or result.obstacle:
             return None
-        if reading.failure:
-            raise reading.failure
-        if reading.schema is None:
-            ledger.end(generation, "dropped")
+        if isinstance(result.failure, ReadDenied) and not (self._settings.snapshots or generation.needs_rows):
+            store.trust_columns(name)
             return None
-        generation = ledger.observe(reading.name, reading.schema)
-        if generation is None or generation.number != number or not needs_rows(generation):
+        if result.failure:
+            raise result.failure
+        if result.schema is None:
+            store.end(generation.topic, "dropped")
             return None
-        if reading.chunk and reading.excluded != set(generation.excluded):
-            return None  # The stream has shown a rename since, so the chunk is read again.
-        if not reading.schema.key:
+        generation = store.observe(name, result.schema)
+        if generation is None or generation.number != number or not generation.needs_rows:
+            return None
+        if result.chunk and result.excluded != set(generation.excluded):
+            return None  # The stream has shown a column's rename since, so the chunk is read again.
+        if not result.schema.key:
             self._handle_keyless(generation)
-        if reading.chunk:
-            self._move_cursor(generation, reading.chunk)
+        if result.chunk:
+            self.scheduler.complete(generation, result.chunk)
         return generation
 
-    def _move_cursor(self, generation: Generation, chunk: Chunk) -> None:
-        cursor = self.cursor(generation)
-        rows = chunk.count + (cursor["rows"] if cursor else 0)
-        if chunk.last_key is None:
-            self._ledger.update(generation, {SCANNED: True})
-            level = logging.INFO if cursor else logging.DEBUG
-            log.log(level, "%s: snapshot of %s done.", generation, counted(rows, "row"))
-        else:
-            self._cursors[generation.topic] = Cursor(
-                generation=generation.number, after=chunk.last_key, rows=rows
-            )
-
-    def _handle_keyless(self, generation: Generation) -> None:
-        if not self._settings.snapshots:
-            log.warning("%s has no key, so it is streamed without a snapshot.", generation)
-            self._ledger.update(generation, {REQUESTED: None}, snapshot="never")
-            return
-        waiting = [name for name in self._ledger.due if needs_rows(self._ledger.live[name])]
-        others = keyless_tables(self._session, self._settings.selection, waiting)
-        [finding] = keyless_findings(sorted({table_of(generation), *others}))
-        raise Stop(str(finding))
+    def _handle_keyless(self, generation: GenerationState) -> None:
+        if self._settings.snapshots:
+            waiting = [name for name in self._store.due if self._store.live[name].needs_rows]
+            raise self._reader.keyless_error(generation.table_name, waiting)
+        log.warning("%s has no key, so it is streamed without a snapshot.", generation)
+        self._store.cancel_snapshot(generation.table_name)

@@ -1,0 +1,112 @@
+"""The chunk as a task: what the scheduler asks for, and what the reader gives back."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from itertools import compress
+from typing import Any
+
+from pymysql.constants import ER
+
+from relay.core.errors import Busy, Stop
+from relay.formats.envelope import Envelope, SourceInfo
+from relay.model.schema import TableName, TableSchema
+from relay.mysql.errors import Refused
+from relay.mysql.scan import Chunk
+
+_MOST_NOTED_KEYS = 20_000
+
+
+class ReadDenied(Stop):
+    """The account lacks SELECT on the table."""
+
+
+@dataclass(frozen=True)
+class KeyRange:
+    """The rows after a key, in key order. The reader ends the range where the chunk is full."""
+
+    # In `json` values. None stands for the table's start.
+    after: list[Any] | None
+
+
+@dataclass(frozen=True)
+class ChunkTask:
+    table: TableName
+    # The number of the generation that the rows are for. The result is dropped if that has been replaced.
+    generation: int
+    # None asks only for the table's columns.
+    rows: KeyRange | None
+    # As the generation publishes it, if it has a schema yet.
+    schema: TableSchema | None
+    columns_may_have_changed: bool
+
+
+@dataclass
+class ChunkResult:
+    """The table as it was when read, which is ahead of the stream.
+
+    None of it may be acted on, not even the failure, until the stream has reached the high watermark without
+    meeting DDL on the table.
+    """
+
+    task: ChunkTask
+    # None if there is no such table.
+    schema: TableSchema | None = None
+    # The columns that the chunk leaves out.
+    excluded: frozenset[str] = frozenset()
+    envelope: Envelope | None = None
+    # Waits for the rows that MySQL is reading. `finish` puts them in `chunk`.
+    receive: Callable[[], Chunk] | None = None
+    chunk: Chunk | None = None
+    failure: Stop | None = None
+    # Why the table cannot be read for now, as when it is locked or its tablespace is discarded.
+    obstacle: str | None = None
+    _changed_keys: set[bytes | None] = field(default_factory=set)
+
+    def finish(self) -> None:
+        """Blocks until MySQL has sent the rows."""
+        receive, self.receive = self.receive, None
+        with self.deferring_failure():
+            self.chunk = receive() if receive else self.chunk
+
+    def note_changes(self, keys: Iterable[bytes | None]) -> None:
+        """Takes the keys that the stream has published since the chunk was read."""
+        if self.chunk and not self.failure:
+            self._changed_keys.update(keys)
+            if len(self._changed_keys) > _MOST_NOTED_KEYS + self.chunk.count:
+                with self.deferring_failure():
+                    self._changed_keys.intersection_update(self.chunk.keys)
+
+    def records(self, source: SourceInfo) -> tuple[list[bytes], list[bytes]]:
+        """The keys and values of the rows that the stream has not changed. It raises the failure, if any."""
+        with self.deferring_failure():
+            keys, rows = (self.chunk.keys, self.chunk.rows) if self.chunk else ([], [])
+        if self.failure:
+            raise self.failure
+        if self._changed_keys:
+            kept = [key not in self._changed_keys for key in keys]
+            keys, rows = list(compress(keys, kept)), list(compress(rows, kept))
+        return keys, self.envelope.snapshot(rows, source) if self.envelope else []
+
+    @contextmanager
+    def deferring_failure(self) -> Iterator[None]:
+        """DDL between two statements can cause any of these errors, and the result is then dropped unused."""
+        try:
+            yield
+        except Busy:
+            self.obstacle = "It is locked, or being altered."
+        except Refused as refusal:
+            # A session keeps the limit that it started with, so trying again on this one cannot help.
+            if refusal.code == ER.WARN_ALLOWED_PACKET_OVERFLOWED:
+                self.failure = Stop(
+                    f"A value in {'.'.join(self.task.table)} is too large to be read. {refusal}"
+                )
+            else:
+                self.obstacle = str(refusal)
+        except Stop as failure:
+            self.failure = failure
+        except (ValueError, LookupError, ArithmeticError) as error:
+            self.failure = Stop(
+                f"The rows of {'.'.join(self.task.table)} do not fit its columns ({type(error).__name__}). "
+                "Start the relay again, or leave the table out with --exclude-table."
+            )

@@ -1,0 +1,124 @@
+"""Carries out chunk tasks. It is the only part of a snapshot that talks to MySQL."""
+
+import logging
+import time
+from typing import Any
+
+from pymysql.constants import ER
+
+from relay.binlog.position import End, server_end
+from relay.cdc.exclusions.guard import Exclusions
+from relay.cdc.inventory import keyless_findings, keyless_tables
+from relay.cdc.settings import CaptureSettings
+from relay.cdc.snapshot.chunk_task import ChunkResult, ChunkTask, ReadDenied
+from relay.cdc.snapshot.commits import await_commits
+from relay.core.errors import Stop
+from relay.model.schema import TableName, TableSchema
+from relay.mysql.catalog import read_probe, read_schema
+from relay.mysql.errors import Refused
+from relay.mysql.scan import TableScan
+from relay.mysql.server import current_account
+from relay.mysql.session import Session, quote
+from relay.mysql.sql import SESSION_SETTINGS
+
+log = logging.getLogger(__name__)
+
+CHUNK_BYTES = 3_000_000
+_MISSING = {ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR}
+_DENIED = {ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR}
+# The wait for a locked table is short, because the stream stands still meanwhile.
+_LOCK_WAIT_MS = 200
+# The stream shows DDL, so the catalog is asked again only for what was kept out of the binlog.
+_SCHEMA_TRUST_SECONDS = 1.0
+_COMMIT_WAIT_SECONDS = 0.1
+_COMMIT_WAITS_BEFORE_WARNING = 10
+
+
+class ChunkReader:
+    """For each round, call `await_commits`, then `start` for each task, then `high_watermark`.
+
+    Every method blocks on MySQL, and raises `Retry` if the connection is lost. No transaction spans two
+    statements, since a paused relay would then hold up DDL and every query that queues behind it.
+    """
+
+    def __init__(self, session: Session, settings: CaptureSettings, exclusions: Exclusions) -> None:
+        self._exclusions = exclusions
+        self._session = session
+        self._settings = settings
+        self._last: tuple[TableSchema, frozenset[str], TableScan] | None = None
+        self._trusted_until = 0.0
+        self._failed_waits = 0
+        session.execute(SESSION_SETTINGS)
+        # The server's default might lock rows, or show uncommitted ones.
+        session.execute("SET SESSION transaction_isolation = 'READ-COMMITTED'")
+        # A statement holds its table until its answer has been read.
+        session.execute("SET SESSION lock_wait_timeout = 1, net_write_timeout = 10")
+
+    def await_commits(self, position: dict[str, Any]) -> bool:
+        """Whether a SELECT now sees all that the stream has read. That position is the low watermark."""
+        are_visible = await_commits(self._session, position, _COMMIT_WAIT_SECONDS)
+        self._failed_waits = 0 if are_visible else self._failed_waits + 1
+        if self._failed_waits == _COMMIT_WAITS_BEFORE_WARNING:
+            log.warning("The snapshot waits for commits in flight on %s.", self._session.place)
+        return are_visible
+
+    def start(self, task: ChunkTask) -> ChunkResult:
+        """Reads the columns, and sets MySQL to work on the rows. Trouble with the table goes in the result.
+
+        Call the result's `finish` before any other use of the session. It has no chunk if the table has no
+        key, if the key has changed, or if a part of the key is excluded.
+        """
+        result = ChunkResult(task)
+        with result.deferring_failure():
+            schema = result.schema = self._schema(task) if self._exists(task.table) else None
+            if schema is None or task.rows is None or not schema.key:
+                return result
+            if task.schema and task.schema.key_columns != schema.key_columns:
+                return result
+            excluded = result.excluded = self._exclusions.of(schema)
+            if any(part.name in excluded for part in schema.key):
+                return result
+            if self._last is None or self._last[:2] != (schema, excluded):
+                self._last = schema, excluded, TableScan(schema, self._settings.record_options(excluded))
+            scan = self._last[2]
+            result.envelope = scan.envelope
+            result.receive = scan.start(
+                self._session, task.rows.after, self._settings.chunk_rows, CHUNK_BYTES
+            )
+        return result
+
+    def high_watermark(self) -> End:
+        """The binlog's end. Every change that the chunks read so far can show lies before it."""
+        return server_end(self._session)
+
+    def keyless_error(self, table: TableName, waiting: list[TableName]) -> Stop:
+        """It also names the `waiting` tables that lack a key, so that the operator can fix all at once."""
+        others = keyless_tables(self._session, self._settings.selection, waiting)
+        [finding] = keyless_findings(sorted({table, *others}))
+        return Stop(str(finding))
+
+    def _schema(self, task: ChunkTask) -> TableSchema | None:
+        is_trusted = not task.columns_may_have_changed and time.monotonic() < self._trusted_until
+        if self._last and task.rows and is_trusted:
+            last, excluded, _ = self._last
+            if last.without(excluded) == task.schema:
+                return last
+        self._trusted_until = time.monotonic() + _SCHEMA_TRUST_SECONDS
+        return read_schema(self._session, *task.table)
+
+    def _exists(self, name: TableName) -> bool:
+        """Unlike information_schema, this tells a missing table from a forbidden one, and waits for DDL."""
+        try:
+            self._session.execute(read_probe(name, _LOCK_WAIT_MS))
+        except Refused as refusal:
+            if refusal.code in _DENIED:
+                raise ReadDenied(
+                    f"{self._session.place} does not let the relay read {'.'.join(name)}. "
+                    f"Run: GRANT SELECT ON {quote(*name)} TO {current_account(self._session)}; "
+                    "Or leave the table out with --exclude-table."
+                ) from None
+            # A view fails in ways of its own, and is no table.
+            if refusal.code in _MISSING or read_schema(self._session, *name) is None:
+                return False
+            raise
+        return True
