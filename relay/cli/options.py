@@ -13,6 +13,9 @@ from relay.core import advice
 Command = Callable[..., Any]
 Decorator = Callable[[Command], Command]
 
+# The command line adds to these variables. If it replaced them, one more exclusion would lift all the others.
+_CUMULATIVE = ("RELAY_EXCLUDE_COLUMN", "RELAY_EXCLUDE_TABLE")
+
 
 class _Option(click.Option):
     """Refuses a second value, where click would take the last. Notes its value for printed commands."""
@@ -33,6 +36,8 @@ class _Option(click.Option):
                 )
             opts = {str(self.name): values[0]}
         value, source = super().consume_value(ctx, opts)
+        if source is ParameterSource.COMMANDLINE and self.envvar in _CUMULATIVE:
+            value = list(dict.fromkeys([*(self.value_from_envvar(ctx) or ()), *value]))
         if source in (ParameterSource.COMMANDLINE, ParameterSource.ENVIRONMENT):
             flag, written = max(self.opts, key=len), value
             if self.is_flag:
