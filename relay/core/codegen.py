@@ -1,9 +1,14 @@
 """Functions written at run time, so that a row costs no loop over its columns."""
 
+import linecache
+import weakref
 from collections.abc import Callable, Iterable
 from functools import lru_cache
+from itertools import count
 from types import CodeType, FunctionType
 from typing import Any
+
+_NUMBERS = count(1)
 
 
 class Scope:
@@ -23,18 +28,25 @@ class Scope:
         self._globals[name] = value
         return name
 
-    def function(self, parameters: str, body: Iterable[str]) -> Callable[..., Any]:
-        source = "\n".join([f"def generated({parameters}):", *indented(body)])
-        # A copy, since the interpreter adapts code to the globals that it runs with.
-        return FunctionType(_compiled(source).replace(), self._globals)
+    def function(self, name: str, parameters: str, body: Iterable[str]) -> Callable[..., Any]:
+        """Compiles a function. Tracebacks show its source for as long as it exists."""
+        source, code = _compiled("\n".join([f"def {name}({parameters}):", *indented(body), ""]))
+        # Not in angle brackets, for which `linecache` would never ask for the source.
+        filename = f"(generated code {next(_NUMBERS)})"
+        # Each function gets a copy of the code, since the interpreter adapts code to its globals.
+        function = FunctionType(code.replace(co_filename=filename), self._globals)
+        linecache.cache[filename] = (lambda: source,)
+        weakref.finalize(function, linecache.cache.pop, filename, None)
+        return function
 
 
 @lru_cache(maxsize=32)
-def _compiled(source: str) -> CodeType:
-    """Tables of one shape, such as shards, differ only in what is bound."""
+def _compiled(source: str) -> tuple[str, CodeType]:
+    """Tables of one shape, such as shards, differ only in what is bound, so they share source and code."""
     defined: dict[str, FunctionType] = {}
     exec(compile(source, "<generated>", "exec"), {}, defined)
-    return defined["generated"].__code__
+    (function,) = defined.values()
+    return source, function.__code__
 
 
 def indented(lines: Iterable[str]) -> list[str]:

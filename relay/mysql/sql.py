@@ -182,6 +182,7 @@ def _row_sql(columns: tuple[Column, ...]) -> Callable[[Mapping[str, Any]], bytes
             ready = f"type({fetch}) is str or v is None"
         items.append(f"v if {ready} else {scope.bind(_converter(column))}(v)")
     return scope.function(
+        "row_sql",
         "row",
         [
             f"try: return b'(%b)' % {scope.bind(_listed)}([{', '.join(items)}])",

@@ -2,7 +2,7 @@ from contextlib import closing
 
 import pytest
 
-pytest.register_assert_rewrite("tests.records.support")
+pytest.register_assert_rewrite("tests.records.paths", "tests.records.support")
 
 from tests.records.support import Bench  # noqa: E402
 

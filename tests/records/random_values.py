@@ -111,3 +111,23 @@ def column(rng, for_key=False):
         (rng.choice(["POINT", "GEOMETRY"]), lambda: f"POINT({real(rng)}, {real(rng)})"),
     ]
     return rng.choice(choices if for_key else choices + unkeyable)
+
+
+def random_table(session, table, rng, rows, other_columns):
+    """Creates a table with a random key, and inserts, updates and deletes rows in it."""
+    columns = [(*column(rng, for_key=True), "NOT NULL") for _ in range(rng.randint(1, 3))]
+    key = [f"c{index}" for index in rng.sample(range(len(columns)), len(columns))]
+    columns += [(*column(rng), rng.choice(["NULL", "NOT NULL"])) for _ in range(other_columns)]
+    definitions = [f"c{index} {kind} {null}" for index, (kind, _, null) in enumerate(columns)]
+    session.execute(f"CREATE TABLE {table} ({', '.join(definitions)}, PRIMARY KEY ({', '.join(key)}))")
+
+    def value(index):
+        _, random_value, null = columns[index]
+        return "NULL" if null == "NULL" and rng.random() < 0.3 else str(random_value())
+
+    values = (f"({', '.join(map(value, range(len(columns))))})" for _ in range(rows))
+    session.execute(f"REPLACE INTO {table} VALUES {', '.join(values)}")
+    for index in rng.choices(range(len(columns)), k=5):
+        some_rows = f"ORDER BY RAND({rng.randrange(1000)}) LIMIT {rows // 8 or 1}"
+        session.execute(f"UPDATE IGNORE {table} SET c{index} = {value(index)} {some_rows}")
+    session.execute(f"DELETE FROM {table} LIMIT 1")

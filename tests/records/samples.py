@@ -125,12 +125,18 @@ def fill(session, table, samples, nullable=True):
 
 
 def insert(session, table, samples, nullable=True, first_id=0):
+    rows = sample_rows(samples, nullable, first_id)
+    for sql, _ in rows:
+        session.execute(f"INSERT INTO {table} VALUES ({sql})")
+    return [values for _, values in rows]
+
+
+def sample_rows(samples, nullable=True, first_id=0):
+    """Enough rows to use every sample. Each is its SQL values, and the row that its record should hold."""
     choices = [[*values, *[("NULL", None)] * nullable] for values in samples.values()]
     rows = []
     for number in range(max(map(len, choices))):
         picked = [values[number % len(values)] for values in choices]
-        session.execute(
-            f"INSERT INTO {table} VALUES ({first_id + number}, {', '.join(s for s, _ in picked)})"
-        )
-        rows.append({"id": first_id + number} | {f"c{i}": value for i, (_, value) in enumerate(picked)})
+        row = {"id": first_id + number} | {f"c{i}": value for i, (_, value) in enumerate(picked)}
+        rows.append((f"{first_id + number}, {', '.join(sql for sql, _ in picked)}", row))
     return rows

@@ -4,19 +4,17 @@ import json
 import struct
 from dataclasses import dataclass, replace
 
-from relay.binlog.rows.decoder import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, RowEncoder
+from relay.binlog.rows.decoder import DELETE, PARTIAL_UPDATE, UPDATE, WRITE
 from relay.binlog.rows.table_map import parse_table_map, table_name
-from relay.formats.envelope import RecordOptions, SourceInfo
-from relay.formats.json_types import typed_after
+from relay.formats.envelope import RecordOptions
+from relay.formats.json_types import typed_after, typed_sql
 from relay.mysql.catalog import read_schema
 from relay.mysql.database import Database
 from relay.mysql.scan import TableScan
 from relay.mysql.session import quote
-from relay.mysql.sql import SESSION_SETTINGS, row_sql, type_sql
+from relay.mysql.sql import SESSION_SETTINGS, exact_sql, row_sql, type_sql
+from tests.records import paths
 
-ORIGIN = SourceInfo(
-    1_700_000_000_123_456, 7, "3e11fa47-71ca-11e1-9e33-c80aa9429562:5", "binlog.000002", 44, 9
-)
 TABLE_MAP, ROTATE = 19, 4
 
 
@@ -67,23 +65,10 @@ class Bench:
         """(key, value) bytes of each change."""
         events, encoders = self.events(table), {}
         # The second pass meets the code that the first one had specialised, and must agree with it.
-        first, second = (self._encode(events, encoders, options) for _ in range(2))
-        assert [(k, v and v.rpartition(b',"ts_ms":')[0]) for k, v in first] == [
-            (k, v and v.rpartition(b',"ts_ms":')[0]) for k, v in second
-        ]
+        first, second = (paths.stream_records(events, RecordOptions(**options), encoders) for _ in range(2))
+        assert paths.without_clock(first) == paths.without_clock(second)
+        paths.assert_stream_paths_agree(events, RecordOptions(**options))
         return second
-
-    @staticmethod
-    def _encode(events, encoders, options):
-        keys, values = [], []
-        for event in events:
-            if event.table_map not in encoders:
-                schema = parse_table_map(event.table_map)
-                encoders[event.table_map] = RowEncoder(schema, RecordOptions(**options))
-            # Padded, as it is in the stream's buffer.
-            data = b"\xee" * 5 + event.body + b"\xee" * 9
-            encoders[event.table_map].append(event.type, data, 5, len(data) - 9, ORIGIN, keys, values)
-        return list(zip(keys, values, strict=True))
 
     def streamed(self, table="t", **options):
         """The table by key, as the changes add up. Each before image must be the last after image."""
@@ -109,6 +94,15 @@ class Bench:
             after = json.loads(json.dumps(chunks[-1].last_key))
             chunks.append(scan.read(self.session, after, max_rows, max_bytes))
         return chunks
+
+    def cells(self, table="t"):
+        """Every value of the table as a snapshot selects it, row after row."""
+        values = (
+            f"CAST({typed_sql(quote(column.name)) if column.type == 'json' else exact_sql(column)} AS BINARY)"
+            for column in self.schema(table).columns
+        )
+        rows = self.session.rows(f"SELECT {', '.join(values)} FROM {quote(table)}")
+        return [cell for row in rows for cell in row]
 
     def scanned(self, table="t", **options):
         pairs = [pair for c in self.chunks(table, **options) for pair in zip(c.keys, c.rows, strict=True)]
@@ -150,6 +144,11 @@ class Bench:
         assert_same(self.scanned(table, **scan_limits), rows)
         mirror = self.mirror(schema, rows.values())
         assert self.stored(mirror, schema.columns) == self.stored(table, schema.columns)
+
+        events, cells = self.events(table), self.cells(table)
+        paths.assert_stream_paths_agree(events, RecordOptions("debezium"))
+        for format in ("json", "debezium"):
+            paths.assert_snapshot_paths_agree(schema, cells, RecordOptions(format))
 
         # Debezium's snapshot and stream spell JSON and TIMESTAMP differently, and its keys can collide.
         differing = [

@@ -6,7 +6,7 @@ import pytest
 
 from relay.core.errors import Stop
 from relay.formats.envelope import Envelope, RecordOptions
-from tests.records.support import ORIGIN
+from tests.records.paths import ORIGIN
 
 
 def summary(records):

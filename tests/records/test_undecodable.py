@@ -11,9 +11,9 @@ from relay.binlog.rows.decoder import RowEncoder
 from relay.binlog.rows.table_map import parse_table_map
 from relay.core.errors import Stop
 from relay.formats.envelope import RecordOptions
+from tests.records.paths import ORIGIN
 from tests.records.random_values import document
 from tests.records.samples import SAMPLES, fill
-from tests.records.support import ORIGIN
 
 SMALL = {kind: kept for kind, values in SAMPLES.items() if (kept := [v for v in values if len(v[0]) < 100])}
 

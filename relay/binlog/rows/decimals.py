@@ -81,4 +81,6 @@ def decimal_reader(precision: int, scale: int) -> Callable[[bytes], str]:
     layout, value = decimal_reading(precision, scale, "json", scope)
     items = "".join(f"v{index}, " for index in range(len(layout)))
     unpack = scope.bind(struct.Struct(">" + "".join(code[1] for code in layout)).unpack)
-    return scope.function("raw", [f"{items} = {unpack}(raw)", f"return {value.replace('@', 'v')}"])
+    return scope.function(
+        "read_decimal", "raw", [f"{items} = {unpack}(raw)", f"return {value.replace('@', 'v')}"]
+    )

@@ -51,7 +51,7 @@ class Images:
     @cached_property
     def read(self) -> Callable[[bytes, int, Row], int]:
         """Overwrites the row with the image at this position, and returns the image's end."""
-        return self.scope.function("data, at, row", [*self._image(None), "return at"])
+        return self.scope.function("read_image", "data, at, row", [*self._image(None), "return at"])
 
     def reading(self, *, marking: bool = False) -> list[str]:
         """Code that does what `read` does, for the variables `data`, `at` and `row`.

@@ -102,4 +102,4 @@ def shape_writer(
         f"except {scope.bind(struct.error)}: {leave}",
         f"if {' or '.join(differs)}: {leave}",
     ]
-    return scope.function("data, at", [*check, *lines, "return text"])
+    return scope.function("print_container", "data, at", [*check, *lines, "return text"])

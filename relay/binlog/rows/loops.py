@@ -76,6 +76,7 @@ def row_loop(event_type: int, schema: TableSchema, images: Images) -> Loop:
             *indented([*record(b"d", "old_key"), *record(b"c", "key")]),
         ]
     return images.scope.function(
+        "encode_rows",
         _PARAMETERS,
         [
             f"count, last = 0, {end_of(_OPS[event_type])}",
