@@ -74,6 +74,14 @@ def test_doubles_keep_every_bit(bench):
     assert [json.loads(row["doc"])[0] for row in rows] == doubles
 
 
+def test_debezium_format_prints_every_digit_of_the_smallest_double(table):
+    table.session.execute("INSERT INTO t (doc) VALUES (JSON_ARRAY(JSON_ARRAY(-5e-324), JSON_ARRAY(5e-324)))")
+
+    [row] = table.streamed(format="debezium").values()
+
+    assert json.loads(row["doc"]) == [[-5e-324], [5e-324]]
+
+
 def test_document_of_many_long_doubles_survives(bench):
     rng = random.Random(8)
     bench.session.execute("CREATE TABLE t (id INT PRIMARY KEY, doc JSON)")

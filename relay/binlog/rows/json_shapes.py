@@ -27,8 +27,9 @@ Writer = Callable[[bytes, int], bytes]
 Shape = tuple[bytes, bytes, bytes]
 """A container's value types, key entries and keys, as stored."""
 
-# No value prints more than this many times its own size.
-MAX_GROWTH = 40
+# No value prints more than this many times its own size. The `debezium` format prints the eight
+# bytes of the smallest double as over a thousand digits.
+MAX_GROWTH = 140
 _MAX_MEMBERS = 64
 _MAX_KEY_BYTES = 2048
 _KEY_ENTRY = struct.Struct("<HH").unpack_from
