@@ -1,18 +1,15 @@
 """Finds another writer of a data topic whose schema topic the ACLs hide. Each record names its relay."""
 
-import time
 from collections.abc import Collection, Iterator, Mapping
-from contextlib import closing
 
-from confluent_kafka import KafkaError, Message, TopicPartition
+from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 
-from relay.core.errors import BadRecord, Retry, Stop
-from relay.kafka.cluster import REQUEST_TIMEOUT
-from relay.kafka.errors import DENIED, translate, translated
+from relay.core.errors import BadRecord, Stop
+from relay.kafka.errors import DENIED
 from relay.kafka.headers import kept_headers
 from relay.kafka.offsets import choose_partitions, find_offsets
-from relay.kafka.range_reader import partition_of
+from relay.kafka.reader import Reader
 from relay.kafka.topics import Admin
 from relay.model.generation import HEADER, Generation, Stamp, schema_topic
 
@@ -20,7 +17,7 @@ from relay.model.generation import HEADER, Generation, Stamp, schema_topic
 _LAST_OFFSETS = 20
 
 # By topic and partition.
-_Tails = dict[tuple[str, int], range]
+_Tails = dict[str, dict[int, range]]
 
 
 def hides_schema_topics(topics: Admin) -> bool:
@@ -75,11 +72,12 @@ def _tails(topics: Admin, names: Collection[str], own: Mapping[str, Generation])
     firsts = find_offsets(topics, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
     ends = find_offsets(topics, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
     taken_at = {(name, n): start for name, each in own.items() for n, start in enumerate(each.starts)}
-    tails = {
-        place: range(max(firsts[place], taken_at.get(place, 0), end - _LAST_OFFSETS), end)
-        for place, end in ends.items()
-    }
-    return {place: offsets for place, offsets in tails.items() if offsets}
+    tails: _Tails = {}
+    for (topic, number), end in ends.items():
+        start = max(firsts[topic, number], taken_at.get((topic, number), 0), end - _LAST_OFFSETS)
+        if start < end:
+            tails.setdefault(topic, {})[number] = range(start, end)
+    return tails
 
 
 def _read(topics: Admin, tails: _Tails) -> Iterator[tuple[str, Message | None]]:
@@ -87,29 +85,14 @@ def _read(topics: Admin, tails: _Tails) -> Iterator[tuple[str, Message | None]]:
     if not tails:
         return
     settings = {
-        "enable.partition.eof": True,
         "fetch.wait.max.ms": 10,
         "auto.offset.reset": "earliest",
         # A rival's open transaction shows it just as well.
         "isolation.level": "read_uncommitted",
     }
-    unread, cluster = dict(tails), topics.cluster
-    with translated(str(cluster)), closing(cluster.consumer(settings)) as consumer:
-        consumer.assign([TopicPartition(*place, offsets.start) for place, offsets in tails.items()])
-        deadline = time.monotonic() + REQUEST_TIMEOUT
-        while unread:
-            if time.monotonic() > deadline:
-                raise Retry(f"{cluster}, topic {min(unread)[0]}: reading it timed out.")
-            if (message := consumer.poll(0.1)) is None:
-                continue
-            topic, error = message.topic() or "", message.error()
-            if error and error.code() not in (KafkaError._PARTITION_EOF, *DENIED):
-                raise translate(error, f"{cluster}, topic {topic}")
-            if (place := (topic, partition_of(message))) not in unread:
-                continue
-            deadline = time.monotonic() + REQUEST_TIMEOUT
-            if not error or error.code() in DENIED:
-                yield topic, None if error else message
-            if error or (message.offset() or 0) + 1 >= unread[place].stop:
-                del unread[place]
-                consumer.pause([TopicPartition(*place)])
+    with Reader(topics.cluster, settings, tolerates=lambda error: error.code() in DENIED) as reader:
+        for topic, offsets in tails.items():
+            starts = {number: each.start for number, each in offsets.items()}
+            reader.add(topic, starts, {number: each.stop for number, each in offsets.items()})
+        for message in reader.records():
+            yield message.topic() or "", None if message.error() else message

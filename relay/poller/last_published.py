@@ -9,11 +9,9 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
-from relay.core.errors import Retry
-from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.headers import kept_headers
 from relay.kafka.offsets import Partitions, choose_partitions
-from relay.kafka.range_reader import LARGEST_BATCH, RangeReader
+from relay.kafka.reader import Reader
 from relay.kafka.topics import Admin
 from relay.mysql.session import Session
 from relay.poller.position import OutboxPosition
@@ -66,13 +64,11 @@ def _search_topic(partitions: Partitions, rows: Sequence[Candidate]) -> int:
     # Where rows share an event id, the record proves only the oldest.
     wanted: dict[bytes | None, int] = {row.event_id: row.id for row in rows}
     starts = partitions.at_time(min(row.created_at for row in rows) - _CLOCK_MARGIN)
-    cluster, newest = partitions.admin.cluster, 0
-    settings = {"auto.offset.reset": "earliest"}
-    with RangeReader(cluster, partitions.topic, partitions.end(settled=True), settings) as reader:
-        reader.add(starts)
-        while not reader.done and newest != rows[0].id:
-            if reader.idle_seconds > REQUEST_TIMEOUT:
-                raise Retry(f"{cluster}, topic {partitions.topic}: reading it timed out.")
-            for record in reader.read(LARGEST_BATCH, 0.1):
-                newest = max(newest, wanted.get(dict(kept_headers(record)).get("id"), 0))
+    newest = 0
+    with Reader(partitions.admin.cluster, {"auto.offset.reset": "earliest"}) as reader:
+        reader.add(partitions.topic, starts, partitions.end(settled=True))
+        for record in reader.records():
+            newest = max(newest, wanted.get(dict(kept_headers(record)).get("id"), 0))
+            if newest == rows[0].id:
+                break
     return newest

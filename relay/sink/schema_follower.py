@@ -4,42 +4,41 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 
-from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, KafkaError
 
 from relay.core import advice
 from relay.core.errors import Retry, Stop
 from relay.kafka.cluster import Cluster
-from relay.kafka.errors import translated
 from relay.kafka.offsets import Partitions
+from relay.kafka.reader import LARGEST_BATCH, Reader
 from relay.kafka.topics import Admin
 from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, Stamp, schema_topic
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import Published
 
 _PROPERTIES = {
-    "enable.partition.eof": True,
     "isolation.level": "read_committed",
     "auto.offset.reset": "earliest",
     "fetch.wait.max.ms": 200,
 }
 # A little longer than a relay's transaction can stay open.
-_PATIENCE = 45.0
+_TIMEOUT = 45.0
 # How long the start waits for the open transaction of a relay that has none of our topics.
-_PATIENCE_WITH_OTHERS = 1.0
-_NOTHING_TO_WAIT_FOR = 2**63
+_WAIT_FOR_OTHERS = 1.0
 
 
 class SchemaFollower:
-    """Both of the sink's threads use it."""
+    """Both of the sink's threads use it. `catch_up` and `explain` may block, and then raise Retry."""
 
     def __init__(self, cluster: Cluster, is_wanted: Callable[[str], bool]) -> None:
         self._cluster = cluster
         self._is_wanted = is_wanted
-        self._consumer = cluster.consumer(_PROPERTIES)
+        # One relay's missing or forbidden topic must not keep the others from being read.
+        self._reader = Reader(cluster, _PROPERTIES, tolerates=lambda _error: True)
         self._lock = threading.RLock()
-        self._registries: dict[str, SchemaTopic] = {}
-        self._read_to: dict[str, int] = {}
-        # Kept until a record needs that relay, so that a stranger's damaged topic stops nobody.
+        self._schema_topics: dict[str, SchemaTopic] = {}
+        self._forbidden: set[str] = set()
+        # Raised only once a record needs that topic, so that an unrelated relay's damage stops no sink.
         self._faults: dict[str, Stop] = {}
         self._has_news = False
         # By data topic. A value is replaced, never changed.
@@ -47,11 +46,11 @@ class SchemaFollower:
 
     def follow(self, names: Iterable[str]) -> None:
         """Starts to read the schema topics among these."""
-        with self._lock, translated(str(self._cluster)):
+        with self._lock:
             for name in names:
-                if name not in self._registries and matches(name, [SCHEMA_TOPIC_PATTERN]):
-                    self._registries[name] = SchemaTopic(name)
-                    self._consumer.incremental_assign([TopicPartition(name, 0, OFFSET_BEGINNING)])
+                if name not in self._schema_topics and matches(name, [SCHEMA_TOPIC_PATTERN]):
+                    self._schema_topics[name] = SchemaTopic(name)
+                    self._reader.add(name, {0: OFFSET_BEGINNING})
 
     def poll(self) -> bool:
         """Whether a table has appeared since the last call."""
@@ -62,23 +61,23 @@ class SchemaFollower:
 
     def catch_up(self, admin: Admin) -> None:
         """Reads all that the relays have committed by now."""
-        ends = {name: self._end(admin, name) for name in self._registries}
-        deadline = time.monotonic() + _PATIENCE
+        ends = {name: self._end(admin, name) for name in self._schema_topics}
+        deadline = time.monotonic() + _TIMEOUT
 
         def unread() -> list[str]:
-            return [name for name, end in ends.items() if self._read_to.get(name, -1) < end]
+            return [name for name, end in ends.items() if not self._has_read(name, end)]
 
-        while not self._read_until(lambda: not unread(), _PATIENCE_WITH_OTHERS):
+        while not self._read_until(lambda: not unread(), _WAIT_FOR_OTHERS):
             for name in unread():
-                is_ours = any(map(self._is_wanted, self._registries[name].generations))
-                if (name in self._read_to and not is_ours) or self._end(admin, name) < 0:
+                is_ours = any(map(self._is_wanted, self._schema_topics[name].generations))
+                if (self._has_read(name, 0) and not is_ours) or self._end(admin, name) < 0:
                     del ends[name]
             if time.monotonic() > deadline:
                 raise Retry(f"{self._cluster}: reading {', '.join(ends)} timed out.")
 
     def servers(self, relay: str) -> set[str]:
         with self._lock:
-            return set(self._registries[schema_topic(relay)].servers)
+            return set(self._schema_topics[schema_topic(relay)].servers)
 
     def explain(self, topic: str, stamp: Stamp) -> Published:
         """The topic's table, as of the stamp or later."""
@@ -88,9 +87,7 @@ class SchemaFollower:
             self.follow([name])
             with Admin(self._cluster) as admin:
                 end = self._end(admin, name)
-            if not self._read_until(
-                lambda: self._knows(topic, stamp) or self._read_to.get(name, -1) >= end, _PATIENCE
-            ):
+            if not self._read_until(lambda: self._knows(topic, stamp) or self._has_read(name, end), _TIMEOUT):
                 raise Retry(f"{self._cluster}: reading {name} timed out.")
         if name in self._faults:
             raise self._faults[name]
@@ -103,10 +100,13 @@ class SchemaFollower:
         return self.tables[topic]
 
     def close(self) -> None:
-        self._consumer.close()
+        self._reader.close()
 
     def _knows(self, topic: str, stamp: Stamp) -> bool:
         return topic in self.tables and covers(self.tables[topic], stamp)
+
+    def _has_read(self, name: str, end: int) -> bool:
+        return name in self._forbidden or self._reader.caught_up_at[name].get(0, -1) >= end
 
     def _end(self, admin: Admin, name: str) -> int:
         """-1 for a topic that is gone, of which there is nothing to wait for."""
@@ -121,34 +121,30 @@ class SchemaFollower:
 
     def _read(self, timeout: float) -> None:
         changed = set()
-        with translated(str(self._cluster)):
-            while (message := self._consumer.poll(timeout)) is not None:
-                timeout = 0
+        while messages := self._reader.read(LARGEST_BATCH, timeout):
+            timeout = 0
+            for message in messages:
                 name, error = str(message.topic()), message.error()
                 if error is None:
                     changed.add(name)
                     try:
-                        self._registries[name].apply(message.key(), message.value())
+                        self._schema_topics[name].apply(message.key(), message.value())
                     except Stop as fault:
                         self._faults[name] = fault
-                elif error.code() == KafkaError._PARTITION_EOF:
-                    self._read_to[name] = message.offset() or 0
                 elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
                     self._faults[name] = Stop(f"{self._cluster} does not let us read {name}. Add the ACL.")
-                    self._read_to[name] = _NOTHING_TO_WAIT_FOR
+                    self._forbidden.add(name)
         for name in changed:
-            self._publish(self._registries[name])
+            self._publish(self._schema_topics[name])
 
-    def _publish(self, registry: SchemaTopic) -> None:
+    def _publish(self, stored: SchemaTopic) -> None:
         before, _, after = SCHEMA_TOPIC_PATTERN.partition("*")
-        relay = registry.topic.removeprefix(before).removesuffix(after)
-        for topic, generation in registry.generations.items():
-            if not self._is_wanted(topic) or not registry.schemas.keys() >= set(generation.schema_ids):
+        relay = stored.topic.removeprefix(before).removesuffix(after)
+        for topic, generation in stored.generations.items():
+            if not self._is_wanted(topic) or not stored.schemas.keys() >= set(generation.schema_ids):
                 continue
             known = self.tables.get(topic)
-            news = Published(
-                relay, generation, tuple(registry.schemas[each] for each in generation.schema_ids)
-            )
+            news = Published(relay, generation, tuple(stored.schemas[each] for each in generation.schema_ids))
             if known is None or (news.progress >= known.progress and news != known):
                 self._has_news |= known is None
                 self.tables[topic] = news

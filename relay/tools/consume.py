@@ -12,7 +12,7 @@ from confluent_kafka import Message
 from relay.core.errors import BadInput, Retry
 from relay.core.shutdown import Shutdown
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
-from relay.kafka.range_reader import LARGEST_BATCH, RangeReader
+from relay.kafka.reader import LARGEST_BATCH, Reader
 from relay.kafka.topics import Admin
 from relay.tools.fetch_size import fitting_fetch
 from relay.tools.group_reader import GroupReader
@@ -60,28 +60,31 @@ def consume(
             if messages := reader.read(left or LARGEST_BATCH, _WAIT):
                 handle(messages)
                 left = None if left is None else left - len(messages)
-            reader.acknowledge()
+            if isinstance(reader, GroupReader):
+                reader.acknowledge()
             timed_out = not messages and reader.idle_seconds > idle_timeout
             if timed_out or time.monotonic() > looked_at + _LOOK_INTERVAL:
-                caught_up = _look(reader, partitions, options, waits_out_outage=not timed_out)
+                caught_up = _has_caught_up(reader, partitions, options, waits_out_outage=not timed_out)
                 looked_at = time.monotonic()
                 if timed_out and caught_up:
                     break
-        reader.acknowledge(last=True)
+        if isinstance(reader, GroupReader):
+            reader.acknowledge(last=True)
         has_end = options.drain or options.count is not None
         return not (shutdown.requested and has_end) or reader.done or left == 0
 
 
-def _look(
-    reader: RangeReader, partitions: Partitions, options: ConsumeOptions, *, waits_out_outage: bool
+def _has_caught_up(
+    reader: Reader, partitions: Partitions, options: ConsumeOptions, *, waits_out_outage: bool
 ) -> bool:
-    """The client is silent about a cluster or a topic that has gone. True if all is read."""
+    """Also notices new partitions, an outage and a deleted topic, about which the reader is silent."""
     try:
         partitions.admin.renew()
         now = partitions_of(partitions.admin, partitions.topic, options.partition)
+        offsets, ends = reader.offsets[now.topic], now.end(settled=True)
         if options.group is None:
-            reader.add(dict.fromkeys(set(now.numbers) - reader.offsets.keys(), 0))
-        return reader.has_reached(now.end(settled=True))
+            reader.add(now.topic, dict.fromkeys(set(now.numbers) - offsets.keys(), 0))
+        return all(offset >= ends.get(number, 0) for number, offset in offsets.items())
     except Retry as outage:
         if not waits_out_outage:
             raise
@@ -89,7 +92,7 @@ def _look(
         return False
 
 
-def _reader(partitions: Partitions, options: ConsumeOptions) -> RangeReader:
+def _reader(partitions: Partitions, options: ConsumeOptions) -> Reader:
     starts = _starts(partitions, options)
     cluster, topic, end = partitions.admin.cluster, partitions.topic, partitions.end()
     ends = end if options.drain else None
@@ -98,8 +101,8 @@ def _reader(partitions: Partitions, options: ConsumeOptions) -> RangeReader:
     if options.group is not None:
         forced = options.offset is not None or options.time is not None
         return GroupReader(partitions, options.group, starts, ends, settings, forced=forced)
-    reader = RangeReader(cluster, topic, ends, settings)
-    reader.add(starts)
+    reader = Reader(cluster, settings)
+    reader.add(topic, starts, ends)
     return reader
 
 

@@ -4,7 +4,7 @@ import zlib
 
 from relay.kafka.cluster import Cluster, Properties
 from relay.kafka.offsets import Offsets
-from relay.kafka.range_reader import FETCH_SIZE, RangeReader
+from relay.kafka.reader import FETCH_SIZE, Reader
 
 _UNPACKED_BYTES = 4 * 1024 * 1024
 # The client's least. The broker sends one whole batch all the same.
@@ -27,8 +27,8 @@ def fitting_fetch(cluster: Cluster, topic: str, starts: Offsets, ends: Offsets) 
         "fetch.wait.max.ms": 10,
     }
     values: list[bytes] = []
-    with RangeReader(cluster, topic, ends, settings) as reader:
-        reader.add(starts)
+    with Reader(cluster, settings) as reader:
+        reader.add(topic, starts, ends)
         while len(values) < _SAMPLE_RECORDS and sum(map(len, values)) < _SAMPLE_BYTES:
             if reader.done or reader.idle_seconds > _TIMEOUT:
                 break

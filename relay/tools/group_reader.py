@@ -1,27 +1,21 @@
 """Reads a topic as a member of a consumer group."""
 
 import time
-from contextlib import suppress
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Message
 
-from relay.core.errors import Retry, Stop
-from relay.kafka.cluster import REQUEST_TIMEOUT, Properties
-from relay.kafka.errors import translate, translated
+from relay.core.errors import Retry
+from relay.kafka.cluster import Properties
+from relay.kafka.membership import GroupMember
 from relay.kafka.offsets import Offsets, Partitions
-from relay.kafka.range_reader import RangeReader
+from relay.kafka.reader import Reader
 from relay.kafka.topics import Admin
 
 _COMMIT_INTERVAL = 1.0
-# The callbacks below give up and take over all partitions at once.
-_REQUIRED = {
-    "group.protocol": "classic",
-    "partition.assignment.strategy": "range,roundrobin",
-    "session.timeout.ms": 10_000,
-}
+_SESSION_TIMEOUT = 10.0
 
 
-class GroupReader(RangeReader):
+class GroupReader(Reader):
     """`starts` apply where the group has no offset, or everywhere if they are `forced`."""
 
     def __init__(
@@ -34,68 +28,84 @@ class GroupReader(RangeReader):
         *,
         forced: bool,
     ) -> None:
-        settings = {**settings, **_REQUIRED, "group.id": group}
-        super().__init__(partitions.admin.cluster, partitions.topic, ends, settings)
-        self._cluster = partitions.admin.cluster
+        cluster, self._topic = partitions.admin.cluster, partitions.topic
+        super().__init__(cluster, {**settings, "group.id": group})
+        self.add(self._topic, {}, ends)
         self._starts = starts
         self._forced = dict(starts) if forced else {}
-        self._joined = False
+        self._is_assigned = False
         self._handled: Offsets = {}
         self._committed: Offsets = {}
         self._commit_at = 0.0
-        self._consumer.subscribe(
-            [self.topic], on_assign=self._assigned, on_revoke=self._revoked, on_lost=self._lost
+        self._member = GroupMember(
+            cluster,
+            group,
+            _SESSION_TIMEOUT,
+            {},
+            # The callbacks give up and take over all partitions at once.
+            cooperative=False,
+            on_assign=self._assigned,
+            on_revoke=self._revoked,
+            on_lost=self._lost,
         )
+        self._member.subscribe([self._topic])
 
     @property
     def done(self) -> bool:
-        return self._joined and super().done
+        return self._is_assigned and super().done
 
     @property
     def idle_seconds(self) -> float:
-        return super().idle_seconds if self._joined else 0
+        return super().idle_seconds if self._is_assigned else 0
+
+    def read(self, limit: int, timeout: float) -> list[Message]:
+        self._member.poll(0 if self._is_assigned else timeout)
+        return super().read(limit, timeout if self._is_assigned else 0)
 
     def acknowledge(self, *, last: bool = False) -> None:
         """All that was read has been dealt with, so the group may move past it."""
-        self._handled = dict(self.offsets)
+        self._handled = dict(self.offsets[self._topic])
         if last or time.monotonic() > self._commit_at:
             self._commit(last=last)
 
+    def close(self) -> None:
+        try:
+            self._member.close()
+        finally:
+            super().close()
+
     def _commit(self, *, last: bool = False) -> None:
         self._commit_at = time.monotonic() + _COMMIT_INTERVAL
-        if not self._handled or self._handled == self._committed:
+        if self._handled == self._committed:
             return
-        offsets = [TopicPartition(self.topic, *each) for each in self._handled.items()]
-        with translated(self._place):
-            try:
-                self._consumer.commit(offsets=offsets, asynchronous=False)
-            except KafkaException as exception:
-                # A rebalance or an outage passes, and the next commit covers these offsets too.
-                if last or isinstance(translate(exception.args[0], self._place), Stop):
-                    raise
-                return
-        self._committed = self._handled
+        try:
+            self._member.commit({(self._topic, n): offset for n, offset in self._handled.items()}, wait=True)
+            self._committed = self._handled
+        except Retry:
+            # A rebalance or an outage passes, and the next commit covers these offsets too.
+            if last:
+                raise
 
-    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+    def _assigned(self, partitions: set[tuple[str, int]]) -> None:
         with Admin(self._cluster) as admin:
-            end = Partitions(admin, self.topic, [each.partition for each in partitions]).end()
-        for each in consumer.committed(partitions, timeout=REQUEST_TIMEOUT) if partitions else ():
-            number = each.partition
-            usual = each.offset if 0 <= each.offset <= end[number] else self._starts.get(number, 0)
-            self.offsets[number] = self._forced.pop(number, usual)
-        consumer.assign(self._begin(self.offsets))
+            end = Partitions(admin, self._topic, [number for _, number in partitions]).end()
+        starts = {}
+        for (_, number), offset in self._member.committed(partitions).items():
+            usual = offset if 0 <= offset <= end[number] else self._starts.get(number, 0)
+            starts[number] = self._forced.pop(number, usual)
+        self.add(self._topic, starts)
         # A pause outlasts the assignment in which it was made.
-        consumer.resume(consumer.assignment())
-        self._joined = True
+        self._consumer.resume(self._consumer.assignment())
+        self._is_assigned = True
         self._heard_at = time.monotonic()
 
-    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
-        # The next owner then repeats a few records, which a consumer group allows.
-        with suppress(Retry):
-            self._commit()
-        self._lost(consumer, partitions)
+    def _revoked(self, partitions: set[tuple[str, int]]) -> None:
+        # If this fails, the next owner repeats a few records, which a consumer group allows.
+        self._commit()
+        self._lost(partitions)
 
-    def _lost(self, _consumer: Consumer, _partitions: list[TopicPartition]) -> None:
-        self._joined = False
-        self.offsets, self._handled, self._committed = {}, {}, {}
-        self._unfinished.clear()
+    def _lost(self, _partitions: set[tuple[str, int]]) -> None:
+        self._is_assigned = False
+        self._consumer.incremental_unassign(self._consumer.assignment())
+        self.offsets[self._topic], self._handled, self._committed = {}, {}, {}
+        self._unfinished[self._topic].clear()

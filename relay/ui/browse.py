@@ -1,14 +1,11 @@
 """A look at a topic's newest records, without a group."""
 
-import time
 from typing import Any
 
 from confluent_kafka import Message
 
-from relay.core.errors import Retry
-from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.offsets import partitions_of
-from relay.kafka.range_reader import RangeReader
+from relay.kafka.reader import Reader
 from relay.kafka.topics import Admin
 from relay.tools.record_json import as_json
 
@@ -22,14 +19,11 @@ def latest_records(
     partitions = partitions_of(admin, topic, partition)
     first, ends = partitions.first(), partitions.end(settled=True)
     newest: list[Message] = []
-    deadline = time.monotonic() + REQUEST_TIMEOUT
-    with RangeReader(admin.cluster, topic, ends, {"auto.offset.reset": "earliest"}) as reader:
+    with Reader(admin.cluster, {"auto.offset.reset": "earliest"}) as reader:
         # Each record may be followed by its transaction's marker, which takes an offset too.
-        reader.add({each: max(first[each], ends[each] - 2 * count) for each in ends})
-        while not reader.done:
-            if time.monotonic() > deadline:
-                raise Retry(f"{admin.cluster}, topic {topic}: reading it timed out.")
-            newest += reader.read(count, 0.1)
+        reader.add(topic, {each: max(first[each], ends[each] - 2 * count) for each in ends}, ends)
+        for record in reader.records():
+            newest.append(record)
             newest.sort(key=lambda message: (message.timestamp()[1], message.offset()), reverse=True)
             del newest[count:]
             while len(newest) > 1 and sum(map(len, newest)) > _MOST_BYTES:

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer
 from relay.core.errors import Retry
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translated
-from relay.kafka.range_reader import FETCH_SIZE
+from relay.kafka.reader import FETCH_SIZE
 from relay.kafka.topic_admin import connect
 from relay.tools.fetch_size import fitting_fetch
 from relay.ui.browse import latest_records

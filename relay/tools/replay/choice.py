@@ -6,7 +6,7 @@ import time
 from confluent_kafka import Message
 
 from relay.kafka.offsets import timestamp_of
-from relay.kafka.range_reader import RangeReader
+from relay.kafka.reader import Reader
 from relay.tools.replay.job import Handling, RecordRange
 
 _LONGEST_SEARCH = 0.25
@@ -21,7 +21,7 @@ class Choice:
         self._start = timestamp_of(selection.start_time) if selection.start_time else -math.inf
         self._end = timestamp_of(selection.end_time) if selection.end_time else math.inf
 
-    def read(self, reader: RangeReader, limit: int, timeout: float) -> list[Message]:
+    def read(self, reader: Reader, limit: int, timeout: float) -> list[Message]:
         """Reads on past those that are left out, which would otherwise cost a commit each at a slow pace."""
         deadline = time.monotonic() + _LONGEST_SEARCH
         while messages := reader.read(limit, timeout):

@@ -11,7 +11,7 @@ from relay.core.activity import Activity
 from relay.core.errors import RelayError, Stop
 from relay.kafka.group_admin import set_offsets
 from relay.kafka.offsets import Offsets, Partitions, choose_partitions, require_topic
-from relay.kafka.range_reader import LARGEST_BATCH, RangeReader, RecordsDeleted
+from relay.kafka.reader import LARGEST_BATCH, Reader, RecordsDeleted
 from relay.kafka.records import Rejected
 from relay.kafka.topic_ids import topic_id
 from relay.kafka.topics import Admin
@@ -111,7 +111,7 @@ class ReplaySource(Source):
         return f"{fix}."
 
     def _copy(
-        self, reader: RangeReader, progress: Progress, partitions: Partitions, target: TargetTopic
+        self, reader: Reader, progress: Progress, partitions: Partitions, target: TargetTopic
     ) -> Iterator[Batch]:
         count = self._job.selection.count
         next_look = time.monotonic() + (0 if self._job.follow else _LOOK_INTERVAL)
@@ -126,12 +126,12 @@ class ReplaySource(Source):
                 next_look = time.monotonic() + _LOOK_INTERVAL
             allowed = self._pace.allowance(LARGEST_BATCH if count is None else count - progress.copied, _WAIT)
             messages = self._choice.read(reader, allowed, _FETCH_WAIT if more else _WAIT) if allowed else []
-            if not messages and reader.offsets == progress.offsets:
+            if not messages and reader.offsets[partitions.topic] == progress.offsets:
                 more = False
                 yield Batch()
                 continue
             self._pace.spend(len(messages))
-            progress = progress.advanced(reader.offsets, len(messages))
+            progress = progress.advanced(reader.offsets[partitions.topic], len(messages))
             self._read_to = progress.offsets
             uncommitted_bytes = sum(map(len, messages)) + (uncommitted_bytes if more else 0)
             more = (
@@ -145,11 +145,11 @@ class ReplaySource(Source):
     def _batch(self, progress: Progress, partitions: Partitions) -> Batch:
         return Batch(position=progress.encode(), on_commit=partial(self._note_commit, progress, partitions))
 
-    def _has_idled(self, reader: RangeReader) -> bool:
+    def _has_idled(self, reader: Reader) -> bool:
         timeout = self._job.idle_timeout
         return self._job.follow and timeout is not None and reader.idle_seconds > timeout
 
-    def _look(self, reader: RangeReader, partitions: Partitions, progress: Progress) -> bool:
+    def _look(self, reader: Reader, partitions: Partitions, progress: Progress) -> bool:
         """Notices an outage, a recreated topic and new partitions. True if nothing is left to read now."""
         description = require_topic(partitions.admin, partitions.topic)
         self._plan.topic_id = topic_id(description)
@@ -158,8 +158,8 @@ class ReplaySource(Source):
             partitions = replace(
                 partitions, numbers=choose_partitions(description, self._job.selection.partition)
             )
-            if added := set(partitions.numbers) - reader.offsets.keys():
-                reader.add(dict.fromkeys(added, 0))
+            if added := set(partitions.numbers) - reader.offsets[partitions.topic].keys():
+                reader.add(partitions.topic, dict.fromkeys(added, 0))
             self._horizon = partitions.end()
             self._activity.backlog = self._plan.at_most(progress, self._horizon)
         if reader.idle_seconds > _LOOK_INTERVAL and not self._job.interval and not self._told_of_transaction:
@@ -169,7 +169,7 @@ class ReplaySource(Source):
                 log.info(
                     "%s: waiting for an open transaction in %s to end.", self._plan.name, partitions.topic
                 )
-        return not distance(reader.offsets, self._horizon)
+        return not distance(reader.offsets[partitions.topic], self._horizon)
 
     def _note_commit(self, progress: Progress, partitions: Partitions) -> None:
         if self.committed and progress.copied > self.committed.copied:
@@ -199,12 +199,12 @@ class ReplaySource(Source):
                         return message.partition(), message.offset()
         return None
 
-    def _reader(self, starts: Offsets, ends: Offsets | None, reset: str) -> RangeReader:
+    def _reader(self, starts: Offsets, ends: Offsets | None, reset: str) -> Reader:
         cluster, topic = self._job.source, self._job.from_topic
         settings = {
             "auto.offset.reset": reset,
             **fitting_fetch(cluster, topic, starts, ends or self._horizon),
         }
-        reader = RangeReader(cluster, topic, ends, settings)
-        reader.add(starts)
+        reader = Reader(cluster, settings)
+        reader.add(topic, starts, ends)
         return reader

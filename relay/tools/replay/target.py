@@ -8,7 +8,7 @@ from confluent_kafka import Message
 from relay.core.errors import Stop
 from relay.kafka.headers import headers_of
 from relay.kafka.offsets import require_topic
-from relay.kafka.range_reader import partition_of
+from relay.kafka.reader import partition_of
 from relay.kafka.records import Run
 from relay.kafka.topic_admin import visible_config
 from relay.kafka.topic_ids import topic_id
