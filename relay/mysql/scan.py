@@ -1,27 +1,29 @@
 """Reads a table in key order, a bounded chunk at a time, as record keys and rows."""
 
 import secrets
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property, partial
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from pymysql.constants import ER
 
 from relay.core.errors import Stop
-from relay.formats.chunk import ChunkEncoder
 from relay.formats.envelope import Envelope, RecordOptions
 from relay.formats.json_types import typed_sql
+from relay.formats.snapshot import EncodedChunk, SnapshotEncoder
 from relay.formats.values import BYTES_TYPES, STRING_TYPES, UTF8
+from relay.model.changes import Row
 from relay.model.charsets import charset
 from relay.model.schema import GEOMETRY_TYPES, Column, TableSchema
 from relay.mysql.catalog import may_hide_characters
 from relay.mysql.index_walk import IndexWalk, needs_index_walk
+from relay.mysql.packing import Packer, size_limit
 from relay.mysql.paging import Pager
 from relay.mysql.row_source import RowSource
 from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
-from relay.mysql.sql import exact_sql
+from relay.mysql.sql import exact_sql, key_in
 
 # Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
 _CELL_OVERHEAD = 16
@@ -33,44 +35,57 @@ _BINARY = (*BYTES_TYPES, *GEOMETRY_TYPES, "vector")
 
 @dataclass(frozen=True)
 class Chunk:
-    """Its keys and rows are encoded on first use, which can be while MySQL reads the next chunk."""
+    """Some rows of a table. They are split and encoded on first use, while MySQL reads the next chunk."""
 
-    encode: Callable[[], tuple[list[bytes], list[bytes]]]
-    last_key: list[Any] | None
-    """Where the next chunk starts, in `json` values. None once the table has ended."""
+    encoder: SnapshotEncoder
+    cells: Callable[[], list[bytes]]
+    null: bytes
+    """The cell that stands for NULL."""
     count: int
     size: int
     """The bytes of the selected values."""
+    last_key: list[Any] | None = None
+    """Where the next chunk starts, in `json` values. None once the table has ended."""
 
     @property
     def done(self) -> bool:
         return self.last_key is None
 
+    @cached_property
+    def encoded(self) -> EncodedChunk:
+        """The records, after any transforms."""
+        return self.encoder.encode(self.cells(), self.null)
+
+    def typed_rows(self) -> list[Row]:
+        """The rows, before any transform."""
+        return self.encoder.rows(self.cells(), self.null)
+
     @property
     def keys(self) -> list[bytes]:
-        return self._encoded[0]
+        return self._fused[0]
 
     @property
     def rows(self) -> list[bytes]:
-        return self._encoded[1]
+        return self._fused[1]
 
     @cached_property
-    def _encoded(self) -> tuple[list[bytes], list[bytes]]:
-        return self.encode()
+    def _fused(self) -> tuple[list[bytes], list[bytes]]:
+        assert self.encoder._fused
+        return self.encoder._fused.encode(self.cells(), self.null)
 
 
 class TableScan:
-    """The session must have run `SESSION_SETTINGS`.
+    """Reads chunks of one table: the next range of keys, or a list of keys.
 
-    One query finds the key that ends the chunk. In another, MySQL packs the rows up to it into
-    one value, which Python splits several times faster than PyMySQL parses rows.
+    The session must have run `SESSION_SETTINGS`. Every read blocks, raises the session's errors, and raises
+    `Stop` for a table that can't be read exactly. No read opens a transaction or takes a row lock.
     """
 
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
         self.envelope = Envelope(schema, options)
-        self._schema = schema.without(options.excluded)
-        self._format = options.format
-        self._encoder = ChunkEncoder(self._schema, options.format)
+        self._encoder = SnapshotEncoder(schema, options)
+        self._schema = self._encoder.schema
+        self._null = b"\xff" + secrets.token_hex(12).encode()
         self._pager: Pager | IndexWalk | None = None
         self._source: RowSource
         self._has_other_data = any(
@@ -92,15 +107,8 @@ class TableScan:
         """Sets MySQL to work on what `read` gives. Call the result before any other use of the session."""
         width = len(self._schema.columns)
         count = max(1, min(max_rows, max_bytes // (_CELL_OVERHEAD * width), self._fitting_rows or max_rows))
-        # No UTF-8 text holds the first byte, and other data would have to guess the rest.
-        separator = b"\xfe" + (secrets.token_hex(2).encode() if self._has_other_data else b"")
-        null = b"\xff" + secrets.token_hex(12).encode()
-        if after is None or self._pager is None:
-            self._pager = (IndexWalk if needs_index_walk(self._schema, after) else Pager)(
-                session, self._schema
-            )
-            self._source = RowSource(session, self._schema, self._pager.table, self._pager.hint)
-        pager = self._pager
+        pager = self._begin_pass(session, after) if after is None or self._pager is None else self._pager
+        # One query finds the key that ends the chunk, and a second one reads the rows up to it.
         where, last_key = pager.page(session, after, count)
         if after is not None and last_key == after:
             raise Stop(
@@ -109,62 +117,85 @@ class TableScan:
                 f"ALTER TABLE {quote(self._schema.database, self._schema.table)} FORCE;"
             )
         source = self._source.clauses(where, [(after, last_key)] if isinstance(pager, Pager) else [])
+        packer = self._packer()
         if count > 1:
-            session.send(self._packing(self._source.hint, source, max_bytes, separator, null))
+            hints = f"{self._source.hint} {size_limit(max_bytes)}"
+            session.send(f"SELECT /*+ {hints} */ COUNT(*), {packer.sql} {source}")
 
         def finish() -> Chunk:
-            split: Callable[[], list[bytes]]
-            if count == 1:
-                cells = self._plain(session, source, null)
-                rows, size, split = len(cells) // width, sum(map(len, cells)), cells.copy
-            else:
-                ((found, packed),) = session.receive()
-                rows, size = int(found), len(packed or b"")
-                # The rows did not fit, or one of them holds the separator.
-                packed_cells = 0 if packed is None else packed.count(separator) + 1
-                if size >= max_bytes or self._was_cut(session) or packed_cells != rows * width:
-                    return self.read(session, after, count // 4, max_bytes)
-                split = list if packed is None else partial(packed.split, separator)
-            for column in filter(may_hide_characters, self._schema.columns):
-                self._check_labels(session, column, source)
-            self._fitting_rows = max(1, rows * max_bytes * 3 // (4 * size)) if size else None
-            return Chunk(lambda: self._encoder.encode(split(), null), last_key, rows, size)
+            chunk = (
+                self._receive(session, packer, max_bytes)
+                if count > 1
+                else self._read_unpacked(session, source)
+            )
+            if chunk is None:
+                return self.read(session, after, count // 4, max_bytes)
+            self._check_labels(session, source)
+            self._fitting_rows = (
+                max(1, chunk.count * max_bytes * 3 // (4 * chunk.size)) if chunk.size else None
+            )
+            return replace(chunk, last_key=last_key)
 
         return finish
 
+    def read_keys(self, session: Session, keys: Sequence[list[Any]]) -> Chunk:
+        """The rows that exist among these keys. Each key is a list of `json` values, as `last_key` is.
+
+        All the rows are held in memory, so pass at most 1,000 keys, and fewer where rows are large.
+        """
+        if self._pager is None:
+            self._begin_pass(session, None)
+        where = key_in(self._schema.key_columns, keys) if keys else "FALSE"
+        source = self._source.clauses(where, [(key, key) for key in keys])
+        chunk = self._read_unpacked(session, source)
+        self._check_labels(session, source)
+        return chunk
+
+    def _begin_pass(self, session: Session, after: list[Any] | None) -> Pager | IndexWalk:
+        pager = (IndexWalk if needs_index_walk(self._schema, after) else Pager)(session, self._schema)
+        self._pager, self._source = pager, RowSource(session, self._schema, pager.table, pager.hint)
+        return pager
+
     def _selected(self, column: Column) -> str:
-        if column.type == "json" and self._format == "json":
+        if column.type == "json" and self._encoder.needs_json_types:
             return typed_sql(quote(column.name))
         return exact_sql(column)
 
-    def _packing(self, hint: str, source: str, max_bytes: int, separator: bytes, null: bytes) -> str:
-        columns = self._schema.columns
-        between = f"x'{separator.hex()}'"
-
-        def value(column: Column) -> str:
+    def _packer(self) -> Packer:
+        def field(column: Column) -> str:
             if column.nullable:
-                return f"IFNULL({self._selected(column)}, x'{null.hex()}')"
-            # Beside a separator that is cast to binary, text is not converted, so it needs no cast.
+                return f"IFNULL({self._selected(column)}, x'{self._null.hex()}')"
+            # The packer converts no text, so text needs no cast.
             return quote(column.name) if column.type in STRING_TYPES else self._selected(column)
 
-        return (
-            f"SELECT /*+ {hint} SET_VAR(group_concat_max_len = {max_bytes:d}) */ COUNT(*), "
-            f"GROUP_CONCAT(CONCAT_WS(CAST({between} AS BINARY), {', '.join(map(value, columns))}) "
-            f"SEPARATOR {between}) {source}"
-        )
+        # No UTF-8 text holds the first byte, and other data would have to guess the rest.
+        end = b"\xfe" + (secrets.token_hex(2).encode() if self._has_other_data else b"")
+        return Packer(list(map(field, self._schema.columns)), end)
 
-    def _plain(self, session: Session, source: str, null: bytes) -> list[bytes]:
+    def _receive(self, session: Session, packer: Packer, max_bytes: int) -> Chunk | None:
+        """None if the rows did not fit, or if one of them holds the packer's end mark."""
+        ((found, value),) = session.receive()
+        rows, packed = int(found), value or b""
+        if len(packed) >= max_bytes or self._was_cut(session) or not packer.is_whole(packed, rows):
+            return None
+        return Chunk(self._encoder, lambda: packer.split(packed, rows) or [], self._null, rows, len(packed))
+
+    def _read_unpacked(self, session: Session, source: str) -> Chunk:
         values = (f"CAST({self._selected(column)} AS BINARY)" for column in self._schema.columns)
         rows = session.rows(f"SELECT /*+ {self._source.hint} */ {', '.join(values)} {source}")
-        cells = [null if cell is None else cell for row in rows for cell in row]
         if self._was_cut(session):
             raise Stop(
                 f"A value in {self._schema} is larger than the server's max_allowed_packet, so it can't be "
                 "read. Exclude the column, or run: SET PERSIST max_allowed_packet = 1073741824;"
             )
-        return cells
+        cells = [self._null if cell is None else cell for row in rows for cell in row]
+        return Chunk(self._encoder, cells.copy, self._null, len(rows), sum(map(len, cells)))
 
-    def _check_labels(self, session: Session, column: Column, source: str) -> None:
+    def _check_labels(self, session: Session, source: str) -> None:
+        for column in filter(may_hide_characters, self._schema.columns):
+            self._check_column_labels(session, column, source)
+
+    def _check_column_labels(self, session: Session, column: Column, source: str) -> None:
         """Rows are read by number, so a label that the catalog got wrong would give wrong values."""
         comma = charset(column.charset or "binary").encode(",")
         both = f"{exact_sql(column)}, CAST({quote(column.name)} AS BINARY)"

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
+from relay.mysql.packing import Packer, size_limit
 from relay.mysql.session import Session
 from relay.poller.position import Span, clipped, span_holding
 from relay.poller.routing import Events
@@ -28,9 +29,8 @@ _TEXTS = (
 )
 _PAYLOAD = "IFNULL(payload, '')"
 _UNPACKED = ", ".join([*(f"CAST({text} AS BINARY)" for text in _TEXTS), _PAYLOAD])
-# The driver takes longer to parse a row than Kafka takes to store it. So MySQL packs rows into two values.
-# UTF-8 never holds this byte, which ends each text.
-_TEXT_END = b"\xff"
+# UTF-8 never holds this byte. A payload may hold any bytes, so payloads are packed apart from the texts.
+_TEXT_PACKER = Packer(_TEXTS, b"\xff")
 # From this mean size on, the copies that packing takes cost more than the parsing that it saves.
 _LARGE_ROW = 16_000
 # The id and the separators, which a row's `size` leaves out.
@@ -58,9 +58,9 @@ class RowReader:
         self._session = session
         self._rows_are_large = False
         self._is_packed = True
-        # Its first byte is unlike the others, so a match can never start inside the payload before it.
-        self._payload_end = b"\xff" + bytes(secrets.randbelow(0xFF) for _ in range(7))
-        self._packed = f"COUNT(*), {_packing(_TEXTS, _TEXT_END)}, {_packing([_PAYLOAD], self._payload_end)}"
+        end = b"\xff" + bytes(secrets.randbelow(0xFF) for _ in range(7))
+        self._payload_packer = Packer([_PAYLOAD], end)
+        self._packed = f"COUNT(*), {_TEXT_PACKER.sql}, {self._payload_packer.sql}"
 
     def fitting(self, spans: Sequence[Span], condition: str = "TRUE") -> tuple[list[Span], bool]:
         """The spans that hold the first rows that fit one batch, and whether any rows may be left over."""
@@ -117,7 +117,7 @@ class RowReader:
 
     def _send(self, spans: Sequence[Span], condition: str, extra: str, packing_limit: int | None) -> None:
         self._is_packed = packing_limit is not None
-        hint = f"/*+ SET_VAR(group_concat_max_len = {packing_limit}) */" if self._is_packed else ""
+        hint = "" if packing_limit is None else f"/*+ {size_limit(packing_limit)} */"
         columns = self._packed if self._is_packed else _UNPACKED
         self._session.send(
             f"SELECT {hint} {extra} AS extra, {columns} FROM outbox FORCE INDEX (PRIMARY)"
@@ -127,18 +127,13 @@ class RowReader:
     def _unpack(self, count: int, packed_texts: bytes, packed_payloads: bytes, limit: int) -> Page | None:
         if (size := len(packed_texts) + len(packed_payloads)) >= limit:
             return None
-        texts, payloads = packed_texts.split(_TEXT_END), packed_payloads.split(self._payload_end)
-        # Too many where a payload holds the end mark. Too few where the server cut a value short.
-        if texts.pop() or payloads.pop() or len(texts) != count * len(_TEXTS) or len(payloads) != count:
+        texts, payloads = (
+            _TEXT_PACKER.split(packed_texts, count),
+            self._payload_packer.split(packed_payloads, count),
+        )
+        if texts is None or payloads is None:
             return None
         return _page([*(texts[index :: len(_TEXTS)] for index in range(len(_TEXTS))), payloads], size)
-
-
-def _packing(fields: Sequence[str], end: bytes) -> str:
-    row = ", ".join(f"{field}, x'{end.hex()}'" for field in fields)
-    # The explicit collation makes the whole value binary, so that nothing in it is converted.
-    # GROUP_CONCAT copies each of its arguments apart, so one is quicker.
-    return f"GROUP_CONCAT(CONCAT({row} COLLATE `binary`) SEPARATOR '')"
 
 
 def _page(fields: Sequence[Sequence[bytes]], size: int) -> Page:

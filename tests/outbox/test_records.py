@@ -84,7 +84,7 @@ def test_event_larger_than_a_batch_arrives(db, kafka, topics, relay):
 def test_payload_that_holds_the_separator_is_read_whole(outbox):
     with Database.from_url(outbox.url).connect() as session:
         reader = RowReader(session)
-        payload = b"before" + reader._payload_end + b"after"
+        payload = b"before" + reader._payload_packer.end + b"after"
         outbox.insert(1, 2, payload=payload)
 
         assert reader.read([(1, 2)]).events.payloads == [payload, payload]

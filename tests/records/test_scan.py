@@ -3,7 +3,9 @@ import random
 
 import pytest
 
+from relay.formats.envelope import RecordOptions
 from relay.mysql import scan
+from relay.mysql.scan import TableScan
 
 
 def test_chunks_stay_near_their_byte_limit_and_a_larger_row_comes_alone(bench, db):
@@ -103,3 +105,15 @@ def test_paging_by_a_prefix_meets_letters_that_weigh_double_or_nothing(bench, db
     found = [row["k"] for row in bench.scanned(max_rows=7).values()]
 
     assert sorted(found) == sorted(db.column("SELECT k FROM t"))
+
+
+def test_a_list_of_keys_gives_the_rows_that_exist(bench, db):
+    db.execute("CREATE TABLE t (a INT, b VARCHAR(9), v BLOB, PRIMARY KEY (a, b))")
+    db.execute("INSERT INTO t VALUES (1, 'x', NULL), (1, 'y', 'no'), (2, 'é''', '')")
+    scan = TableScan(bench.schema("t"), RecordOptions())
+
+    chunk = scan.read_keys(bench.session, [[1, "x"], [2, "é'"], [3, "gone"]])
+
+    assert chunk.typed_rows() == [{"a": 1, "b": "x", "v": None}, {"a": 2, "b": "é'", "v": ""}]
+    assert (chunk.count, len(chunk.encoded.keys), chunk.done) == (2, 2, True)
+    assert scan.read_keys(bench.session, []).typed_rows() == []
