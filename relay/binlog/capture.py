@@ -1,46 +1,41 @@
-"""What the stream asks of its user, and what it reports besides rows."""
+"""What the stream returns: rows events, statements and skips. Also the filter that it is opened with."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
 from relay.core import advice
 from relay.core.errors import Stop
 from relay.formats.envelope import SourceInfo
 from relay.model.schema import TableName
 
-# Event type, buffer, start and end of the event's body, origin, keys, values. Returns the number of rows.
-Append = Callable[[int, bytes, int, int, SourceInfo, Any, Any], int]
 
+class TableFilter(Protocol):
+    """Says which tables' rows the stream keeps. Its methods do not block, raise or change anything.
 
-class TableHandler(Protocol):
-    """Takes a table's committed rows events. The attributes are read anew for each event.
-
-    `append` is called with the handler's own `keys` and `values`, so it can be a row encoder's.
-    It takes the whole event or raises, and the stream adds the place to a Stop.
+    The stream remembers the answers until it returns a statement or a skip.
     """
-
-    @property
-    def append(self) -> Append: ...
-    @property
-    def keys(self) -> Any: ...
-    @property
-    def values(self) -> Any: ...
-
-
-class Capture(Protocol):
-    """The stream remembers the answers until a statement, a skip or `forget_tables`."""
 
     def wants(self, database: str, table: str) -> bool: ...
 
     def wants_database(self, database: str) -> bool:
         """Whether it could want any table of this database."""
 
-    def handler(self, table_map: bytes) -> TableHandler:
-        """Called just before the first committed rows of a wanted table, with its table map's body.
 
-        The table's earlier handler gets no more rows, unless it is returned again.
-        """
+@dataclass(frozen=True, slots=True, eq=False)
+class MappedTable:
+    """A table as one table map describes it. It compares by identity, so that it is a cheap dict key."""
+
+    name: TableName
+    # The body of the table map event, which holds the columns.
+    table_map: bytes
+    is_wanted: bool
+
+
+# A rows event's type, its body, and the fields of its `SourceInfo`.
+EventData = tuple[int, bytes, int, int, str | None, str, int, int | None]
+# The table, whether this is the first event of its source transaction, and the event with its rows undecoded.
+# These are plain tuples because an object for each would slow a stream of single-row transactions.
+RowsEvent = tuple[MappedTable, bool, EventData]
 
 
 @dataclass(frozen=True)
@@ -73,8 +68,12 @@ class Skipped:
     tables: frozenset[TableName] | None
 
 
+# Anything but rows. It is the last item of its read.
+Notice = Statement | Skipped
+
+
 class Unskippable(Stop):
-    """A handler's stop that names its own remedy, since to skip the transaction would not end it."""
+    """A reason to refuse an event that names its own remedy, because `relay skip --at` would not help."""
 
 
 class PositionLost(Stop):

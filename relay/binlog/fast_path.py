@@ -1,23 +1,21 @@
 """One tight loop for the usual transaction: small, whole in the buffer, nothing but rows.
 
-It leaves anything else untouched, damage and errors included, for the reader to judge.
+It stops before anything else, damage included, and leaves that to the `TransactionReader`.
 """
 
 import struct
-from contextlib import suppress
+from collections.abc import Generator
 
 from zlib_ng.zlib_ng import crc32
 
-from relay.binlog.capture import TableHandler
-from relay.binlog.delivery import Budget, Done, note_done, transaction_key
+from relay.binlog.capture import MappedTable, RowsEvent
+from relay.binlog.delivery import Done, note_done, transaction_key
 from relay.binlog.protocol import events
 from relay.binlog.protocol.events import CHECKSUM_SIZE, COMMIT_TIME_MASK, HEADER, INTACT, OFFSET_MASK
 from relay.binlog.protocol.gtid import GtidSet
 from relay.binlog.protocol.packets import LENGTH_MASK, PREFIX_SIZE
-from relay.binlog.reader import Reader
-from relay.binlog.tables import Table, Tables
-from relay.core.errors import RelayError
-from relay.formats.envelope import SourceInfo
+from relay.binlog.reader import TransactionReader
+from relay.binlog.tables import TableMaps
 
 # Each starts at a packet's header, which holds its length and sequence number.
 _GTID = struct.Struct("<I5xBI11x16sq17xQ").unpack_from
@@ -29,7 +27,7 @@ _BEGIN_SIZE = 10
 _XID = struct.Struct("<I5xB8xI").unpack_from
 _BODY = PREFIX_SIZE + HEADER.size
 _LONGEST_BEGIN = 2000
-# A read cannot end inside a transaction here, so larger ones would overrun its limits.
+# The limit on a read's bytes is checked only between transactions, so a larger one would overrun it.
 _LARGEST_TRANSACTION = 64 << 10
 _MOST_SEALS = 20_000
 _XID_PACKET_SIZE = _BODY + 8 + CHECKSUM_SIZE
@@ -53,61 +51,63 @@ class _Seals(dict[int, int]):
         return seal
 
 
-# After the table: the event's type, the start and end of its body in the buffer, and its offset in the file.
-_Rows = tuple[Table, TableHandler, int, int, int, int]
+# A rows event's table, type and body, and its offset in the file.
+_Rows = tuple[MappedTable, int, bytes, int]
 
 
 class FastPath:
-    def __init__(self, reader: Reader, tables: Tables, budget: Budget, partial: dict[str, Done]) -> None:
+    def __init__(self, reader: TransactionReader, tables: TableMaps, partial: dict[str, Done]) -> None:
+        # Of the last transaction that the latest `read` finished, or 0 if it finished none.
         self.commit_us = 0
         self._reader = reader
         self._tables = tables
-        self._budget = budget
         self._partial = partial
         self._seals = _Seals()
-        self._origin = SourceInfo()
 
-    def run(self, gtids: GtidSet | None) -> bool:
-        """Whether it handled any transaction. It takes only consecutive GTIDs of one server."""
-        reader, origin, seals, find_table = self._reader, self._origin, self._seals, self._tables.known.get
+    def read(self, gtids: GtidSet | None, max_bytes: int) -> Generator[RowsEvent, None, int]:
+        """Yields the events of transactions with consecutive GTIDs, and returns how many bytes it read.
+
+        When it ends or is closed, it moves the reader and `gtids` past the transactions that are handled.
+        """
+        reader, seals, find_table = self._reader, self._seals, self._tables.known.get
+        self.commit_us = 0
         data, first = reader.packets.data, reader.packets.at
         try:
             _, gtid_kind, _, server, first_number, _ = _GTID(data, first)
         except struct.error:
-            return False
+            return 0
         source = events.gtid_source(server)
         step = int(gtid_kind == events.GTID)
         # Anything but the next number may be handled already.
         is_next = gtids is None or (step and first_number == gtids.next_number(source))
         if not (is_next and reader.checksum_size and (step or gtid_kind == events.ANONYMOUS_GTID)):
-            return False
+            return 0
 
-        origin.file, origin.gtid = reader.file, None
-        at, offset, expected, commit_us = first, reader.offset, first_number, 0
-        stop, rows_left = first + self._budget.size, self._budget.rows
+        at, offset, expected, finished_us = first, reader.offset, first_number, 0
+        stop, file, gtid = first + max_bytes, reader.file, None
         query_kind, map_kind, xid_kind, rows_kinds = events.QUERY, events.TABLE_MAP, events.XID, events.ROWS
-        with suppress(RelayError, struct.error):
-            while at < stop and rows_left > 0:
-                header, kind, origin.server_id, this_server, number, time = _GTID(data, at)
+        try:
+            while at < stop:
+                header, kind, server_id, this_server, number, commit_us = _GTID(data, at)
                 if number != expected or this_server != server or kind != gtid_kind:
                     break
                 begin = at + 4 + (header & 0xFFFFFF)
-                header, kind, origin.thread = _QUERY(data, begin)
+                header, kind, thread = _QUERY(data, begin)
                 table_map = begin + 4 + (header & 0xFFFFFF)
                 if kind != query_kind or crc32(data[at + 5 : table_map]) != seals[header]:
                     break
-                text, header, kind = _BEGIN(data, table_map - _BEGIN_SIZE)
+                text, header, map_or_other = _BEGIN(data, table_map - _BEGIN_SIZE)
                 if text != b"\0BEGIN":
                     break
-                origin.commit_us = time & COMMIT_TIME_MASK
+                commit_us &= COMMIT_TIME_MASK
                 if step:
-                    origin.gtid = f"{source}:{number}"
+                    gtid = f"{source}:{number}"
                 rows = table_map + 4 + (header & 0xFFFFFF)
-                header, rows_kind = _EVENT(data, rows)
+                header, kind = _EVENT(data, rows)
                 xid = rows + 4 + (header & 0xFFFFFF)
                 header, last_kind, after = _XID(data, xid)
 
-                if last_kind == xid_kind and kind == map_kind and rows_kind in rows_kinds:
+                if last_kind == xid_kind and map_or_other == map_kind and kind in rows_kinds:
                     end = xid + _XID_PACKET_SIZE
                     # A map that equals one whose checksum was verified needs no check of its own.
                     table = find_table(data[table_map + _BODY : rows - 4])
@@ -118,33 +118,33 @@ class FastPath:
                         or crc32(data[rows + 5 : end]) != seals[header]
                     ):
                         break
-                    if handler := table.handler:
-                        origin.position = offset + rows - at - 3 * PREFIX_SIZE
-                        rows_left -= handler.append(
-                            rows_kind, data, rows + _BODY, xid - 4, origin, handler.keys, handler.values
-                        )
-                    elif table.wanted:
-                        break
-                elif several := self._gather(data, table_map, offset + table_map - at - 2 * PREFIX_SIZE):
-                    changes, end, following = several
-                    rows_left -= self._hand_over(data, changes, offset)
+                    if table.is_wanted:
+                        body, position = data[rows + _BODY : xid - 4], offset + rows - at - 3 * PREFIX_SIZE
+                        yield table, True, (kind, body, commit_us, server_id, gtid, file, position, thread)
+                elif several := self._parse_rest(data, table_map, offset + table_map - at - 2 * PREFIX_SIZE):
+                    parsed, end, following = several
+                    for index, (table, kind, body, position) in enumerate(parsed):
+                        event = kind, body, commit_us, server_id, gtid, file, position, thread
+                        try:
+                            yield table, not index, event
+                        except GeneratorExit:
+                            self._note_handled(transaction_key(gtid, file, offset), parsed[:index])
+                            raise
                 else:
                     break
-                at, offset, commit_us = end, following, time
+                at, offset, finished_us = end, following, commit_us
                 expected += step
+        except struct.error:
+            pass  # The buffer ends inside this transaction.
+        finally:
+            reader.packets.at, reader.offset, self.commit_us = at, offset, finished_us
+            if gtids is not None and at != first:
+                gtids.add_interval(source, first_number, expected)
+        return at - first
 
-        if at == first:
-            return False
-        reader.packets.at, reader.offset = at, offset
-        self._budget.size, self._budget.rows = stop - at, rows_left
-        self.commit_us = commit_us & COMMIT_TIME_MASK
-        if gtids is not None:
-            gtids.add_interval(source, first_number, expected)
-        return True
-
-    def _gather(self, data: bytes, at: int, offset: int) -> tuple[list[_Rows], int, int] | None:
-        """The rest of a transaction of several statements, and its end in the buffer and in the file."""
-        changes: list[_Rows] = []
+    def _parse_rest(self, data: bytes, at: int, offset: int) -> tuple[list[_Rows], int, int] | None:
+        """The rows events of a transaction of several statements, and its end in the buffer and the file."""
+        parsed: list[_Rows] = []
         table, table_id, stop = None, b"", at + _LARGEST_TRANSACTION
         while True:
             header, kind = _EVENT(data, at)
@@ -159,26 +159,16 @@ class FastPath:
             elif crc32(data[at + PREFIX_SIZE : end]) != INTACT:
                 return None
             elif kind in events.ROWS and table and data.startswith(table_id, body):
-                if table.handler:
-                    changes.append((table, table.handler, kind, body, end - 4, offset))
-                elif table.wanted:
-                    return None
+                if table.is_wanted:
+                    parsed.append((table, kind, data[body : end - 4], offset))
             elif kind == events.XID:
-                return (changes, end, following) if _XID(data, at)[2] == following & OFFSET_MASK else None
+                return (parsed, end, following) if _XID(data, at)[2] == following & OFFSET_MASK else None
             elif kind != events.ROWS_QUERY:
                 return None
             at, offset = end, following
 
-    def _hand_over(self, data: bytes, changes: list[_Rows], start: int) -> int:
-        origin, rows = self._origin, 0
-        for index, (_, handler, kind, body, end, origin.position) in enumerate(changes):
-            try:
-                rows += handler.append(kind, data, body, end, origin, handler.keys, handler.values)
-            except RelayError:
-                # The reader will come to the same error, and must not repeat what came before it.
-                done = self._partial.setdefault(transaction_key(origin.gtid, origin.file, start), {})
-                for table, _, kind, body, end, _ in changes[:index]:
-                    first_row = body + events.rows_offset(kind, data[body:end])
-                    note_done(done, ".".join(table.name), data[first_row:end])
-                raise
-        return rows
+    def _note_handled(self, key: str, handled: list[_Rows]) -> None:
+        """The caller stopped inside a transaction. The reader parses it again, and must not repeat these."""
+        for table, kind, body, _ in handled:
+            rows = body[events.rows_offset(kind, body) :]
+            note_done(self._partial.setdefault(key, {}), ".".join(table.name), rows)

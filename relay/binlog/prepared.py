@@ -4,13 +4,13 @@ import sys
 from collections.abc import Generator
 from contextlib import closing
 
+from relay.binlog.fast_forward import fast_forward
 from relay.binlog.position import StreamPosition, binlog_files, order
 from relay.binlog.protocol.connection import BinlogConnection
 from relay.binlog.protocol.events import FIRST_OFFSET, OFFSET_MASK
 from relay.binlog.protocol.packets import Packets
-from relay.binlog.reader import Reader
-from relay.binlog.skim import skim
-from relay.binlog.tables import Tables
+from relay.binlog.reader import TransactionReader
+from relay.binlog.tables import TableMaps
 from relay.binlog.transaction import Outcome, Transaction
 from relay.mysql.database import Database
 
@@ -21,7 +21,7 @@ _WAIT = 0.1
 
 
 class Prepared:
-    def __init__(self, database: Database, tables: Tables, start: StreamPosition) -> None:
+    def __init__(self, database: Database, tables: TableMaps, start: StreamPosition) -> None:
         self.places = dict(start.prepared)
         self._server = start.server
         self._database = database
@@ -69,9 +69,9 @@ class Prepared:
         found = None
         start = start if start <= OFFSET_MASK else FIRST_OFFSET
         packets = Packets(BinlogConnection(self._database, file, start, self._server))
-        with closing(Reader(packets, self._tables, file, start)) as reader:
+        with closing(TransactionReader(packets, self._tables, file, start)) as reader:
             while reader.file == file and (stop is None or reader.boundary < stop):
-                if reader.between_transactions and skim(reader, None, stop or sys.maxsize):
+                if reader.between_transactions and fast_forward(reader, None, stop or sys.maxsize):
                     continue
                 item = reader.next()
                 if item is None:

@@ -13,7 +13,7 @@ from relay.binlog.protocol import events
 from relay.binlog.protocol.events import CHECKSUM_SIZE, HEADER, INTACT
 from relay.binlog.protocol.gtid import GtidSet
 from relay.binlog.protocol.packets import Packets
-from relay.binlog.tables import Tables
+from relay.binlog.tables import TableMaps
 from relay.binlog.transaction import Outcome, Transaction
 
 # A large compressed transaction is unpacked in steps, so that the caller stays responsive.
@@ -30,8 +30,8 @@ class FileStart(NamedTuple):
     previous: GtidSet | None
 
 
-class Reader:
-    def __init__(self, packets: Packets, tables: Tables, file: str, offset: int) -> None:
+class TransactionReader:
+    def __init__(self, packets: Packets, tables: TableMaps, file: str, offset: int) -> None:
         self.packets = packets
         self.file = file
         # Counted here, because the offsets in events wrap at 4 GB.

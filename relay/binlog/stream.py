@@ -3,10 +3,12 @@
 import time
 from collections.abc import Generator
 from dataclasses import replace
+from itertools import chain
 from typing import Any, Self
 
-from relay.binlog.capture import Capture, PositionLost, Skipped, Statement
-from relay.binlog.delivery import Budget, Delivery, Done, Undeliverable, transaction_key
+from relay.binlog.capture import Notice, PositionLost, RowsEvent, Skipped, Statement, TableFilter
+from relay.binlog.delivery import Done, TransactionCursor, Undeliverable, transaction_key
+from relay.binlog.fast_forward import fast_forward
 from relay.binlog.fast_path import FastPath
 from relay.binlog.position import (
     End,
@@ -23,23 +25,25 @@ from relay.binlog.protocol.connection import BinlogConnection
 from relay.binlog.protocol.events import FIRST_OFFSET, OFFSET_MASK
 from relay.binlog.protocol.gtid import GtidSet
 from relay.binlog.protocol.packets import Packets
-from relay.binlog.reader import FileStart, Reader
-from relay.binlog.skim import skim
-from relay.binlog.tables import Tables
+from relay.binlog.reader import FileStart, TransactionReader
+from relay.binlog.tables import TableMaps
 from relay.binlog.transaction import Outcome, Transaction
 from relay.core import advice
 from relay.core.errors import RelayError, Retry, Stop
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 
-Notice = Statement | Skipped
+# The items of one transaction. None marks a moment at which a read may end.
+_Steps = Generator[RowsEvent | Notice | None, None, None]
 
-# Gathering a large transaction hands nothing over, so only the clock ends such a read.
+# While a large transaction is buffered there is nothing to return, so only the clock ends such a read.
 _LONGEST_READ = 0.25
 
 
 class BinlogStream:
-    def __init__(self, database: Database, position: dict[str, Any], capture: Capture, name: str) -> None:
+    """Opening it connects to MySQL, and raises `PositionLost` if the server cannot go on from there."""
+
+    def __init__(self, database: Database, position: dict[str, Any], tables: TableFilter, name: str) -> None:
         with database.connect() as session:
             start = locate(session, StreamPosition.from_json(position))
             self._server_has_gtids = has_gtids(session)
@@ -50,8 +54,8 @@ class BinlogStream:
                 if start.unaligned or start.offset > OFFSET_MASK or learns_gtids
                 else start.offset
             )
-            link = BinlogConnection(database, start.file, offset, start.server)
-        # The next read has something to do at once.
+            connection = BinlogConnection(database, start.file, offset, start.server)
+        # Whether the next read has something to do without waiting.
         self.more = False
         # Of the last transaction handled, in seconds since 1970.
         self.commit_time: float | None = None
@@ -66,13 +70,16 @@ class BinlogStream:
         self._file_created = {start.file: start.file_created}
         self._partial = {key: dict(done) for key, done in start.partial.items()}
         self._skips = list(start.skips)
-        self._tables = Tables(capture)
+        self._tables = TableMaps(tables)
         self._prepared = Prepared(database, self._tables, start)
-        self._reader = Reader(Packets(link), self._tables, start.file, offset)
-        self._budget = Budget()
-        self._express = FastPath(self._reader, self._tables, self._budget, self._partial)
+        self._reader = TransactionReader(Packets(connection), self._tables, start.file, offset)
+        self._fast_path = FastPath(self._reader, self._tables, self._partial)
+        # The transaction that the reader has returned and that is not finished, and its remaining items.
         self._current: Transaction | None = None
-        self._steps: Generator[Notice | None, None, None] | None = None
+        self._steps: _Steps | None = None
+        # The event of that transaction at which the last read ended, and why the caller refused it.
+        self._unhandled: RowsEvent | None = None
+        self._refusal: Exception | None = None
         self._error: RelayError | None = None
         try:
             self._await_file()
@@ -80,24 +87,34 @@ class BinlogStream:
             self.close()
             raise
 
-    def read(self, max_bytes: int, max_rows: int, wait: float) -> Notice | None:
-        """Hands rows to their handlers, up to a limit, a statement, a skip, or the end of what has arrived.
+    def read(self, max_bytes: int, wait: float) -> Generator[RowsEvent | Notice, None, None]:
+        """Yields committed rows events in binlog order, until a notice, the limit or the end of what arrived.
 
-        It waits only if nothing has arrived. An error is raised by the next read, so that the caller can
-        first publish what came before it.
+        A rows event counts as handled, and so enters `position`, once the caller asks for the next item.
+        To stop before an event, close the generator: the next read begins with that event. A notice counts
+        at once. Finish or close the generator before calling any other method.
+
+        It blocks for up to `wait` seconds, and only if nothing has arrived. An error ends the read quietly
+        and is raised by the next one, so that the caller can first publish what came before it.
         """
         if self._error:
             raise self._error
-        self._budget.size, self._budget.rows = max_bytes, max_rows
         self.more = True
         try:
-            notice = self._read(wait)
+            notice = yield from self._read(max_bytes, wait)
         except RelayError as error:
             self._error, self.more = error, False
-            return None
+            return
         if notice:
             self._tables.forget()
-        return notice
+            yield notice
+
+    def refuse(self, cause: Exception) -> None:
+        """The event before which the caller closed the last read cannot be published.
+
+        The stream then ends there, with a `Stop` that adds the place and the command that skips it.
+        """
+        self._refusal = cause
 
     def position(self) -> dict[str, Any]:
         file, offset = self._boundary()
@@ -132,11 +149,8 @@ class BinlogStream:
         return max(whole + end.offset - offset, 0)
 
     def stop_before(self, place: FileOffset, cause: Undeliverable) -> None:
-        """Hands over all that precedes the transaction at this place, and none of that one."""
+        """Makes the stream return all that precedes the transaction at this place, and then stop."""
         self._barrier = place, cause
-
-    def forget_tables(self) -> None:
-        self._tables.forget()
 
     def close(self) -> None:
         if self._steps:
@@ -160,31 +174,40 @@ class BinlogStream:
     def _has_passed_start(self) -> bool:
         return order(*self._boundary()) >= order(self._start.file, self._start.offset)
 
-    def _read(self, wait: float) -> Notice | None:
+    def _read(self, bytes_left: int, wait: float) -> Generator[RowsEvent, None, Notice | None]:
         if self._moved:
             self._moved = False
             return Skipped(f"{self._start.file}:{self._start.offset}", None)
-        reader, budget = self._reader, self._budget
+        reader = self._reader
         deadline = time.monotonic() + wait + _LONGEST_READ
-        is_plain = not self._skips and not self._barrier and self._has_passed_start()
-        while budget.size > 0 and budget.rows > 0 and time.monotonic() < deadline:
+        is_plain = not (self._skips or self._barrier or self._refusal) and self._has_passed_start()
+        while bytes_left > 0 and time.monotonic() < deadline:
             if self._steps:
-                for notice in self._steps:
-                    return notice
-                self._steps = None
-                wait = 0
+                unhandled, self._unhandled = self._unhandled, None
+                for step in chain([unhandled], self._steps) if unhandled else self._steps:
+                    if isinstance(step, tuple):
+                        if self._refusal:
+                            self._steps.throw(self._refusal)
+                        self._unhandled = step
+                        if bytes_left <= 0:
+                            return None
+                        yield step
+                        self._unhandled = None
+                        bytes_left -= len(step[2][1])
+                    elif step or time.monotonic() > deadline:
+                        return step
+                self._steps, wait = None, 0
                 continue
-            if (
-                is_plain
-                and not self._partial
-                and reader.between_transactions
-                and self._express.run(self._gtids)
-            ):
-                self.commit_time = self._express.commit_us / 1e6
-                wait = 0
-                continue
+            if is_plain and not self._partial and reader.between_transactions:
+                try:
+                    size = yield from self._fast_path.read(self._gtids, bytes_left)
+                finally:
+                    self.commit_time = self._fast_path.commit_us / 1e6 or self.commit_time
+                if size:
+                    bytes_left, wait = bytes_left - size, 0
+                    continue
             handled_up_to = self._start.offset if reader.file == self._start.file else 0
-            if reader.between_transactions and skim(reader, self._gtids, handled_up_to):
+            if reader.between_transactions and fast_forward(reader, self._gtids, handled_up_to):
                 continue
             item = reader.next()
             if isinstance(item, Transaction):
@@ -219,7 +242,7 @@ class BinlogStream:
         elif start.previous is not None and self._server_has_gtids:
             self._gtids = start.previous
 
-    def _handle(self, transaction: Transaction) -> Generator[Notice | None, None, None]:
+    def _handle(self, transaction: Transaction) -> _Steps:
         key = transaction_key(transaction.gtid, transaction.file, transaction.start)
         is_old = (transaction.file == self._start.file and transaction.end <= self._start.offset) or (
             self._gtids is not None and transaction.gtid is not None and transaction.gtid in self._gtids
@@ -242,7 +265,9 @@ class BinlogStream:
         if last:
             yield last
 
-    def _deliver(self, transaction: Transaction, done: Done) -> Generator[Notice | None, None, Notice | None]:
+    def _deliver(
+        self, transaction: Transaction, done: Done
+    ) -> Generator[RowsEvent | Statement | None, None, Notice | None]:
         """Returns a notice that belongs after the transaction's end."""
         place = f"{transaction.file}:{transaction.start}"
         if self._barrier and _covers(transaction, *self._barrier[0]):
@@ -257,17 +282,19 @@ class BinlogStream:
         if content is None or content.is_damaged or (skip and not content.has_begun):
             return Skipped(place, None)
 
-        delivery = Delivery(self._tables, self._budget, transaction.origin(), done)
-        for notice in delivery.run(content.changes, skip, own_offsets=content is transaction):
-            if notice and not content.has_begun:
-                return replace(notice, may_be_temporary=content.may_be_temporary)
-            yield notice
+        cursor = TransactionCursor(self._tables, transaction.origin(), done)
+        items = cursor.items(content.changes, skip, own_offsets=content is transaction)
+        if content.has_begun:
+            yield from items
+        elif isinstance(statement := next(items, None), Statement):
+            # DDL is a transaction by itself, so the position that goes with it lies after it.
+            return replace(statement, may_be_temporary=content.may_be_temporary)
         if not skip:
             return None
         if problem and None in skip:
             return Skipped(place, None)
         named = {(database, table) for database, _, table in (name.partition(".") for name in skip if name)}
-        return Skipped(place, frozenset(delivery.skipped | (named if problem else set())))
+        return Skipped(place, frozenset(cursor.skipped | (named if problem else set())))
 
     def _finish(self, transaction: Transaction, key: str) -> None:
         if transaction.outcome is not Outcome.PREPARED:

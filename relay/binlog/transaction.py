@@ -6,12 +6,11 @@ from enum import Enum, auto
 
 from pymysqlreplication.constants.CHARSET import charset_by_id
 
-from relay.binlog.capture import Statement
+from relay.binlog.capture import Statement, TableFilter
 from relay.binlog.protocol import events
 from relay.binlog.protocol.events import Query
 from relay.binlog.protocol.gtid import Gtid
-from relay.binlog.statement_writes import may_change_captured_rows
-from relay.binlog.tables import Tables
+from relay.binlog.tables import TableMaps
 from relay.binlog.transaction_buffer import TransactionBuffer
 from relay.formats.envelope import SourceInfo
 from relay.model.charsets import charset
@@ -20,8 +19,13 @@ _TABLE_ID_SIZE = 6
 _TEMPORARY_TABLE = re.compile(rb"\s*(CREATE|DROP)\s+(/\*!\d+ )?TEMPORARY\b", re.IGNORECASE)
 # How CREATE TABLE ... SELECT starts, ahead of its rows.
 _CREATE_TABLE = re.compile(rb"CREATE TABLE\b")
-
+# How a table definition starts that MySQL wrote itself.
 _DEFINITION = re.compile(rb"CREATE TABLE [^\n]+ \(\n  ")
+# pt-table-checksum reads captured tables, and writes the result into a table of its own.
+_CHECKSUM = re.compile(
+    rb"REPLACE INTO `([^`]+)`\.`[^`]+` "
+    rb"\(db, tbl, chunk, chunk_index, lower_boundary, upper_boundary, this_cnt, this_crc\) SELECT"
+)
 
 
 class Outcome(Enum):
@@ -33,7 +37,7 @@ class Outcome(Enum):
 
 
 class Transaction:
-    def __init__(self, file: str, start: int, server_id: int, tables: Tables) -> None:
+    def __init__(self, file: str, start: int, server_id: int, tables: TableMaps) -> None:
         self.file = file
         self.start = self.end = start
         self.server_id = server_id
@@ -46,8 +50,9 @@ class Transaction:
         self.outcome: Outcome | None = None
         # Why it cannot be published, with the fix where there is one besides skipping.
         self.problem: str | None = None
-        # Even its tables are unknown.
+        # Its events cannot be trusted, so not even its tables are known.
         self.is_damaged = False
+        # False for DDL, which has no BEGIN.
         self.has_begun = False
         self.may_be_temporary = False
         self._tables = tables
@@ -72,7 +77,7 @@ class Transaction:
         if kind in events.ROWS or kind in events.OLD_ROWS:
             self._add_rows(kind, body, offset)
         elif kind == events.TABLE_MAP:
-            self._maps[body[:_TABLE_ID_SIZE]] = body if self._tables.find(body).wanted else None
+            self._maps[body[:_TABLE_ID_SIZE]] = body if self._tables.find(body).is_wanted else None
         elif kind == events.XID:
             self.outcome = Outcome.COMMITTED
         elif kind in (events.QUERY, events.LOAD_QUERY):
@@ -97,6 +102,8 @@ class Transaction:
             raise ValueError("it has rows without a table map")
         if (table_map := self._maps[table_id]) is None:
             return
+        if not self.has_begun:
+            raise ValueError("it has rows without a BEGIN")
         if kind in events.OLD_ROWS:
             self.problem = "Its rows have an old format. Run: SET PERSIST log_bin_use_v1_row_events = OFF;"
         else:
@@ -136,7 +143,7 @@ class Transaction:
             self.outcome = Outcome.XA_COMMITTED if verb == "COMMIT" else Outcome.XA_ROLLED_BACK
 
     def _judge_write(self, query: Query) -> None:
-        if may_change_captured_rows(query, self._tables.capture):
+        if _may_change_captured_rows(query, self._tables.filter):
             # The text is not quoted, because it holds the users' data.
             self.problem = (
                 f"Connection {query.thread} logged a write as a statement, which may have reached a captured "
@@ -152,6 +159,18 @@ def statement(query: Query, origin: SourceInfo) -> Statement:
     is_servers = session.databases is None and _DEFINITION.match(query.text)
     name = collation.collation.partition("_")[0] if collation and not is_servers else "utf8mb4"
     return Statement(charset(name).decode(query.text), query.database, session.sql_mode, origin)
+
+
+def _may_change_captured_rows(query: Query, tables: TableFilter) -> bool:
+    """A trigger, a function or a view can write to a table that the text does not name.
+
+    MySQL lists the databases that a statement opened, but not whether it read them or wrote to them.
+    """
+    if checksum := _CHECKSUM.match(query.text):
+        return tables.wants_database(checksum[1].decode(errors="replace"))
+    opened = query.session().databases
+    # There is no list for more than 16 databases, or where a foreign key refers to one of the tables.
+    return opened is None or any(map(tables.wants_database, opened))
 
 
 def _savepoint(quoted: bytes) -> str:

@@ -11,7 +11,7 @@ from typing import IO
 from relay.core.errors import Stop
 
 # Event type, offset in the binlog, the table map's body (empty for a statement), and the event's body.
-Change = tuple[int, int, bytes, bytes]
+BufferedEvent = tuple[int, int, bytes, bytes]
 
 MEMORY_LIMIT = 4 << 20
 _CHANGE_OVERHEAD = 200
@@ -45,7 +45,7 @@ class TransactionBuffer:
 
     def __init__(self) -> None:
         self.memory = 0
-        self._recent: list[Change] = []
+        self._recent: list[BufferedEvent] = []
         self._file: IO[bytes] | None = None
         self._spilled = 0
         # Numbers of spilled changes that were rolled back, in order.
@@ -54,7 +54,7 @@ class TransactionBuffer:
     def mark(self) -> int:
         return self._spilled + len(self._recent)
 
-    def add(self, change: Change) -> None:
+    def add(self, change: BufferedEvent) -> None:
         self._recent.append(change)
         self.memory += len(change[3]) + _CHANGE_OVERHEAD
         if self.memory > MEMORY_LIMIT:
@@ -75,7 +75,7 @@ class TransactionBuffer:
         self._spilled += len(self._recent)
         self._recent, self.memory = [], 0
 
-    def __iter__(self) -> Iterator[Change]:
+    def __iter__(self) -> Iterator[BufferedEvent]:
         if self._file:
             undone = self._undone[::-1]
             for number, change in enumerate(self._read_back(self._file)):
@@ -85,7 +85,7 @@ class TransactionBuffer:
                     yield change
         yield from self._recent
 
-    def _read_back(self, file: IO[bytes]) -> Iterator[Change]:
+    def _read_back(self, file: IO[bytes]) -> Iterator[BufferedEvent]:
         with disk_errors():
             file.seek(0)
             while size := file.read(_BLOCK_SIZE.size):

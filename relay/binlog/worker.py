@@ -12,7 +12,7 @@ from relay.binlog import jobs
 
 # With a second job waiting, the process works on while the relay takes a result.
 MOST_JOBS = 2
-_PATIENCE_SECONDS = 10
+_TIMEOUT_SECONDS = 10
 
 
 class Worker:
@@ -27,7 +27,7 @@ class Worker:
         with ExitStack() as exits:
             files = [exits.enter_context(tempfile.TemporaryFile()).fileno() for _ in range(MOST_JOBS)]
             ours, theirs = map(exits.enter_context, socket.socketpair())
-            ours.settimeout(_PATIENCE_SECONDS)
+            ours.settimeout(_TIMEOUT_SECONDS)
             self._poll = select.poll()
             self._poll.register(ours, select.POLLIN)
             self._channel = jobs.Channel(ours, files)

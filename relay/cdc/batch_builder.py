@@ -1,6 +1,6 @@
 """Joins the records of several reads, so that each topic gets them in few requests."""
 
-from relay.cdc.dispatcher import LateRun
+from relay.cdc.decode_pool import UndecodedRun
 from relay.kafka.records import Run
 
 # A request to Kafka carries one partition's records, and costs about as much as this many bytes do.
@@ -18,10 +18,10 @@ class BatchBuilder:
         return self.size >= min(_BYTES_PER_TOPIC * max(len(self._by_topic), 1), _MOST_BYTES)
 
     def add(self, runs: list[Run]) -> None:
-        """It takes over their lists."""
+        """Do not use the runs afterwards: their lists may be extended with later records."""
         for run in runs:
             self.size += (
-                run.likely_size if isinstance(run, LateRun) else sum(map(len, filter(None, run.values)))
+                run.likely_size if isinstance(run, UndecodedRun) else sum(map(len, filter(None, run.values)))
             )
             earlier = self._by_topic.setdefault(run.topic, [])
             last = earlier[-1] if earlier else None

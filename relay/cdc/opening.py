@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from relay.binlog.capture import PositionLost, TableHandler
+from relay.binlog.capture import PositionLost
 from relay.binlog.position import current_position, position_at
 from relay.binlog.stream import BinlogStream
 from relay.cdc.generations.data_topics import change_of_topic
@@ -64,16 +64,13 @@ class _NoTables:
     def wants_database(self, database: str) -> bool:
         return False
 
-    def handler(self, table_map: bytes) -> TableHandler:
-        raise AssertionError("No table is wanted.")
-
 
 def _probe(database: Database, name: str, position: dict[str, Any]) -> None:
     """Raises `PositionLost`. Only reading the binlog tells a file from its namesake after a reset."""
     with BinlogStream(database, position | {"moved": False}, _NoTables(), name) as stream:
         try:
-            stream.read(1, 1, 1.0)
-            stream.read(1, 1, 0)
+            list(stream.read(1, 1.0))
+            list(stream.read(1, 0))
         except PositionLost:
             raise
         except Stop:

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 from relay.binlog.position import End, has_reached, server_end
 from relay.binlog.stream import BinlogStream
+from relay.cdc.capture_filter import CaptureFilter
 from relay.cdc.decode_pool import DecodePool
-from relay.cdc.dispatcher import TableDispatcher
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.generations.data_topics import DataTopics
 from relay.cdc.generations.schema_topics import read_schema_topic
@@ -67,7 +67,7 @@ class ChangeSource(Source):
         self._drain = drain
         self._transactional = transactional
         self._goal: End | None = None
-        self._sharing = DecodePool()
+        self._pool = DecodePool()
         # What Kafka has rejected: the latest change under None, and a snapshot's row under its table.
         self._rejected_rows: dict[TableName | None, RejectedRow] = {}
         self._rejected_event: Rejected | None = None
@@ -101,9 +101,9 @@ class ChangeSource(Source):
         if position:
             self.check(position)
         stored = CapturePosition.decode(position)
-        registry = read_schema_topic(topics, self._name)
-        require_both_topics(self._name, stored, registry)
-        require_usable_cursors(stored, registry)
+        schema_topic = read_schema_topic(topics, self._name)
+        require_both_topics(self._name, stored, schema_topic)
+        require_usable_cursors(stored, schema_topic)
         options = self._options
         with self._database.connect() as session:
             start = choose_start(self._database, session, self._name, options, stored)
@@ -111,9 +111,9 @@ class ChangeSource(Source):
                 start = replace(start, accepted_gtids=executed_gtids(session))
             tables = list_tables(session, options.selection)
             require_whole_binlog(session, tables, options)
-            is_first = not registry.servers and not stored.revision
+            is_first = not schema_topic.servers and not stored.revision
             check_patterns(session, options.selection)
-            exclusions = Exclusions(registry, options.selection)
+            exclusions = Exclusions(schema_topic, options.selection)
             if exclusions.are_in_force:
                 catalog = list_columns(session, options.selection)
                 exclusions.review(catalog)
@@ -127,33 +127,31 @@ class ChangeSource(Source):
                 # Without transactions, the schema topic must not be the first to show that this name has run.
                 position = replace(start, database=self._database.name).encode()
                 yield Batch(position=position)
-            topics.ensure(registry.topic, partitions=1, config=COMPACTED_CONFIG)
-            require_compacted(topics, registry.topic)
-            ledger = GenerationStore(
-                registry, DataTopics(topics, self._name), self._name, options, exclusions
+            topics.ensure(schema_topic.topic, partitions=1, config=COMPACTED_CONFIG)
+            require_compacted(topics, schema_topic.topic)
+            store = GenerationStore(
+                schema_topic, DataTopics(topics, self._name), self._name, options, exclusions
             )
             outboxes = OutboxTables(session, options, stored, self._rejected_event)
             if stored.requested_all and start.stream != stored.stream:
                 outboxes.note_passed(None)
-            stored, start = refuse_impossible_snapshots(session, options, ledger, stored, start)
-            review_generations(registry, ledger, topics, options, stored)
+            stored, start = refuse_impossible_snapshots(session, options, store, stored, start)
+            review_generations(schema_topic, store, topics, options, stored)
             if is_first or stored.requested_all:
-                adopt(ledger, tables, requested=stored.requested_all)
+                adopt(store, tables, requested=stored.requested_all)
             start = replace(start, database=self._database.name, due=None, requested=[], requested_all=False)
-            lanes = TableDispatcher(options, ledger, outboxes)
+            wanted = CaptureFilter(session, options)
             assert start.stream is not None
             with (
-                BinlogStream(self._database, start.stream, lanes, self._name) as stream,
-                closing(self._sharing),
+                BinlogStream(self._database, start.stream, wanted, self._name) as stream,
+                closing(self._pool),
             ):
-                term = CaptureTask(
-                    session, options, ledger, lanes, self._sharing, stream, start, self._activity
+                task = CaptureTask(
+                    session, options, store, wanted, outboxes, self._pool, stream, start, self._activity
                 )
                 for row in self._rejected_rows.values():
-                    term.stop_before(row)
-                batches = _committing_before_a_stop(
-                    self._sharing.in_order(term.run(tables, drain=self._drain))
-                )
+                    task.stop_before(row)
+                batches = _committing_before_a_stop(self._pool.in_order(task.run(tables, drain=self._drain)))
                 yield from batches if self._transactional else _schemas_first(batches, position)
 
     def is_done(self, position: Position) -> bool:
@@ -168,7 +166,7 @@ class ChangeSource(Source):
     def can_approach(self, rejected: Rejected) -> bool:
         with self._database.connect() as session:
             row = rejected_row(session, self._options, rejected)
-        # An event's record does not show its place, so the next term knows it by its content.
+        # An event's record does not show its place, so the next task knows it by its content.
         identity = (row.table, row.place) if row else hash((rejected.topic, rejected.key, rejected.value))
         if identity in self._approached or not (row or self._options.selection.outbox_tables):
             return False

@@ -1,4 +1,4 @@
-"""One term of change capture: the stream, its DDL and the snapshots, merged into batches."""
+"""The capture loop. It merges the stream, its DDL and the snapshots into batches."""
 
 import logging
 import time
@@ -10,8 +10,9 @@ from relay.binlog.delivery import Undeliverable
 from relay.binlog.position import server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.batch_builder import BatchBuilder
-from relay.cdc.cascades.foreign_keys import ForeignKeys
-from relay.cdc.cascades.refresh import Refresher
+from relay.cdc.capture_filter import CaptureFilter
+from relay.cdc.cascades.reach import StaleTables
+from relay.cdc.cascades.refresh import RefreshPacer
 from relay.cdc.ddl.copies import mark_changing_copies
 from relay.cdc.ddl.effects import apply_effect, table_effects, tokens_of
 from relay.cdc.ddl.parser import Action, Effect
@@ -20,6 +21,7 @@ from relay.cdc.dispatcher import TableDispatcher
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.inventory import list_columns
 from relay.cdc.opening import adopt
+from relay.cdc.outbox.catch_up import OutboxTables
 from relay.cdc.position import CapturePosition
 from relay.cdc.rejections import RejectedRow
 from relay.cdc.report import Reporter
@@ -40,7 +42,7 @@ log = logging.getLogger(__name__)
 _READ_BYTES = 1_000_000
 _READ_ROWS = 4_000
 _PARTS_OF_A_SHORT_READ = 3
-_LONGEST_GATHERING = 0.5
+_LONGEST_BATCH = 0.5
 _IDLE_WAIT = 0.4
 _SHORT_WAIT = 0.02
 # A position that only other tables have moved is stored this often.
@@ -54,38 +56,39 @@ class CaptureTask:
         self,
         session: Session,
         settings: CaptureSettings,
-        ledger: GenerationStore,
-        lanes: TableDispatcher,
-        sharing: DecodePool,
+        store: GenerationStore,
+        tables: CaptureFilter,
+        outboxes: OutboxTables,
+        pool: DecodePool,
         stream: BinlogStream,
         position: CapturePosition,
         activity: Activity,
     ) -> None:
         self._session = session
         self._settings = settings
-        self._ledger = ledger
-        self._lanes = lanes
-        self._outboxes = lanes.outboxes
-        self._sharing = sharing
+        self._store = store
+        self._tables = tables
+        self._outboxes = outboxes
+        self._dispatcher = TableDispatcher(settings, tables, store, outboxes)
+        self._pool = pool
         self._stream = stream
         self._stored = position
         self._stored_at = time.monotonic()
-        reader = ChunkReader(session, settings, ledger.exclusions)
-        self._snapshots = Snapshots(reader, settings, ledger, stream, position.cursors)
-        self._foreign_keys = ForeignKeys(session, settings, ledger, lanes, stream)
+        reader = ChunkReader(session, settings, store.exclusions)
+        self._snapshots = Snapshots(reader, settings, store, stream, position.cursors)
         self._unlogged = UnloggedWatch(session, position)
-        self._refresher = Refresher(ledger)
-        self._reporter = Reporter(activity, session, ledger)
-        self._goal = server_end(session)
+        self._refresh_pacer = RefreshPacer()
+        self._reporter = Reporter(activity, session, store)
+        self._end_at_start = server_end(session)
         # The tables that the server had at the start, until the stream has come that far.
         self._listed: set[TableName] | None = None
         self._rejected: RejectedRow | None = None
         self._next_report = 0.0
         self._next_check = time.monotonic() + _CHECK_INTERVAL
-        ledger.note_server(self._goal.server)
+        store.note_server(self._end_at_start.server)
 
     def stop_before(self, row: RejectedRow) -> None:
-        """Has `run` publish what does not depend on this row, and then stop."""
+        """Makes `run` publish all that does not depend on a row that Kafka rejects, and then stop."""
         if row.place:
             cause = Undeliverable(row.message, row.table, is_skippable=row.is_skippable)
             self._stream.stop_before(row.place, cause)
@@ -95,8 +98,9 @@ class CaptureTask:
             self._snapshots.scheduler.withhold(row.table)
 
     def run(self, tables: list[TableName], *, drain: bool) -> Iterator[Batch]:
+        """Yields a batch about twice a second at least. Pass them through `DecodePool.in_order`."""
         self._listed = set(tables)
-        ledger, stream, snapshots = self._ledger, self._stream, self._snapshots
+        store, stream, snapshots = self._store, self._stream, self._snapshots
         has_refreshed = False
         while True:
             for events in self._outboxes.recover(stream):
@@ -104,132 +108,142 @@ class CaptureTask:
                 recovered.add(events)
                 yield self._batch(recovered, more=False, final=True)
             self._stop_if_only_the_rejected_row_is_left()
-            gathered = self._read_stream(0 if drain and self._is_settled() else self._patience())
+            builder = self._read_stream(0 if drain and self._is_settled() else self._longest_wait())
             self._outboxes.follow(stream)
-            if self._listed is not None and stream.reached(self._goal):
+            if self._listed is not None and stream.reached(self._end_at_start):
                 self._reconcile(self._listed)
             if drain and self._is_settled():
-                if has_refreshed or not ledger.stale:
+                if has_refreshed or not store.stale:
                     break
                 # Once is enough: later cascades are not part of what existed at the start.
                 has_refreshed = True
-                self._refresher.step(hurry=True)
+                self._refresh_stale_tables(hurry=True)
             elif not drain and not stream.more:
-                self._refresher.step()
-            gathered.add(snapshots.advance())
-            more = stream.more or (snapshots.is_reading and gathered.size > 0)
-            yield self._batch(gathered, more=more, final=stream.stopped_at is not None)
-            del gathered
+                self._refresh_stale_tables()
+            builder.add(snapshots.advance())
+            more = stream.more or (snapshots.is_reading and builder.size > 0)
+            yield self._batch(builder, more=more, final=stream.stopped_at is not None)
+            del builder
             snapshots.finish_round()
-            ledger.seal()
-            self._look_around()
-        yield self._batch(gathered, more=False, final=True)
-        ledger.check_topics()
+            store.seal()
+            self._housekeeping()
+        yield self._batch(builder, more=False, final=True)
+        store.check_topics()
         self._reporter.finish()
 
     def _is_settled(self) -> bool:
-        ledger = self._ledger
-        return self._listed is None and not (ledger.outstanding or ledger.has_changes or self._outboxes.due)
+        store = self._store
+        return self._listed is None and not (store.outstanding or store.has_changes or self._outboxes.due)
 
     def _stop_if_only_the_rejected_row_is_left(self) -> None:
-        ledger, row = self._ledger, self._rejected
-        is_caught_up = self._listed is None and not ledger.has_changes
-        if row and is_caught_up and row.table in ledger.due:
-            waiting = ledger.due.keys() & {
-                *self._snapshots.scheduler.withheld,
-                *self._snapshots.scheduler.blocked,
-            }
-            if ledger.outstanding <= len(waiting):
+        store, row, scheduler = self._store, self._rejected, self._snapshots.scheduler
+        is_caught_up = self._listed is None and not store.has_changes
+        if row and is_caught_up and row.table in store.due:
+            waiting = store.due.keys() & {*scheduler.withheld, *scheduler.blocked}
+            if store.outstanding <= len(waiting):
                 raise Stop(row.message)
 
+    def _refresh_stale_tables(self, *, hurry: bool = False) -> None:
+        store = self._store
+        if not store.outstanding and self._refresh_pacer.may_start(has_stale=bool(store.stale), hurry=hurry):
+            for name in list(store.stale):
+                store.begin(name, store.live[name].stale or "")
+
+    def _mark_stale(self, stale: StaleTables) -> None:
+        for name, reason in stale.items():
+            self._store.mark_stale([name], reason)
+
     def _read_stream(self, wait: float) -> BatchBuilder:
-        stream, gathered = self._stream, BatchBuilder()
-        deadline = time.monotonic() + wait + _LONGEST_GATHERING
+        stream, pool, builder = self._stream, self._pool, BatchBuilder()
+        deadline = time.monotonic() + wait + _LONGEST_BATCH
         while True:
-            is_backlog = stream.more and not self._snapshots.needs_keys
-            self._lanes.postpone(self._sharing.wants_next_read(backlog=is_backlog))
+            uses_pool = pool.wants_next_read(backlog=stream.more and not self._snapshots.needs_keys)
             # Short reads give the second process its next job sooner.
-            parts = _PARTS_OF_A_SHORT_READ if self._sharing.is_busy else 1
-            notice = stream.read(_READ_BYTES // parts, _READ_ROWS // parts, wait)
-            runs = self._lanes.take()
-            self._sharing.submit(runs)
-            self._snapshots.note(runs)
-            gathered.add(runs)
-            if isinstance(notice, Statement):
-                gathered.add(self._apply_statement(notice))
-            elif notice:
-                self._apply_skip(notice)
-            if not stream.more or gathered.is_enough or self._outboxes.due or time.monotonic() > deadline:
-                return gathered
+            parts = _PARTS_OF_A_SHORT_READ if pool.is_busy else 1
+            read = stream.read(_READ_BYTES // parts, wait)
+            result = self._dispatcher.dispatch(
+                read, _READ_ROWS // parts, pool.row_sizes if uses_pool else None
+            )
+            pool.submit(result.runs)
+            self._snapshots.note(result.runs)
+            builder.add(result.runs)
+            self._mark_stale(result.stale)
+            if result.refusal:
+                stream.refuse(result.refusal)
+            elif isinstance(result.notice, Statement):
+                builder.add(self._apply_statement(result.notice))
+            elif result.notice:
+                self._apply_skip(result.notice)
+            if not stream.more or builder.is_enough or self._outboxes.due or time.monotonic() > deadline:
+                return builder
             wait = 0
 
-    def _patience(self) -> float:
-        ledger, end = self._ledger, self._snapshots.high_watermark
-        if ledger.has_changes or self._stream.more or (end and self._stream.reached(end)):
+    def _longest_wait(self) -> float:
+        store, end = self._store, self._snapshots.high_watermark
+        if store.has_changes or self._stream.more or (end and self._stream.reached(end)):
             return 0
         if self._listed is not None:
-            return 0 if self._stream.reached(self._goal) else _SHORT_WAIT
-        return _SHORT_WAIT if ledger.outstanding > len(self._snapshots.scheduler.blocked) else _IDLE_WAIT
+            return 0 if self._stream.reached(self._end_at_start) else _SHORT_WAIT
+        return _SHORT_WAIT if store.outstanding > len(self._snapshots.scheduler.blocked) else _IDLE_WAIT
 
     def _apply_statement(self, statement: Statement) -> list[Run]:
         tokens = tokens_of(statement)
-        known = {*self._ledger.live, *self._lanes.cascades.tables, *(self._listed or ())}
+        known = {*self._store.live, *self._tables.cascades.tables, *(self._listed or ())}
         effects = table_effects(tokens, statement.database, self._settings.selection, known)
         verb = tokens[0].keyword if tokens else ""
         if statement.may_be_temporary and verb in ("ALTER", "TRUNCATE"):
             effects = [replace(effect, action=Action.CHANGED) for effect in effects]
-        effects = mark_changing_copies(self._session, statement, tokens, effects, self._lanes.captures)
+        effects = mark_changing_copies(self._session, statement, tokens, effects, self._tables.captures)
         cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
-        self._ledger.exclusions.lineage.follow(effects)
+        self._store.exclusions.lineage.follow(effects)
         runs = []
         for effect in effects:
-            if self._lanes.captures(effect.table):
+            if self._tables.captures(effect.table):
                 if verb == "TRUNCATE" and self._settings.truncate_records:
                     runs += self._truncate_record(effect, statement)
                 self._snapshots.discard(effect.table)
-                apply_effect(self._ledger, effect, cause)
-        self._foreign_keys.follow(statement, tokens, effects)
+                apply_effect(self._store, effect, cause)
+        self._mark_stale(self._tables.missed_cascades(statement, effects))
+        self._tables.follow_ddl(tokens, effects, self._stream.position())
         return runs
 
     def _truncate_record(self, effect: Effect, statement: Statement) -> list[Run]:
-        generation = self._ledger.live.get(effect.table)
-        if generation is None or (schema := self._ledger.schema(generation)) is None:
+        generation = self._store.live.get(effect.table)
+        if generation is None or (schema := self._store.schema(generation)) is None:
             return []
         value = Envelope(schema, self._settings.record_options(frozenset())).truncate(statement.origin)
-        return [Run(generation.topic, [None], [value], self._ledger.headers(generation))]
+        return [Run(generation.topic, [None], [value], self._store.headers(generation))]
 
     def _apply_skip(self, skipped: Skipped) -> None:
-        if skipped.tables is None and self._ledger.exclusions.are_in_force:
-            self._ledger.exclusions.bridge_gap(list_columns(self._session, self._settings.selection))
+        if skipped.tables is None and self._store.exclusions.are_in_force:
+            self._store.exclusions.bridge_gap(list_columns(self._session, self._settings.selection))
         fold = self._settings.selection.fold
-        names = list(self._ledger.live) if skipped.tables is None else list(map(fold, skipped.tables))
+        names = list(self._store.live) if skipped.tables is None else list(map(fold, skipped.tables))
         self._outboxes.note_passed(None if skipped.tables is None else names)
         for name in names:
-            self._ledger.mark_stale(
-                self._lanes.cascades.descendants(name), "skipped changes may have cascaded"
+            self._store.mark_stale(
+                self._tables.cascades.descendants(name), "skipped changes may have cascaded"
             )
-        for name in filter(self._lanes.captures, names):
-            self._ledger.begin(name, f"changes were skipped at {skipped.place}")
-        self._foreign_keys.load()
+        for name in filter(self._tables.captures, names):
+            self._store.begin(name, f"changes were skipped at {skipped.place}")
+        self._tables.load_foreign_keys()
 
     def _reconcile(self, listed: set[TableName]) -> None:
-        """Catches the tables whose coming or going the stream did not show."""
+        """Notes the tables that were created or dropped where the stream could not see it."""
         self._listed = None
-        adopt(self._ledger, sorted(listed))
-        for name in self._ledger.live.keys() - listed:
-            self._ledger.recheck_columns(name)
+        adopt(self._store, sorted(listed))
+        for name in self._store.live.keys() - listed:
+            self._store.recheck_columns(name)
 
-    def _batch(self, gathered: BatchBuilder, *, more: bool, final: bool = False) -> Batch:
-        ledger, on_commit = self._ledger, None
-        runs = data = gathered.runs()
-        if ledger.has_changes:
-            messages, on_commit = ledger.save()
+    def _batch(self, builder: BatchBuilder, *, more: bool, final: bool = False) -> Batch:
+        store, on_commit = self._store, None
+        runs = data = builder.runs()
+        if store.has_changes:
+            messages, on_commit = store.save()
             runs = [messages, *runs]
-            self._stream.forget_tables()
-        ledger.note_written(run.topic for run in data)
-        due = (
-            None if self._listed is not None else ledger.outstanding + len(ledger.stale) + self._outboxes.due
-        )
+            self._dispatcher.recheck_routes()
+        store.note_written(run.topic for run in data)
+        due = None if self._listed is not None else store.outstanding + len(store.stale) + self._outboxes.due
         now = time.monotonic()
         if not (runs or final or due != self._stored.due or now - self._stored_at > _QUIET_POSITION_INTERVAL):
             return Batch(more=more)
@@ -243,23 +257,23 @@ class CaptureTask:
             stopped_at=str(stopped_at) if stopped_at else earlier_stop,
             outboxes=self._outboxes.stored(),
             skipped_events=list(self._outboxes.skipped_events),
-            revision=ledger.revision,
+            revision=store.revision,
             cursors=self._snapshots.cursors(),
             due=due,
         )
         if not runs and position == self._stored:
             return Batch(more=more)
         self._stored, self._stored_at = position, now
-        return Batch(runs, position.encode(), more, on_commit, gathered.size)
+        return Batch(runs, position.encode(), more, on_commit, builder.size)
 
-    def _look_around(self) -> None:
+    def _housekeeping(self) -> None:
         self._unlogged.look(self._stored)
         now = time.monotonic()
         if now >= self._next_report:
             self._reporter.report(self._stream, self._snapshots)
             self._next_report = now + _REPORT_INTERVAL
         if now >= self._next_check:
-            self._ledger.check_topics()
+            self._store.check_topics()
             # This also keeps the session from timing out.
             self._stream.reached(server_end(self._session))
             self._next_check = now + _CHECK_INTERVAL

@@ -50,7 +50,7 @@ def unlogged_gtids(session: Session, position: CapturePosition) -> GtidSet:
 
 
 class UnloggedWatch:
-    """Ends a term that meets such transactions. The next one stops, at the position that has committed."""
+    """Ends a capture task that meets such transactions. The next task stops at the committed position."""
 
     def __init__(self, session: Session, position: CapturePosition) -> None:
         self._session = session

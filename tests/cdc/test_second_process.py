@@ -104,18 +104,22 @@ def test_relay_that_is_killed_with_jobs_out_loses_nothing_and_leaves_no_process(
 def test_bad_row_in_a_job_stops_the_relay_after_all_that_precedes_it(cdc, db, busy):
     relay, _ = busy
     cdc.drain()
-    # The relay takes a transaction's first rows itself, and the second process gets those that follow.
+    # The relay decodes a transaction's first read itself, of 4,000 to 6,000 rows, and the next read is a job.
     db.execute_all(
         "BEGIN",
-        fill(4_500, first=FIRST + 1),
+        fill(6_100, first=FIRST + 1),
         "SET binlog_row_image = MINIMAL",
         "UPDATE t SET v = 'x' WHERE id = 1",
         fill(9_000, first=2 * FIRST),
         "COMMIT",
     )
 
-    assert "binlog_row_image" in relay.wait().last_words(1)
-    assert [change.key["id"] for change in cdc.changes("t")] == list(range(1, FIRST + 4_501))
+    result = relay.wait()
+    # Only a job that failed in the second process makes the relay say this.
+    assert "have to be read again" in result.stderr
+    assert "decodes alone" not in result.stderr
+    assert "binlog_row_image" in result.last_words(1)
+    assert [change.key["id"] for change in cdc.changes("t")] == list(range(1, FIRST + 6_101))
 
 
 @pytest.mark.slow

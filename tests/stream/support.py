@@ -1,11 +1,14 @@
 import json
-from types import SimpleNamespace
+from contextlib import closing
+from functools import lru_cache
 
+from relay.binlog.fast_path import FastPath
 from relay.binlog.position import current_position, server_end
 from relay.binlog.rows.decoder import row_encoder
 from relay.binlog.rows.table_map import parse_table_map
 from relay.binlog.stream import BinlogStream
-from relay.formats.envelope import RecordOptions
+from relay.core.errors import Stop
+from relay.formats.envelope import RecordOptions, SourceInfo
 from relay.mysql.database import Database
 from tests.support.advice import paste
 from tests.support.commands import Service
@@ -88,6 +91,28 @@ class Capture(Service):
         self.topics.wait_for(self.topic(), count)
 
 
+def watch_fast_path(monkeypatch):
+    """A list that gets every event that the fast path yields from now on."""
+    seen, read = [], FastPath.read
+
+    def watched(*arguments):
+        with closing(read(*arguments)) as events:
+            while True:
+                try:
+                    seen.append(next(events))
+                except StopIteration as end:
+                    return end.value
+                yield seen[-1]
+
+    monkeypatch.setattr(FastPath, "read", watched)
+    return seen
+
+
+@lru_cache
+def encoder_of(table_map):
+    return row_encoder(parse_table_map(table_map), RecordOptions())
+
+
 class Recorder:
     """Reads the stream in this process, for tests that need many runs or exact moments."""
 
@@ -103,10 +128,6 @@ class Recorder:
     def wants_database(self, database):
         return database == self.database.name
 
-    def handler(self, table_map):
-        encoder = row_encoder(parse_table_map(table_map), RecordOptions())
-        return SimpleNamespace(append=encoder.append, keys=self._keys, values=self._values)
-
     def open(self):
         return BinlogStream(self.database, self.position, self, "test")
 
@@ -115,7 +136,21 @@ class Recorder:
             return server_end(session)
 
     def read(self, stream, max_rows=10_000):
-        notice = stream.read(1 << 20, max_rows, 0.05)
+        notice, rows = None, 0
+        with closing(stream.read(1 << 20, 0.05)) as items:
+            for item in items:
+                if not isinstance(item, tuple):
+                    notice = item
+                    break
+                if rows >= max_rows:
+                    break
+                table, _, (kind, body, *origin) = item
+                try:
+                    append = encoder_of(table.table_map).append
+                    rows += append(kind, body, 0, len(body), SourceInfo(*origin), self._keys, self._values)
+                except Stop as error:
+                    items.close()
+                    stream.refuse(error)
         self.position = json.loads(json.dumps(stream.position()))
         return notice
 

@@ -6,29 +6,29 @@ import zlib
 
 import pytest
 
-from relay.binlog import fast_path as express
 from relay.binlog import stream
+from relay.binlog.fast_path import FastPath
 from relay.binlog.protocol.connection import BinlogConnection
 from relay.core.errors import RelayError, Retry
-from tests.stream.support import TABLE, Recorder, insert
+from tests.stream.support import TABLE, Recorder, insert, watch_fast_path
 
 ROUNDS = 150
 
 
 class Tape:
-    """Stands in for the link, and hands out bytes in pieces of any size."""
+    """Stands in for the connection, and hands out bytes in pieces of any size."""
 
     place = "the tape"
     fail = BinlogConnection.fail
     _explain = BinlogConnection._explain
 
-    def __init__(self, data, chance):
-        self._data, self._chance = data, chance
+    def __init__(self, data, chance, sizes):
+        self._data, self._chance, self._sizes = data, chance, sizes
 
     def receive(self, _wait):
         if not self._data:
             raise Retry("The tape has ended.")
-        size = self._chance.choice([1, 7, 90, 1000, 100_000])
+        size = self._chance.choice(self._sizes)
         piece, self._data = self._data[:size], self._data[size:]
         return [piece]
 
@@ -55,11 +55,11 @@ class Recording:
         db.execute("INSERT INTO t (id, v) VALUES (99, 'the last row')")
         self._end = self.recorder.end()
 
-        link = BinlogConnection(self.recorder.database, start["file"], start["offset"], start["server"])
+        connection = BinlogConnection(self.recorder.database, start["file"], start["offset"], start["server"])
         data = b""
         while len(data.partition(b"the last row")[2]) < 40:
-            data += b"".join(link.receive(1))
-        link.close()
+            data += b"".join(connection.receive(1))
+        connection.close()
         self.events = []
         while data:
             size = int.from_bytes(data[:3], "little")
@@ -69,15 +69,15 @@ class Recording:
         assert error is None
         assert self.expected[-1]["after"]["id"] == 99
 
-    def play(self, data, chance):
+    def play(self, data, chance, sizes=(1, 7, 90, 1000, 100_000)):
         """The records, less the relay's own clock, and the error that ended the stream."""
-        self._monkeypatch.setattr(stream, "Link", lambda *_: Tape(data, chance))
+        self._monkeypatch.setattr(stream, "BinlogConnection", lambda *_: Tape(data, chance, sizes))
         self.recorder.position, error = self._start, None
         try:
             with self.recorder.open() as reading:
                 while not reading.reached(self._end):
                     self.recorder.read(reading, chance.choice([1, 1000]))
-                reading.read(0, 0, 0)
+                list(reading.read(0, 0))
         except RelayError as ending:
             error = None if self.recorder.position["offset"] == self._end.offset else ending
         return [
@@ -130,18 +130,31 @@ def resealed(events, chance):
 
 
 def test_no_damage_gives_a_wrong_row_a_silent_gap_or_a_crash(recording, monkeypatch):
-    expected = recording.expected
+    expected, intact, fast_events = (
+        recording.expected,
+        packets(recording.events),
+        watch_fast_path(monkeypatch),
+    )
+    rounds_on_the_fast_path = 0
     for seed in range(ROUNDS):
         chance = random.Random(seed)
 
-        records, error = recording.play(damaged(recording.events, chance), chance)
+        del fast_events[:]
+        # In small pieces a transaction is rarely whole in the buffer, which the fast path needs.
+        sizes = [len(intact)] if seed % 2 else [1, 7, 90, 1000]
+        records, error = recording.play(damaged(recording.events, chance), chance, sizes)
+        rounds_on_the_fast_path += bool(fast_events)
         assert records == (expected[: len(records)] if error else expected), f"seed {seed}"
 
         # Only our own errors may come of this, and `play` catches no others.
-        recording.play(resealed(recording.events, chance), chance)
+        recording.play(resealed(recording.events, chance), chance, sizes)
+    assert rounds_on_the_fast_path > ROUNDS // 4
 
-    # The express loop and the reader behind it must agree, wherever the buffer is cut.
-    intact = packets(recording.events)
+    # The fast path and the reader behind it must agree, wherever the buffer is cut.
     assert all(recording.play(intact, random.Random(seed)) == (expected, None) for seed in range(10))
-    monkeypatch.setattr(express.Express, "run", lambda *_: False)
+    del fast_events[:]
+    assert recording.play(intact, random.Random(0), sizes=[len(intact)]) == (expected, None)
+    # Both of its branches ran: for a transaction's only event, and for the later events of a longer one.
+    assert {starts_transaction for _, starts_transaction, _ in fast_events} == {True, False}
+    monkeypatch.setattr(FastPath, "read", lambda *_: iter(()))
     assert recording.play(intact, random.Random(0)) == (expected, None)

@@ -17,12 +17,12 @@ _EVENT_SIZE_AT = PREFIX_SIZE + 9
 
 
 class Packets:
-    """`data[at:]` is unread and starts with a packet. The express loop reads it in place."""
+    """`data[at:]` is unread and starts with a packet. The fast path reads it in place."""
 
-    def __init__(self, link: BinlogConnection) -> None:
+    def __init__(self, connection: BinlogConnection) -> None:
         self.data = b""
         self.at = 0
-        self._link = link
+        self._connection = connection
         # Joined only once the first packet is whole, so that a long one is not copied again and again.
         self._waiting: list[bytes] = []
         self._missing = 0
@@ -35,7 +35,7 @@ class Packets:
 
     def receive(self, wait: float) -> bool:
         """Whether anything arrived."""
-        pieces = self._link.receive(wait)
+        pieces = self._connection.receive(wait)
         self._waiting += pieces
         self._missing -= sum(map(len, pieces))
         if pieces and self._missing <= 0:
@@ -71,12 +71,12 @@ class Packets:
     def _check_start(self, length: int) -> None:
         data, at = self.data, self.at
         if length and data[at + 4]:
-            self._link.fail(data[at + 4 : at + 4 + length])
+            self._connection.fail(data[at + 4 : at + 4 + length])
         # A wrong length would leave us waiting for bytes that never come.
         if length <= HEADER.size or length != min(_LENGTH(data, at + _EVENT_SIZE_AT)[0] + 1, LENGTH_MASK):
-            raise Retry(f"{self._link.place} sent a garbled packet. Check the network and any proxy.")
+            raise Retry(f"{self._connection.place} sent a garbled packet. Check the network and any proxy.")
 
     def close(self) -> None:
-        self._link.close()
+        self._connection.close()
         if self._long_event:
             self._long_event.close()

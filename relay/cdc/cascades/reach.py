@@ -4,14 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-from pymysqlreplication.constants import BINLOG
-
-from relay.binlog.capture import Append
-from relay.binlog.rows.decoder import row_encoder
+from relay.binlog.rows.decoder import DELETE, WRITE, row_decoder
 from relay.cdc.preflight import is_denied
 from relay.cdc.selection import Selection
 from relay.core.errors import Stop
-from relay.formats.envelope import RecordOptions, SourceInfo
 from relay.model.names import fold_name
 from relay.model.schema import TableName, TableSchema
 from relay.mysql.server import current_account
@@ -30,6 +26,9 @@ _NO_FOREIGN_KEY_CHECKS = 0x2
 # From MySQL 9.6. The server's version does not tell: its binlog also holds changes from before an upgrade,
 # or from an older primary.
 _CASCADES_ARE_LOGGED = 0x10
+
+# The captured tables that a cascade may have changed, each with the reason that the log will give.
+StaleTables = dict[TableName, str]
 
 
 @dataclass
@@ -117,61 +116,41 @@ class Cascades:
 
 
 class ParentWatch:
-    """Stands in for a parent table's `append`, and reports the tables that its rows may have changed."""
+    """Tells which captured tables the rows events of one parent table may have changed."""
 
-    def __init__(
-        self,
-        name: TableName,
-        schema: TableSchema,
-        cascades: Cascades,
-        publish: Append | None,
-        report: Callable[[set[TableName], str], None],
-    ) -> None:
+    def __init__(self, name: TableName, schema: TableSchema, cascades: Cascades, is_unfiltered: bool) -> None:
         self._schema = schema
-        self._publish = publish
-        self._report = report
-        self._after_delete = cascades.after_delete(name)
+        self._after_delete = dict.fromkeys(
+            cascades.after_delete(name), f"a delete from {schema} may have cascaded"
+        )
         self._after_update = cascades.after_update(name)
         key = {fold_name(part.name) for part in schema.key}
-        self._watches_only_key = all(columns <= key for columns, _ in self._after_update)
+        # A change of key makes three records. So their count can rule one out, unless a filter hides some.
+        self._trusts_counts = is_unfiltered and all(columns <= key for columns, _ in self._after_update)
 
-    def append(
-        self,
-        kind: int,
-        data: bytes,
-        start: int,
-        end: int,
-        origin: SourceInfo,
-        keys: list[bytes],
-        values: object,
-    ) -> int:
-        before = len(keys)
-        rows = self._publish(kind, data, start, end, origin, keys, values) if self._publish else 0
-        flags = data[start + _FLAGS_OFFSET]
-        if kind == BINLOG.WRITE_ROWS_EVENT_V2 or flags & (_NO_FOREIGN_KEY_CHECKS | _CASCADES_ARE_LOGGED):
-            return rows
-        if kind == BINLOG.DELETE_ROWS_EVENT_V2:
-            self._report(self._after_delete, f"a delete from {self._schema} may have cascaded")
-            return rows
-        # A change of key makes three records, so the count can rule it out without a second decoding.
-        keeps_keys = rows and self._watches_only_key and len(keys) - before == rows
-        if self._after_update and not keeps_keys:
-            self._report(
-                self._updated(kind, data, start, end), f"an update of {self._schema} may have cascaded"
-            )
-        return rows
+    def stale_after(self, kind: int, body: bytes, is_one_record_a_row: bool) -> StaleTables:
+        if kind == WRITE or body[_FLAGS_OFFSET] & (_NO_FOREIGN_KEY_CHECKS | _CASCADES_ARE_LOGGED):
+            return {}
+        if kind == DELETE:
+            return self._after_delete
+        if not self._after_update or (is_one_record_a_row and self._trusts_counts):
+            return {}
+        changed = self._changed_columns(kind, body)
+        reason = f"an update of {self._schema} may have cascaded"
+        return {
+            name: reason for columns, tables in self._after_update if columns & changed for name in tables
+        }
 
-    def _updated(self, kind: int, data: bytes, start: int, end: int) -> set[TableName]:
+    def _changed_columns(self, kind: int, body: bytes) -> set[str]:
         try:
-            changes = row_encoder(self._schema, RecordOptions()).changes(kind, data, start, end)
-            changed = {
-                fold_name(name)
-                for old, new in changes
-                if old and new
-                for name in old
-                if old[name] != new[name]
-            }
+            changes = row_decoder(self._schema).decode(kind, body, 0, len(body)).changes
         except Stop:
             # A table that is not captured must not stop the relay.
-            changed = {fold_name(column.name) for column in self._schema.columns}
-        return {name for columns, tables in self._after_update if columns & changed for name in tables}
+            return {fold_name(column.name) for column in self._schema.columns}
+        return {
+            fold_name(name)
+            for old, new, _ in changes
+            if old and new
+            for name in old
+            if old[name] != new[name]
+        }

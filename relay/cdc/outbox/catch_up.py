@@ -36,7 +36,7 @@ _COMMIT_WAIT = 2.0
 
 
 class OutboxTables:
-    """Make it before the term notes the binlog's end: the rows that it sees now must lie before that."""
+    """Make it before the task notes the binlog's end: the rows that it sees now must lie before that."""
 
     def __init__(
         self,

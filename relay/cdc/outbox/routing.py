@@ -9,13 +9,13 @@ from uuid import UUID
 import orjson
 
 from relay.binlog.capture import Unskippable
-from relay.binlog.rows.decoder import WRITE, row_encoder
+from relay.binlog.rows.decoder import WRITE, row_decoder
 from relay.cdc.outbox.sent_events import SentEvents
 from relay.cdc.rejections import topic_fix
 from relay.core import advice
 from relay.core.errors import Stop
 from relay.core.kafka_names import is_legal_topic, is_reserved_topic
-from relay.formats.envelope import RecordOptions, SourceInfo
+from relay.formats.envelope import RecordOptions
 from relay.formats.values import stored_bytes
 from relay.kafka.records import Rejected, Run
 from relay.model.schema import INTEGER_BYTES, Column, TableSchema
@@ -84,7 +84,7 @@ def is_binary_uuid(column: Column) -> bool:
 
 
 class OutboxRouter:
-    """A table's handler. Updates and deletes are housekeeping, and publish nothing.
+    """Makes events of one table's inserts. Updates and deletes are housekeeping, and publish nothing.
 
     It keeps `sent` up to date, takes from `skipped` each event id that it leaves out,
     and stops before the event that Kafka has `rejected`.
@@ -108,23 +108,15 @@ class OutboxRouter:
         columns = event_columns(schema, excluded)
         needed = {column.name for column in (*columns.values(), *schema.key_columns) if column}
         self.options = RecordOptions(excluded=frozenset(column.name for column in schema.columns) - needed)
-        self._changes = row_encoder(schema, self.options).changes
+        self._decoder = row_decoder(schema, self.options.excluded)
         self._readers = [_reader(field, column) for field, column in columns.items()]
         self._events: list[list[Any]] = []
 
-    def append(
-        self,
-        event_type: int,
-        data: bytes,
-        start: int,
-        end: int,
-        _origin: SourceInfo,
-        _keys: Any,
-        _values: Any,
-    ) -> int:
+    def append(self, event_type: int, body: bytes) -> int:
+        """Takes a rows event from the stream, and returns how many of its rows become events."""
         if event_type != WRITE:
             return 0
-        rows: list[Any] = [row for _, row in self._changes(event_type, data, start, end)]
+        rows: list[Any] = [each.after for each in self._decoder.decode(WRITE, body, 0, len(body)).changes]
         if self._id_column and self._sent.from_table.ranges:
             rows = [row for row in rows if int(row[self._id_column]) not in self._sent.from_table]
         self._add(rows)

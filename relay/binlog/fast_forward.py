@@ -1,4 +1,4 @@
-"""Runs through transactions that are already handled.
+"""Passes over transactions that are already handled, without parsing their rows events.
 
 After a failover or `--start-at` the stream enters a file at its start, up to a gigabyte before its place.
 """
@@ -11,7 +11,7 @@ from zlib_ng.zlib_ng import crc32
 from relay.binlog.protocol import events
 from relay.binlog.protocol.gtid import Gtid, GtidSet
 from relay.binlog.protocol.packets import LENGTH_MASK, PREFIX_SIZE
-from relay.binlog.reader import Reader
+from relay.binlog.reader import TransactionReader
 
 # Each starts at a packet's header.
 _GTID = struct.Struct("<I5xB15x16sq").unpack_from
@@ -19,7 +19,7 @@ _EVENT = struct.Struct("<I5xB8xI").unpack_from
 _INSIDE = events.ROWS | {events.QUERY, events.TABLE_MAP, events.ROWS_QUERY}
 
 
-def skim(reader: Reader, gtids: GtidSet | None, limit: int) -> bool:
+def fast_forward(reader: TransactionReader, gtids: GtidSet | None, limit: int) -> bool:
     """Passes plain transactions that are in the set or end by `limit`, and tells whether there were any."""
     data, at, offset = reader.packets.data, reader.packets.at, reader.offset
     try:
