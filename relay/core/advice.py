@@ -63,15 +63,15 @@ def command_line(subcommand: str, /, *arguments: object, **options: object) -> s
     return _spell(subcommand, [str(argument) for argument in arguments], own | inherited)
 
 
-def target_command(subcommand: str, /, *arguments: object, **options: object) -> str:
-    """Like `command`, for a replay's target where that is reached with the --target-kafka-* options."""
+def target_command_line(subcommand: str, /, *arguments: object, **options: object) -> str:
+    """Like `command_line`, for a replay's target if that is reached with the --target-kafka-* options."""
     client = {
         flag.replace("target-", "", 1): value for flag, value in _starting_with("--target-kafka-").items()
     }
     line = _spell(subcommand, [str(argument) for argument in arguments], client | _flags(options))
     # The source's credentials are never shown to another cluster.
     unset = [f"-u {shlex.quote(name)}" for name in sorted(os.environ) if name.startswith("RELAY_KAFKA_")]
-    return f"`env {' '.join(unset)} {line}`" if unset else f"`{line}`"
+    return f"env {' '.join(unset)} {line}" if unset else line
 
 
 def again(**options: object) -> str:

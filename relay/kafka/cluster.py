@@ -95,9 +95,12 @@ class Cluster:
         return f"Kafka at {self.brokers}"
 
     def command(self, subcommand: str, /, *arguments: object, **options: object) -> str:
-        """`advice.command` for this very cluster, since a replay has two."""
-        spell = advice.target_command if self.is_target else advice.command
-        return spell(subcommand, *arguments, **options, brokers=self.brokers)
+        """Like `advice.command`, with the options for this cluster, since a replay has two."""
+        return f"`{self.command_line(subcommand, *arguments, **options)}`"
+
+    def command_line(self, subcommand: str, /, *arguments: object, **options: object) -> str:
+        render = advice.target_command_line if self.is_target else advice.command_line
+        return render(subcommand, *arguments, **options, brokers=self.brokers)
 
     @property
     def is_encrypted(self) -> bool:

@@ -8,7 +8,6 @@ from typing import Any, Self
 import orjson
 from confluent_kafka import Message
 
-from relay.core import advice
 from relay.core.errors import Retry, Stop
 from relay.core.kafka_names import position_topic
 from relay.core.stored import Damaged, parse, validate, versioned
@@ -92,15 +91,13 @@ def _newest_first(admin: Admin, topic: str, offsets: range) -> Iterator[Message]
 
 def _repair(admin: Admin, topic: str, earlier: Iterator[Message]) -> str:
     """Kafka never changes a record, so the last sound one is the last that the relay committed."""
-    # A replay keeps its position in its target's cluster.
-    brokers = admin.cluster.brokers
     for record in earlier:
         with suppress(Damaged):
             Stored.decode(record.value(), topic)
-            read = advice.command_line(
-                "consume", topic, partition=0, offset=record.offset(), count=1, json=True, brokers=brokers
+            read = admin.cluster.command_line(
+                "consume", topic, partition=0, offset=record.offset(), count=1, json=True
             )
-            write = advice.command_line("produce", topic, partition=0, json=True, brokers=brokers)
+            write = admin.cluster.command_line("produce", topic, partition=0, json=True)
             return f"To put the last real position back, run `{read} | {write}`."
     return (
         f"It holds no earlier position. Run {admin.cluster.command('topics delete', topic)}, "

@@ -159,6 +159,23 @@ def test_command_for_a_replays_target_leaves_out_the_sources_login(
     assert len(topics.read(name)) == 1
 
 
+def test_repair_of_a_replays_position_leaves_out_the_sources_login(
+    relay, acl_kafka, login, topics, kafka, name
+):
+    acl_kafka.add_user("everywhere")
+    relay.env = {"RELAY_KAFKA_USER": "everywhere", "RELAY_KAFKA_PASSWORD": PASSWORD}
+    relay.ok("produce", name, *login, stdin="once")
+    target = ("--target-brokers", kafka.bootstrap, "--target-kafka-no-tls")
+    replay = ("replay", *login, *target, "--from", name, "--to", name, "--name", name)
+    relay.ok(*replay)
+    topics.write(f"relay.{name}.position", [{"key": b"position", "value": b"damaged"}])
+
+    paste(relay, relay.run(*replay).last_words(1), "consume")
+
+    relay.ok(*replay)
+    assert [record.value for record in topics.read(name)] == [b"once"]
+
+
 def test_topic_with_too_many_partitions_and_a_copy_with_too_few(relay, kafka, topics, name):
     brokers = ("--brokers", kafka.bootstrap)
     topics.create(name, partitions=3)
