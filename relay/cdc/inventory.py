@@ -1,17 +1,13 @@
-"""The captured tables that the server has now, and what is wrong with them or with the patterns."""
+"""The captured tables that the server has now."""
 
-import logging
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-from relay.cdc.outbox.routing import event_columns, require_no_poller
-from relay.cdc.preflight import Finding
 from relay.cdc.selection import Selection
+from relay.core.checks import Check, fault
 from relay.model.schema import TableName
-from relay.mysql.catalog import read_schema
-from relay.mysql.session import Row, Session, quote
-
-log = logging.getLogger(__name__)
+from relay.mysql import catalog
+from relay.mysql.session import Session, quote
 
 _MOST_ESTIMATES = 200
 
@@ -22,10 +18,6 @@ class Columns(NamedTuple):
 
 
 Catalog = dict[TableName, Columns]
-
-
-def ignores_case(session: Session) -> bool:
-    return bool(session.value("SELECT @@lower_case_table_names"))
 
 
 def list_tables(session: Session, selection: Selection) -> list[TableName]:
@@ -39,19 +31,18 @@ def list_outbox_tables(session: Session, selection: Selection) -> list[TableName
 
 
 def keyless_tables(session: Session, selection: Selection, tables: Iterable[TableName]) -> list[TableName]:
-    session.execute("/*!80030 SET SESSION show_gipk_in_create_table_and_information_schema = ON */")
-    keyed = _names(session, selection, "columns", "column_key = 'PRI'")
+    keyed = _names(session, selection, catalog.keyed_tables)
     return [name for name in tables if name not in keyed]
 
 
 def estimated_rows(session: Session, tables: set[TableName]) -> dict[TableName, int]:
-    # Each estimate opens its table, so with very many the progress bar goes without.
-    asked = sorted(tables) if len(tables) <= _MOST_ESTIMATES else []
-    query = "SELECT table_rows FROM information_schema.tables WHERE table_schema = %s AND table_name = %s"
-    return dict.fromkeys(tables, 0) | {name: int(session.value(query, name) or 0) for name in asked}
+    # Each estimate opens its table, so with very many tables the progress bar does without.
+    asked = tables if len(tables) <= _MOST_ESTIMATES else ()
+    found = catalog.estimated_rows(session, asked)
+    return {name: found.get(name, 0) for name in tables}
 
 
-def keyless_findings(tables: list[TableName]) -> list[Finding]:
+def keyless_findings(tables: list[TableName]) -> list[Check]:
     if not tables:
         return []
     listed = ", ".join(".".join(name) for name in tables)
@@ -65,60 +56,45 @@ def keyless_findings(tables: list[TableName]) -> list[Finding]:
         f"Give each an invisible key: {alters} Or leave them out with --exclude-table, "
         "or stream them without keys with --snapshot never."
     )
-    return [Finding(problem, fix)]
+    return [fault("capture", problem, fix)]
 
 
-def check_outbox_tables(session: Session, selection: Selection) -> None:
-    for name in list_outbox_tables(session, selection):
-        if schema := read_schema(session, *name):
-            event_columns(schema, selection.excluded_from(schema))
-            require_no_poller(session, schema)
-
-
-def check_patterns(session: Session, selection: Selection) -> None:
-    """A pattern may wait for a table to come, but more often it has a typo."""
+def unmatched_patterns(session: Session, selection: Selection) -> list[tuple[str, str]]:
+    """The table patterns that match nothing, each with its option's name."""
     options = {
         "table": selection.tables,
         "exclude-table": selection.excluded_tables,
         "outbox-table": selection.outbox_tables,
     }
     tables = _base_tables(session, selection) if any(options.values()) else set()
-    for option, patterns in options.items():
-        for pattern in patterns:
-            if not any(selection.names(pattern, name) for name in tables):
-                log.warning("--%s %s matches no table yet that this user can see.", option, pattern)
+    return [
+        (option, pattern)
+        for option, patterns in options.items()
+        for pattern in patterns
+        if not any(selection.names(pattern, name) for name in tables)
+    ]
 
 
 def list_columns(session: Session, selection: Selection) -> Catalog:
-    """Of all tables in the databases that hold captured ones."""
-    catalog: Catalog = {}
+    """The columns of all tables in the databases that hold captured ones."""
+    found: Catalog = {}
     tables = _base_tables(session, selection)
-    for database, table, column, kind in _rows(
-        session, selection, "columns", "TRUE", ", column_name, column_key"
-    ):
-        if (name := selection.fold((database, table))) in tables:
-            columns = catalog.setdefault(name, Columns([], []))
-            columns.names.append(column)
-            if kind == "PRI":
-                columns.key.append(column)
-    return catalog
+    for database in filter(selection.may_want, catalog.databases(session)):
+        for table, column, in_key in catalog.column_names(session, database):
+            if (name := selection.fold((database, table))) in tables:
+                columns = found.setdefault(name, Columns([], []))
+                columns.names.append(column)
+                if in_key:
+                    columns.key.append(column)
+    return found
 
 
 def _base_tables(session: Session, selection: Selection) -> set[TableName]:
-    return _names(session, selection, "tables", "table_type = 'BASE TABLE'")
+    return _names(session, selection, catalog.base_tables)
 
 
-def _names(session: Session, selection: Selection, view: str, condition: str) -> set[TableName]:
-    return {
-        selection.fold((database, table)) for database, table in _rows(session, selection, view, condition)
-    }
-
-
-def _rows(session: Session, selection: Selection, view: str, condition: str, more: str = "") -> Iterable[Row]:
-    for (database,) in session.rows("SELECT schema_name FROM information_schema.schemata"):
-        if selection.may_want(database):
-            yield from session.rows(
-                f"SELECT table_schema, table_name{more} FROM information_schema.{view}"
-                f" WHERE table_schema = %s AND {condition}",
-                [database],
-            )
+def _names(
+    session: Session, selection: Selection, tables_of: Callable[[Session, str], Iterable[str]]
+) -> set[TableName]:
+    databases = filter(selection.may_want, catalog.databases(session))
+    return {selection.fold((each, table)) for each in databases for table in tables_of(session, each)}

@@ -1,22 +1,27 @@
-"""What change capture needs of its server. The checks only read, and report all that they find."""
+"""The checks of `relay cdc`, which both its start and `relay doctor` run."""
 
-import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 
 from pymysql.constants import ER
 
 from relay.binlog.position import binlog_status
+from relay.cdc import inventory
+from relay.cdc.exclusions.guard import Exclusions
+from relay.cdc.opening import require_both_topics
+from relay.cdc.outbox.routing import event_columns, require_no_poller
+from relay.cdc.position import CapturePosition
 from relay.cdc.settings import CaptureSettings
+from relay.cdc.snapshot.cursor_check import require_usable_cursors
+from relay.core.checks import Check, enforce, fault
 from relay.core.errors import Busy, Stop
+from relay.model.generation import SchemaTopic
 from relay.model.schema import TableName
-from relay.mysql.catalog import read_probe
+from relay.mysql.catalog import read_probe, read_schema
 from relay.mysql.errors import Refused
 from relay.mysql.metadata_locks import LocksHidden, require_complete_list
 from relay.mysql.server import current_account, require_mysql_8
 from relay.mysql.session import Row, Session, quote
-
-log = logging.getLogger(__name__)
 
 # The value needed, and what goes wrong without it.
 _SETTINGS = {
@@ -34,98 +39,120 @@ _PROBES = {"REPLICATION SLAVE": "SHOW BINLOG EVENTS LIMIT 1", "REPLICATION CLIEN
 _DENIED = (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
 _LOCK_WAIT_MS = 20
 _SHORT_RETENTION = 86400
+_fault = partial(fault, "capture")
 
 
-@dataclass(frozen=True)
-class Finding:
-    problem: str
-    # SQL that ends in a semicolon, or a sentence.
-    fix: str
-    # Otherwise it is advice.
-    fatal: bool = True
-
-    def __str__(self) -> str:
-        return f"{self.problem} {'Run: ' if self.fix.endswith(';') else ''}{self.fix}"
-
-
-def findings(session: Session, tables: Sequence[TableName], settings: CaptureSettings) -> list[Finding]:
-    """`tables` are those to capture. On a server that no setting can make ready, it stops."""
+def check_server(session: Session, settings: CaptureSettings) -> Iterator[Check]:
+    """The first list, which needs no Kafka. It runs once, when the process starts."""
     require_mysql_8(session)
+    tables = inventory.list_tables(session, settings.selection)
     variables = _variables(session)
-    snapshots = settings.snapshots
-    return [
-        *_settings(variables),
-        *_replication(session, variables),
-        *_filters(session, tables, settings),
-        *_grants(
-            session, tables if snapshots else [], needs_locks=snapshots and variables["gtid_mode"] != "ON"
-        ),
-        *_advice(variables),
-    ]
+    yield from _settings(variables)
+    yield from _replication(session, variables)
+    yield from _filters(session, tables, settings)
+    needs_locks = settings.snapshots and variables["gtid_mode"] != "ON"
+    yield from _grants(session, tables if settings.snapshots else [], needs_locks=needs_locks)
+    yield from _advice(variables)
+    for name in inventory.list_outbox_tables(session, settings.selection):
+        if schema := read_schema(session, *name):
+            event_columns(schema, settings.selection.excluded_from(schema))
+            require_no_poller(session, schema)
 
 
-def require(
-    session: Session, tables: Sequence[TableName], settings: CaptureSettings, extra: Sequence[Finding] = ()
-) -> None:
-    _report(session, [*findings(session, tables, settings), *extra])
+def require_stored_state(name: str, position: CapturePosition, schema_topic: SchemaTopic) -> None:
+    """The second list, for what earlier runs left in Kafka. It runs whenever the relay begins to lead."""
+    require_both_topics(name, position, schema_topic)
+    require_usable_cursors(position, schema_topic)
+
+
+def check_selection(
+    session: Session, settings: CaptureSettings, exclusions: Exclusions, *, first_run: bool
+) -> Iterator[Check]:
+    """The third list, which follows the second. `exclusions` learns which columns its patterns name."""
+    for option, pattern in inventory.unmatched_patterns(session, settings.selection):
+        # A pattern may wait for a table to come, but more often it has a typo.
+        yield _fault(f"--{option} {pattern} matches no table yet that this user can see.", fatal=False)
+    if exclusions.are_in_force:
+        exclusions.review(inventory.list_columns(session, settings.selection))
+    # Later, a table without a key may have been created under capture, and so have needed no snapshot.
+    if first_run:
+        yield from check_keys(session, settings)
+
+
+def check_keys(session: Session, settings: CaptureSettings) -> Iterator[Check]:
+    if settings.snapshots:
+        tables = inventory.list_tables(session, settings.selection)
+        yield from inventory.keyless_findings(inventory.keyless_tables(session, settings.selection, tables))
+
+
+def require_server(session: Session, settings: CaptureSettings) -> None:
+    """If the start fails anyway, the error also names tables without a key, to spare the user a round."""
+
+    def checks() -> Iterator[Check]:
+        has_problem = False
+        try:
+            for check in check_server(session, settings):
+                has_problem |= check.is_fatal
+                yield check
+        finally:
+            if has_problem:
+                yield from check_keys(session, settings)
+
+    _enforce(session, checks())
 
 
 def require_whole_binlog(session: Session, tables: Sequence[TableName], settings: CaptureSettings) -> None:
-    """A restart or a failover can bring settings that leave changes out, and the stream would not show it."""
-    _report(session, [*_replication(session, _variables(session)), *_filters(session, tables, settings)])
+    """Repeats part of the first list: after a restart or a failover, the binlog may leave changes out."""
+    _enforce(session, [*_replication(session, _variables(session)), *_filters(session, tables, settings)])
 
 
-def _report(session: Session, found: list[Finding]) -> None:
-    if fatal := [str(finding) for finding in found if finding.fatal]:
-        listed = fatal if len(fatal) == 1 else [f"({number}) {text}" for number, text in enumerate(fatal, 1)]
-        raise Stop(f"{session.place} is not ready for change capture. {' '.join(listed)}")
-    for finding in found:
-        log.warning("%s: %s", session.place, finding)
+def _enforce(session: Session, checks: Iterable[Check]) -> None:
+    enforce(checks, heading=f"{session.place} is not ready for change capture.", place=session.place)
 
 
 def _variables(session: Session) -> dict[str, str]:
     return dict(session.rows("SHOW GLOBAL VARIABLES WHERE variable_name IN %s", [_VARIABLES]))
 
 
-def _settings(variables: dict[str, str]) -> Iterator[Finding]:
+def _settings(variables: dict[str, str]) -> Iterator[Check]:
     if variables["log_bin"] != "ON":
-        yield Finding("It keeps no binlog.", "Remove skip-log-bin from its settings, and restart it.")
+        yield _fault("It keeps no binlog.", "Remove skip-log-bin from its settings, and restart it.")
     if variables["server_id"] == "0":
-        yield Finding("It has server_id=0, so it sends its binlog to nobody.", "SET PERSIST server_id = 1;")
+        yield _fault("It has server_id=0, so it sends its binlog to nobody.", "SET PERSIST server_id = 1;")
     for name, (needed, effect) in _SETTINGS.items():
         if (found := variables.get(name, needed)) != needed:
-            yield Finding(f"It has {name}={found}, so {effect}.", f"SET PERSIST {name} = '{needed}';")
+            yield _fault(f"It has {name}={found}, so {effect}.", f"SET PERSIST {name} = '{needed}';")
 
 
-def _replication(session: Session, variables: dict[str, str]) -> Iterator[Finding]:
+def _replication(session: Session, variables: dict[str, str]) -> Iterator[Check]:
     name = "log_replica_updates" if "log_replica_updates" in variables else "log_slave_updates"
     if variables[name] == "ON" or variables["log_bin"] != "ON":
         return
     channels = _rows(session, "SHOW REPLICA STATUS") or _rows(session, "SHOW SLAVE STATUS")
     if channels or variables["read_only"] == "ON":
-        yield Finding(
+        yield _fault(
             f"It is a replica with {name}=OFF, so its binlog lacks the changes that it replicates.",
             f"Set {name}=ON and restart it, or point --db at the primary.",
         )
 
 
-def _filters(session: Session, tables: Sequence[TableName], settings: CaptureSettings) -> Iterator[Finding]:
+def _filters(session: Session, tables: Sequence[TableName], settings: CaptureSettings) -> Iterator[Check]:
     try:
         status = binlog_status(session)
     except Stop:
-        return  # The missing grant or binlog has its own finding.
+        return  # The missing grant or binlog has its own check.
     databases = {database for database, _ in tables}
     only, ignored = (set(filter(None, names.split(","))) for names in status[2:4])
     option, left_out = (
         ("binlog-do-db", databases - only) if only else ("binlog-ignore-db", databases & ignored)
     )
     if left_out:
-        yield Finding(
+        yield _fault(
             f"Its {option} keeps {', '.join(sorted(left_out))} out of the binlog.",
             f"Remove {option} from its settings, and restart it.",
         )
     elif (only or ignored) and not settings.allows_filters:
-        yield Finding(
+        yield _fault(
             f"Its {option} can keep a TRUNCATE or an ALTER of a captured table out of the binlog, "
             "since it judges DDL by the session's default database.",
             f"Remove {option} from its settings, and restart it. Or give --allow-binlog-filters, "
@@ -133,13 +160,13 @@ def _filters(session: Session, tables: Sequence[TableName], settings: CaptureSet
         )
 
 
-def _grants(session: Session, tables: Sequence[TableName], *, needs_locks: bool) -> Iterator[Finding]:
+def _grants(session: Session, tables: Sequence[TableName], *, needs_locks: bool) -> Iterator[Check]:
     user = current_account(session)
     if missing := [privilege for privilege, probe in _PROBES.items() if is_denied(session, probe)]:
-        yield Finding("The user may not read the binlog.", f"GRANT {', '.join(missing)} ON *.* TO {user};")
+        yield _fault("The user may not read the binlog.", f"GRANT {', '.join(missing)} ON *.* TO {user};")
     unreadable = [name for name in tables if is_denied(session, read_probe(name, _LOCK_WAIT_MS))]
     if unreadable:
-        yield Finding(
+        yield _fault(
             "The user may not read every table for its snapshot.",
             " ".join(f"GRANT SELECT ON {quote(*name)} TO {user};" for name in unreadable),
         )
@@ -147,21 +174,19 @@ def _grants(session: Session, tables: Sequence[TableName], *, needs_locks: bool)
         try:
             require_complete_list(session)
         except LocksHidden as hidden:
-            yield Finding(
-                f"Without GTIDs a snapshot has to see commits in flight. {hidden.cause}", hidden.fix
-            )
+            yield _fault(f"Without GTIDs a snapshot has to see commits in flight. {hidden.cause}", hidden.fix)
 
 
-def _advice(variables: dict[str, str]) -> Iterator[Finding]:
+def _advice(variables: dict[str, str]) -> Iterator[Check]:
     seconds = int(variables["binlog_expire_logs_seconds"])
     if 0 < seconds < _SHORT_RETENTION and variables.get("binlog_expire_logs_auto_purge") != "OFF":
-        yield Finding(
+        yield _fault(
             f"It keeps binlogs for {seconds} s, so a longer outage of the relay needs a new snapshot.",
             "SET PERSIST binlog_expire_logs_seconds = 604800;",
             fatal=False,
         )
     if variables["gtid_mode"] != "ON":
-        yield Finding(
+        yield _fault(
             f"It has gtid_mode={variables['gtid_mode']}, so the relay cannot follow a failover.",
             "Turn GTIDs on if it has replicas that may be promoted.",
             fatal=False,

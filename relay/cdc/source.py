@@ -13,11 +13,6 @@ from relay.cdc.generations.data_topics import DataTopics
 from relay.cdc.generations.schema_topics import read_schema_topic
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.inventory import (
-    check_outbox_tables,
-    check_patterns,
-    ignores_case,
-    keyless_findings,
-    keyless_tables,
     list_columns,
     list_tables,
 )
@@ -25,25 +20,24 @@ from relay.cdc.opening import (
     adopt,
     choose_start,
     refuse_impossible_snapshots,
-    require_both_topics,
     review_generations,
 )
 from relay.cdc.outbox.catch_up import OutboxTables
 from relay.cdc.position import CapturePosition
-from relay.cdc.preflight import Finding, require, require_whole_binlog
+from relay.cdc.preflight import check_selection, require_server, require_stored_state, require_whole_binlog
 from relay.cdc.rejections import RejectedRow, rejected_row
 from relay.cdc.settings import KIND, CaptureSettings
-from relay.cdc.snapshot.cursor_check import require_usable_cursors
 from relay.cdc.task import CaptureTask
 from relay.cdc.unlogged import executed_gtids, require_all_logged, unlogged_gtids
 from relay.core.activity import Activity
+from relay.core.checks import enforce
 from relay.core.errors import Stop
 from relay.kafka.records import Rejected
 from relay.kafka.topic_admin import require_compacted
 from relay.kafka.topics import COMPACTED_CONFIG, Admin
 from relay.model.schema import TableName
+from relay.mysql.catalog import ignores_case
 from relay.mysql.database import Database
-from relay.mysql.session import Session
 from relay.publish.source import Batch, Position, Source
 
 
@@ -77,13 +71,7 @@ class ChangeSource(Source):
         with self._database.connect() as session:
             selection = replace(self._options.selection, ignore_case=ignores_case(session))
             self._options = replace(self._options, selection=selection)
-            tables = list_tables(session, selection)
-            try:
-                require(session, tables, self._options)
-            except Stop:
-                # Alone, a table without a key may be no fault: one created under capture needs no snapshot.
-                require(session, tables, self._options, extra=self._keyless(session, tables))
-            check_outbox_tables(session, selection)
+            require_server(session, self._options)
             self._goal = server_end(session)
 
     def check(self, position: Position) -> None:
@@ -102,8 +90,7 @@ class ChangeSource(Source):
             self.check(position)
         stored = CapturePosition.decode(position)
         schema_topic = read_schema_topic(topics, self._name)
-        require_both_topics(self._name, stored, schema_topic)
-        require_usable_cursors(stored, schema_topic)
+        require_stored_state(self._name, stored, schema_topic)
         options = self._options
         with self._database.connect() as session:
             start = choose_start(self._database, session, self._name, options, stored)
@@ -112,17 +99,14 @@ class ChangeSource(Source):
             tables = list_tables(session, options.selection)
             require_whole_binlog(session, tables, options)
             is_first = not schema_topic.servers and not stored.revision
-            check_patterns(session, options.selection)
             exclusions = Exclusions(schema_topic, options.selection)
-            if exclusions.are_in_force:
-                catalog = list_columns(session, options.selection)
-                exclusions.review(catalog)
-                if stored.requested_all and (
-                    start.stream != stored.stream or unlogged_gtids(session, stored)
-                ):
-                    exclusions.bridge_gap(catalog)
-            if is_first and (keyless := self._keyless(session, tables)):
-                raise Stop(str(keyless[0]))
+            enforce(check_selection(session, options, exclusions, first_run=is_first))
+            if (
+                exclusions.are_in_force
+                and stored.requested_all
+                and (start.stream != stored.stream or unlogged_gtids(session, stored))
+            ):
+                exclusions.bridge_gap(list_columns(session, options.selection))
             if position is None:
                 # Without transactions, the schema topic must not be the first to show that this name has run.
                 position = replace(start, database=self._database.name).encode()
@@ -179,11 +163,6 @@ class ChangeSource(Source):
 
     def explain(self, rejected: Rejected) -> str:
         return f"The relay cannot go on until the settings of {rejected.topic} let it in."
-
-    def _keyless(self, session: Session, tables: list[TableName]) -> list[Finding]:
-        if not self._options.snapshots:
-            return []
-        return keyless_findings(keyless_tables(session, self._options.selection, tables))
 
 
 def _committing_before_a_stop(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -14,15 +14,15 @@ from relay.cli.publishing_options import publishing_options
 from relay.cli.service import Service
 from relay.core import advice
 from relay.core.backoff import Backoff
+from relay.core.checks import fault
 from relay.core.counts import counted
 from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.core.kafka_names import relay_name
 from relay.core.redact import printable
-from relay.doctor.capture import CapturePatient
-from relay.doctor.checks import fault
-from relay.doctor.outbox import OutboxPatient, has_no_outbox
-from relay.doctor.run import Entry, examine
-from relay.doctor.sink import SinkPatient
+from relay.doctor.capture import CaptureChecks
+from relay.doctor.outbox import OutboxChecks, has_no_outbox
+from relay.doctor.run import Entry, run_suites
+from relay.doctor.sink import SinkChecks
 from relay.doctor.suite import CheckSuite
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
@@ -66,14 +66,14 @@ def _like(name: str, *commands: click.Command) -> Callable[[Callable[..., int]],
 
 
 def _outbox(database: Database, publishing: Publishing, options: dict[str, Any]) -> CheckSuite:
-    name = relay_name(options["name"], OutboxPatient.kind, database.name)
-    return OutboxPatient(name, Router(options["topic_template"]), publishing.exactly_once)
+    name = relay_name(options["name"], OutboxChecks.kind, database.name)
+    return OutboxChecks(name, Router(options["topic_template"]), publishing.exactly_once)
 
 
 def _capture(database: Database, publishing: Publishing, options: dict[str, Any]) -> CheckSuite:
-    name = relay_name(options["name"], CapturePatient.kind, database.name)
+    name = relay_name(options["name"], CaptureChecks.kind, database.name)
     settings = cdc.settings_from(database, options)
-    return CapturePatient(name, settings, publishing.exactly_once)
+    return CaptureChecks(name, settings, publishing.exactly_once)
 
 
 @_like("source", outbox.command, cdc.command)
@@ -84,13 +84,13 @@ def _both(database: Database, cluster: Cluster, publishing: Publishing, as_json:
     """Check for both `relay outbox` and `relay cdc`. This is the default."""
     if options["name"]:
         raise BadInput("A --name belongs to one command. Write outbox or cdc after the word doctor.")
-    patients, notes = [_capture(database, publishing, options)], []
+    suites, notes = [_capture(database, publishing, options)], []
     if has_no_outbox(database):
         migrate = advice.command_line("migrate")
         notes.append(("outbox", fault("outbox", "There is no outbox table.", migrate, fatal=False)))
     else:
-        patients.insert(0, _outbox(database, publishing, options))
-    return _report([*examine(patients, database, cluster, publishing), *notes], as_json)
+        suites.insert(0, _outbox(database, publishing, options))
+    return _report([*run_suites(suites, database, cluster, publishing), *notes], as_json)
 
 
 @_like("outbox", outbox.command)
@@ -101,8 +101,8 @@ def _for_outbox(
     database: Database, cluster: Cluster, publishing: Publishing, as_json: bool, **options: Any
 ) -> int:
     """Check for `relay outbox`."""
-    patient = _outbox(database, publishing, options)
-    return _report(list(examine([patient], database, cluster, publishing)), as_json)
+    suite = _outbox(database, publishing, options)
+    return _report(list(run_suites([suite], database, cluster, publishing)), as_json)
 
 
 @_like("cdc", cdc.command)
@@ -113,8 +113,8 @@ def _for_cdc(
     database: Database, cluster: Cluster, publishing: Publishing, as_json: bool, **options: Any
 ) -> int:
     """Check for `relay cdc`."""
-    patient = _capture(database, publishing, options)
-    return _report(list(examine([patient], database, cluster, publishing)), as_json)
+    suite = _capture(database, publishing, options)
+    return _report(list(run_suites([suite], database, cluster, publishing)), as_json)
 
 
 @_like("sink", sink.command)
@@ -125,8 +125,8 @@ def _for_sink(database: Database, cluster: Cluster, as_json: bool, **options: An
     own = {name: options[name] for name in options.keys() - _NOT_PLANNED}
     own["backoff"] = Backoff()
     settings, destination = sink.plan_from(database, **own)
-    patient = SinkPatient(settings, is_mirror=destination is None)
-    return _report(list(examine([patient], database, cluster, Publishing(exactly_once=False))), as_json)
+    suite = SinkChecks(settings, destination)
+    return _report(list(run_suites([suite], database, cluster, Publishing(exactly_once=False))), as_json)
 
 
 def _report(entries: Sequence[Entry], as_json: bool) -> int:

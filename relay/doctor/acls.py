@@ -11,8 +11,8 @@ from confluent_kafka import KafkaError, KafkaException, TopicCollection
 from confluent_kafka.admin import AclOperation, AdminClient
 from confluent_kafka.cimpl import NewTopic
 
+from relay.core.checks import Check, fault, ok
 from relay.core.kafka_names import client_name
-from relay.doctor.checks import Check, fault, ok
 from relay.kafka.cluster import READER_GROUP, REQUEST_TIMEOUT
 from relay.kafka.errors import DENIED, retrying, translate
 from relay.kafka.security import uses

@@ -1,65 +1,61 @@
 """What `relay cdc` needs."""
 
-from collections.abc import Iterator
+import logging
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
+from logging.handlers import BufferingHandler
 
 from relay.binlog.position import position_at
-from relay.cdc import inventory
-from relay.cdc import preflight as capture
+from relay.cdc import inventory, preflight
 from relay.cdc.cascades.reach import read_cascades
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.generations.schema_topics import read_schema_topic, require_sole_writer
-from relay.cdc.opening import require_both_topics
 from relay.cdc.position import CapturePosition
-from relay.cdc.selection import Selection
 from relay.cdc.settings import CaptureSettings
 from relay.cdc.source import ChangeSource
 from relay.core.activity import Activity
+from relay.core.checks import Check, fault, guarded, ok
 from relay.core.counts import counted
 from relay.core.kafka_names import position_topic
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
-from relay.doctor.checks import Check, fault, ok, warnings_of
 from relay.doctor.suite import CheckSuite, check_position
 from relay.kafka.topics import Admin
 from relay.model.generation import SchemaTopic, schema_topic
+from relay.mysql.catalog import ignores_case
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.publish.position import read_position
 
+_MOST_WARNINGS = 10_000
+
 
 @dataclass
-class CapturePatient(CheckSuite):
+class CaptureChecks(CheckSuite):
     name: str
     settings: CaptureSettings
     transactions: bool
     kind = "cdc"
     _destinations: list[str] = field(default_factory=list)
     _is_first_run: bool = True
-    _registry: SchemaTopic = field(default_factory=lambda: SchemaTopic(""))
+    _schema_topic: SchemaTopic = field(default_factory=lambda: SchemaTopic(""))
 
-    def recall(self, topics: Admin) -> None:
-        self._registry = read_schema_topic(topics, self.name, settled=True)
-        self._is_first_run = not self._registry.servers
+    def read_history(self, topics: Admin) -> None:
+        self._schema_topic = read_schema_topic(topics, self.name, settled=True)
+        self._is_first_run = not self._schema_topic.servers
 
     def check_database(self, database: Database) -> Iterator[Check]:
         with database.connect() as session:
-            selection = replace(self.settings.selection, ignore_case=inventory.ignores_case(session))
+            selection = replace(self.settings.selection, ignore_case=ignores_case(session))
+            settings = replace(self.settings, selection=selection)
             tables = inventory.list_tables(session, selection)
-            findings = capture.findings(session, tables, self.settings)
-            if self.settings.snapshots:
-                keyless = inventory.keyless_findings(inventory.keyless_tables(session, selection, tables))
-                # A table that was created under capture has needed no snapshot so far.
-                findings += [replace(each, fatal=self._is_first_run) for each in keyless]
-            kept = session.value("SELECT @@binlog_expire_logs_seconds")
             self._destinations = list(map(selection.topic, tables))
-            yield from (fault("capture", each.problem, each.fix, fatal=each.fatal) for each in findings)
-            yield from warnings_of("capture", lambda: self._check_patterns(session, selection))
-            inventory.check_outbox_tables(session, selection)
-            if self.settings.follows_cascades:
-                read_cascades(session, selection, selection.captures)
-            if self.settings.start_at and self._is_first_run:
-                position_at(session, self.settings.start_at)
-        if not any(each.fatal for each in findings):
+            checks = [
+                *guarded("MySQL", preflight.check_server(session, settings)),
+                *_with_logged_warnings(guarded("MySQL", self._check_selection(session, settings))),
+            ]
+            yield from checks
+            kept = session.value("SELECT @@binlog_expire_logs_seconds")
+        if not any(each.is_fatal for each in checks):
             retention = f"{kept / 3600:g} hours" if kept else "as long as its host allows"
             yield ok(
                 "capture", f"{counted(len(tables), 'table')} can be captured. Binlogs are kept {retention}."
@@ -68,13 +64,19 @@ class CapturePatient(CheckSuite):
             fix = "Check --table, and grant SELECT on the tables."
             yield fault("capture", "This user sees no table to capture.", fix, fatal=False)
 
-    def _check_patterns(self, session: Session, selection: Selection) -> None:
-        inventory.check_patterns(session, selection)
-        exclusions = Exclusions(self._registry, selection)
+    def _check_selection(self, session: Session, settings: CaptureSettings) -> Iterator[Check]:
+        selection = settings.selection
+        exclusions = Exclusions(self._schema_topic, selection)
+        yield from preflight.check_selection(session, settings, exclusions, first_run=self._is_first_run)
+        if not self._is_first_run:
+            yield from (replace(each, level="warning") for each in preflight.check_keys(session, settings))
+        # The rest are steps of the relay's own work that only read, so they can be tried in advance.
         if exclusions.are_in_force:
-            catalog = inventory.list_columns(session, selection)
-            exclusions.review(catalog)
-            exclusions.preview(catalog)
+            exclusions.preview(inventory.list_columns(session, selection))
+        if settings.follows_cascades:
+            read_cascades(session, selection, selection.captures)
+        if settings.start_at and self._is_first_run:
+            position_at(session, settings.start_at)
 
     def needs(self, topics: Admin) -> list[Need]:
         selection = self.settings.selection
@@ -100,6 +102,17 @@ class CapturePatient(CheckSuite):
         # The position first: a live relay may write to both topics in between.
         stored = read_position(topics, self.name, self.kind)
         position = CapturePosition.decode(stored.position if stored else None)
-        require_both_topics(self.name, position, read_schema_topic(topics, self.name))
+        preflight.require_stored_state(self.name, position, read_schema_topic(topics, self.name))
         require_sole_writer(topics, self.name, self._destinations)
         yield from check_position(source, self.name, topics, transactions=self.transactions)
+
+
+def _with_logged_warnings(checks: Iterable[Check]) -> list[Check]:
+    """Adds what the checks log as they run, which is how `Exclusions` warns."""
+    logger, logged = logging.getLogger("relay"), BufferingHandler(_MOST_WARNINGS)
+    logger.addHandler(logged)
+    try:
+        found = list(checks)
+    finally:
+        logger.removeHandler(logged)
+    return [*found, *(fault("capture", record.getMessage(), fatal=False) for record in logged.buffer)]

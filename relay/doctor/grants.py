@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping
 
-from relay.doctor.checks import Check, fault, ok
+from relay.core.checks import Check, fault, ok
 from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
 

@@ -1,16 +1,16 @@
 """What `relay outbox` needs."""
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 
 from pymysql.constants import ER
 
 from relay.core.activity import Activity
+from relay.core.checks import Check, fault
 from relay.core.errors import RelayError, Stop
 from relay.core.kafka_names import is_legal_topic, position_topic
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
-from relay.doctor.checks import Check, fault, ok
 from relay.doctor.grants import check_grants
 from relay.doctor.suite import CheckSuite, check_position
 from relay.kafka.topics import Admin
@@ -18,8 +18,7 @@ from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.mysql.metadata_locks import LocksHidden, require_complete_list
 from relay.mysql.session import Session
-from relay.poller import owner
-from relay.poller import preflight as outbox
+from relay.poller.preflight import GRANTS, check_outbox
 from relay.poller.routing import Router
 from relay.poller.source import OutboxSource
 from relay.publish.position import read_position
@@ -32,27 +31,26 @@ _RECENT_ADDRESSES = (
 
 
 @dataclass
-class OutboxPatient(CheckSuite):
+class OutboxChecks(CheckSuite):
     name: str
     router: Router
     transactions: bool
     kind = "outbox"
     _destinations: set[str] = field(default_factory=set)
-    _owner: owner.Owner | None = None
+    _has_owner: bool = False
 
     def check_database(self, database: Database) -> Iterator[Check]:
         with database.connect() as session:
-            [grants] = check_grants(session, database.name, dict(outbox.GRANTS.items()))
+            [grants] = check_grants(session, database.name, dict(GRANTS.items()))
             yield grants
             yield from _check_locks(session)
-        if grants.level != "ok":
-            return
-        with outbox.open_outbox(database) as session:
-            yield ok("outbox", "Its tables are current, on the one server that takes writes.")
-            self._destinations = {self.router.topic(*each) for each in session.rows(_RECENT_ADDRESSES)}
-            # Asking for an owner that is not there would write one.
-            if session.rows("SELECT 1 FROM outbox_owner"):
-                self._owner = owner.require_owner(session, self.name)
+            if grants.is_fatal:
+                return
+            # If the tables are missing or differ, the list says so.
+            with suppress(Refused):
+                self._destinations = {self.router.topic(*each) for each in session.rows(_RECENT_ADDRESSES)}
+                self._has_owner = bool(session.rows("SELECT 1 FROM outbox_owner"))
+        yield from check_outbox(database, self.name)
 
     def needs(self, topics: Admin) -> list[Need]:
         pattern = acl_pattern(self.router.topic(b"*", b""))
@@ -72,9 +70,9 @@ class OutboxPatient(CheckSuite):
     def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
         source = OutboxSource(database, self.router, 0, Activity(self.kind, self.name), drain=False)
         has_position = read_position(topics, self.name, self.kind) is not None
-        if has_position and self._owner is None:
+        if has_position and not self._has_owner:
             raise Stop(f"The position of {self.name} belongs to another outbox. Choose another --name.")
-        if not has_position and self._owner:
+        if not has_position and self._has_owner:
             # Its first step only reads, and stops if the position was lost.
             with closing(source.open(None, topics)) as batches:
                 next(batches)

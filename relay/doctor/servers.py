@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 from relay.core.addresses import Address, is_loopback
 from relay.core.advice import command_line
+from relay.core.checks import Check, fault, ok
 from relay.core.counts import counted
-from relay.doctor.checks import Check, fault, ok
 from relay.kafka.cluster import ADVERTISING_FIX, Cluster
 from relay.kafka.preflight import broker_config, check_cluster
 from relay.kafka.security import verifies_brokers

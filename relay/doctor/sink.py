@@ -1,33 +1,31 @@
 """What `relay sink` needs."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 
+from relay.core.checks import Check, fault, ok
 from relay.core.counts import counted
 from relay.core.kafka_names import client_name
 from relay.doctor.acls import WRITING, Need, acl_command, acl_pattern
-from relay.doctor.checks import Check, fault, ok
 from relay.doctor.grants import check_grants
 from relay.doctor.suite import CheckSuite
 from relay.kafka.topics import Admin
 from relay.model.generation import SCHEMA_TOPIC_PATTERN
 from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8
-from relay.poller import preflight as outbox
-from relay.sink.handlers.aggregate_types import AggregateTypes, find_templates
+from relay.poller.preflight import require_writable
 from relay.sink.runtime import discovery
-from relay.sink.runtime.preflight import OLDEST_MYSQL, refuse_own_outbox, refuse_own_source
-from relay.sink.schema_follower import SchemaFollower
+from relay.sink.runtime.assembly import Destination, assembled
+from relay.sink.runtime.preflight import OLDEST_MYSQL, check_sink
 from relay.sink.settings import SinkSettings
 
 _GRANTS = "SELECT, INSERT, UPDATE, DELETE, CREATE, DROP, ALTER, TRIGGER"
 
 
 @dataclass
-class SinkPatient(CheckSuite):
+class SinkChecks(CheckSuite):
     settings: SinkSettings
-    is_mirror: bool
+    destination: Destination
     kind = "sink"
     _visible: list[str] = field(default_factory=list)
 
@@ -35,7 +33,7 @@ class SinkPatient(CheckSuite):
         with database.connect() as session:
             require_mysql_8(session, OLDEST_MYSQL)
             yield from check_grants(session, database.name, {None: _GRANTS})
-            outbox.require_writable(session)
+            require_writable(session)
 
     def needs(self, topics: Admin) -> list[Need]:
         self._visible = topics.names()
@@ -48,17 +46,8 @@ class SinkPatient(CheckSuite):
         ]
 
     def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
-        schemas = SchemaFollower(topics.cluster, lambda topic: discovery.wanted(topic, self.settings))
-        with closing(schemas), database.connect() as session:
-            schemas.follow(self._visible)
-            schemas.catch_up(topics)
-            for published in schemas.tables.values():
-                refuse_own_source(session, published, schemas.servers(published.relay))
-            templates = (
-                () if self.is_mirror else find_templates(session, topics, self._visible, self.settings)
-            )
-            refuse_own_outbox(session, self.settings, AggregateTypes(templates))
-        yield ok("sink", "Nothing shows that its records come from this database.")
+        with assembled(database, topics, self.settings, self.destination) as sink:
+            yield from check_sink(sink)
 
     def check_topics(self, topics: Admin) -> Iterator[Check]:
         # Stops at brokers without topic ids.
@@ -70,7 +59,7 @@ class SinkPatient(CheckSuite):
             else:
                 message = f"{pattern} matches no topic. Correct it, start its relay, or allow reading it."
                 yield fault("topics", message, acl_command(topics, need, need.operations), fatal=False)
-        if self.is_mirror and not self._schema_topics():
+        if self.destination is None and not self._schema_topics():
             need = Need("topic", client_name("*"), ("Read",), [])
             message = (
                 "A mirror needs the schema topic of `relay cdc`. Start that, or allow reading the topic."

@@ -1,10 +1,10 @@
-"""The steps of examining one command. Its own preflight checks do most of the work."""
+"""What `doctor` runs for one command: the lists in that command's preflight.py, and probes of its rights."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 
+from relay.core.checks import Check, fault, ok
 from relay.doctor.acls import Need
-from relay.doctor.checks import Check, fault, ok
 from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.publish.election import member_id, members, shared_settings
@@ -13,19 +13,21 @@ from relay.publish.source import Source
 
 
 class CheckSuite(ABC):
-    """The methods run in this order, and later ones use what earlier ones found."""
+    """The methods run in this order, and use what earlier ones found. A RelayError counts as a problem."""
 
     kind: str
 
-    def recall(self, topics: Admin) -> None:
+    def read_history(self, topics: Admin) -> None:
         """Reads what earlier runs left in Kafka, where that decides what the database must be like."""
         return
 
     @abstractmethod
-    def check_database(self, database: Database) -> Iterator[Check]: ...
+    def check_database(self, database: Database) -> Iterator[Check]:
+        """Runs if MySQL answers, with or without Kafka."""
 
     @abstractmethod
-    def needs(self, topics: Admin) -> list[Need]: ...
+    def needs(self, topics: Admin) -> list[Need]:
+        """The ACLs to probe. This and `check_topics` run if Kafka answers, with or without MySQL."""
 
     def check_topics(self, topics: Admin) -> Iterator[Check]:
         return iter(())

@@ -1,16 +1,19 @@
-"""What the outbox relay needs of its database."""
+"""The checks of `relay outbox`, which both its start and `relay doctor` run."""
 
 import re
+from collections.abc import Iterator
 
 from pymysql.constants import ER
 
 from relay.core.advice import command
+from relay.core.checks import Check, ok
 from relay.core.errors import Retry, Stop
 from relay.mysql.database import READ_TIMEOUT, Database
 from relay.mysql.errors import Refused
 from relay.mysql.server import current_account, require_mysql_8
 from relay.mysql.session import Session, quote
 from relay.outbox.names import OUTBOX, OWNER, SCHEMA_VERSION, SET_ASIDE, VERSION
+from relay.poller.owner import require_owner
 
 GRANTS = {
     OUTBOX: "SELECT, DELETE",
@@ -38,11 +41,20 @@ _PRIMARY_FIX = "Point --db at the one server that the application writes to."
 
 
 class NotPrimary(Retry):
-    """At the start this is a mistake. Later it is a failover, which passes."""
+    """The server takes no writes. At the start that is a mistake; later it is a failover, to wait out."""
 
 
 class SeveralWriters(Stop):
-    """Ids are handed out on other servers too."""
+    """Other servers assign outbox ids too, so ids do not show which events have committed."""
+
+
+def check_outbox(database: Database, name: str) -> Iterator[Check]:
+    """The list for the database. `OutboxSource.check` then holds the stored position against it."""
+    with open_outbox(database) as session:
+        yield ok("outbox", "Its tables are current, on the one server that takes writes.")
+        # Asking for an owner that is not there would write one.
+        if session.rows("SELECT 1 FROM outbox_owner"):
+            require_owner(session, name)
 
 
 def connect_to_primary(database: Database, *, read_timeout: float = READ_TIMEOUT) -> Session:

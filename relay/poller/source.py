@@ -9,6 +9,7 @@ from functools import partial
 
 from relay.core.activity import Activity
 from relay.core.advice import command
+from relay.core.checks import enforce
 from relay.core.errors import Stop
 from relay.core.kafka_names import position_topic
 from relay.kafka.records import Rejected, Run
@@ -20,7 +21,7 @@ from relay.outbox.names import OUTBOX
 from relay.poller import owner
 from relay.poller.poller import FEW_GAPS, Poller
 from relay.poller.position import OutboxPosition, clipped
-from relay.poller.preflight import SeveralWriters, connect_to_primary, open_outbox
+from relay.poller.preflight import SeveralWriters, check_outbox, connect_to_primary
 from relay.poller.pruner import Pruner
 from relay.poller.routing import Router, Unroutable
 from relay.poller.rows import Page, RowReader
@@ -55,7 +56,7 @@ class OutboxSource(Source):
 
     def preflight(self) -> None:
         try:
-            session = open_outbox(self._database)
+            enforce(check_outbox(self._database, self._name))
         except SeveralWriters as error:
             table = glob.escape(f"{self._database.name}.{OUTBOX}")
             capture = command(
@@ -66,8 +67,7 @@ class OutboxSource(Source):
                 drain=self._drain,
             )
             raise Stop(f"{error} Run {capture}.") from None
-        with session:
-            owner.require_owner(session, self._name)
+        with connect_to_primary(self._database) as session:
             self._newest_at_start = session.value("SELECT IFNULL(MAX(id), 0) FROM outbox")
 
     def check(self, position: Position) -> None:

@@ -45,7 +45,7 @@ class Applier(ABC):
     """Turns records into writes. The sink around it owns the transaction, the offsets and the dead letters.
 
     A sink has two threads. The loop's thread fetches and calls `prepare`, while the writer's thread still
-    commits the batch before. Except for `start`, all else runs in the writer's thread, one call at a time,
+    commits the batch before. After `start`, all else runs in the writer's thread, one call at a time,
     and may block on MySQL. A batch takes these steps:
 
         prepare, sync_schema, begin, lock the offsets, the Write, move the offsets, commit
@@ -68,6 +68,9 @@ class Applier(ABC):
         It may block on Kafka, to read a schema. Its result may be dropped unused. After a BadRecord, the
         writer's thread calls it again with ever smaller parts of the batch, so it must change no state.
         """
+
+    def check(self) -> None:  # noqa: B027
+        """Called before `start`, and by `relay doctor`. It only reads, and raises Stop at an unfit table."""
 
     def start(self) -> None:  # noqa: B027
         """Called before the sink joins its group and before the writer's thread begins. It may run DDL."""

@@ -5,6 +5,7 @@ from pymysql.constants import ER
 from relay.core.errors import BadRecord, RelayError, Retry
 from relay.mysql.errors import Refused
 
+ANOTHER_DATABASE = "Give --db (RELAY_SINK_DB) another database."
 _ROW_FAULTS = {
     ER.BAD_NULL_ERROR,
     ER.CANT_CREATE_GEOMETRY_OBJECT,

@@ -183,13 +183,17 @@ def ensure_state(session: Session) -> str:
             f"INSERT IGNORE INTO {sink_tables.VERSION} VALUES (1, %s, %s)",
             [STATE_VERSION, secrets.token_hex(16)],
         )
+    require_state_tables(session)
+    return identity
+
+
+def require_state_tables(session: Session) -> None:
     for name, loss in _LOSSES.items():
         if inspection.comment(session, name) is None:
             raise Stop(
                 f"{session.place} has lost the table {name}. Restore it together with the data. "
                 f"Without it, {loss}. To accept that, run: {_drop_version(session)}"
             )
-    return identity
 
 
 def _drop_version(session: Session) -> str:

@@ -3,8 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from relay.cdc.inventory import keyless_findings
-from relay.cdc.preflight import require
+from relay.cdc.preflight import require_server
 from relay.cdc.selection import Selection
 from relay.cdc.settings import CaptureSettings
 from relay.core.errors import Stop
@@ -57,4 +56,4 @@ def test_mariadb_is_refused_without_other_advice():
     session = SimpleNamespace(place="The server", value=lambda _statement: "10.11.19-MariaDB-0+deb12u1-log")
 
     with pytest.raises(Stop, match=r"^The server is MariaDB .* Use MySQL 8\.0 or later\.$"):
-        require(session, [], CaptureSettings(Selection("shop")), extra=keyless_findings([("shop", "t")]))
+        require_server(session, CaptureSettings(Selection("shop")))

@@ -51,7 +51,7 @@ class Projection(Applier):
             raise BadInput(f"{table!r} cannot be --table. Use 1 to 64 characters, and no leading _relay_.")
         self.description = f"table {table}"
         self._target = target
-        self._table = table
+        self.table = table
         self._types = types
         self._synced: set[str] = set()
         name = quote(table)
@@ -62,18 +62,9 @@ class Projection(Applier):
         self._update = f" AS {alias} ON DUPLICATE KEY UPDATE {', '.join(updates)}".encode()
         self._delete = f"DELETE {name} FROM {name} FORCE INDEX (PRIMARY) WHERE ".encode()
 
-    def start(self) -> None:
-        session, table = self._target.session, self._table
-        creation = (
-            f"CREATE TABLE IF NOT EXISTS {quote(table)} ({_DEFINITION}, PRIMARY KEY ({', '.join(_KEY)}))"
-        )
+    def check(self) -> None:
+        session, table = self._target.session, self.table
         if not (columns := inspection.columns(session, table)):
-            # Otherwise a table that was dropped would come back without the events that were applied to it.
-            if session.execute(
-                f"UPDATE {OFFSETS} SET next_offset = {UNSET} WHERE applier = %s", [self.description]
-            ):
-                log.warning("The table %s is gone. Building it again from what its topics still hold.", table)
-            self._target.alter(f"{creation} {TABLE_OPTIONS}")
             return
         if missing := [name for name in _COLUMNS if name not in columns]:
             raise Stop(
@@ -82,6 +73,17 @@ class Projection(Applier):
                 f"To have the sink create its own, run: {inspection.renaming(session, table)}"
             )
         inspection.require_plain(session, table, _KEY)
+
+    def start(self) -> None:
+        session, table = self._target.session, self.table
+        if inspection.columns(session, table):
+            return
+        # Otherwise a table that was dropped would come back without the events that were applied to it.
+        rewind = f"UPDATE {OFFSETS} SET next_offset = {UNSET} WHERE applier = %s"
+        if session.execute(rewind, [self.description]):
+            log.warning("The table %s is gone. Building it again from what its topics still hold.", table)
+        definition = f"{_DEFINITION}, PRIMARY KEY ({', '.join(_KEY)})"
+        self._target.alter(f"CREATE TABLE IF NOT EXISTS {quote(table)} ({definition}) {TABLE_OPTIONS}")
 
     def clear_cache(self) -> None:
         self._synced.clear()
@@ -107,7 +109,7 @@ class Projection(Applier):
                     untyped.append((topic, kind, records.keys()))
 
         def write() -> None:
-            with inspection.staying_plain(self._target.session, [self._table]):
+            with inspection.staying_plain(self._target.session, [self.table]):
                 # Where no template shows the type, only an aggregate's next event does.
                 for topic, kind, keys in untyped:
                     if self._keys(topic, 1):
@@ -154,13 +156,13 @@ class Projection(Applier):
         ]
 
     def _keys(self, kind: str, most: int) -> list[bytes]:
-        query = f"SELECT aggregate_id FROM {quote(self._table)} WHERE aggregate_type = %s LIMIT {most}"
+        query = f"SELECT aggregate_id FROM {quote(self.table)} WHERE aggregate_type = %s LIMIT {most}"
         rows = self._target.session.rows(query, [kind])
         return [key.encode() if isinstance(key, str) else key for (key,) in rows]
 
     def _retype(self, old: str, kind: bytes, keys: Iterable[bytes]) -> None:
         """If an aggregate has a row under both types, the one under `old` is the later and is kept."""
-        table, before, after = quote(self._table).encode(), _string(old.encode()), _string(kind)
+        table, before, after = quote(self.table).encode(), _string(old.encode()), _string(kind)
         for ids in joined(list(map(_string, keys))):
             chosen = b"a.aggregate_type = %b AND a.aggregate_id IN (%b)" % (before, ids)
             self._target.write(

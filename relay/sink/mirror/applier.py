@@ -13,13 +13,13 @@ from relay.kafka.headers import have_equal_headers, record_headers
 from relay.kafka.offsets import LARGEST_OFFSET
 from relay.model.generation import HEADER, Stamp
 from relay.mysql.errors import Refused
+from relay.mysql.session import Session
 from relay.sink.applier import Applier, Partition, PartitionOffsets, Runs, Write
-from relay.sink.errors import Outdated
+from relay.sink.errors import ANOTHER_DATABASE, Outdated
 from relay.sink.inspection import staying_plain
 from relay.sink.mirror.rows import Statement, renderer
 from relay.sink.mirror.tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
-from relay.sink.runtime.preflight import refuse_own_source
 from relay.sink.schema_follower import covers
 from relay.sink.state import Mirror, Published, are_current
 from relay.sink.target import Target
@@ -198,3 +198,13 @@ def _by_header(records: Collection[Message]) -> Iterable[tuple[bytes | None, Ite
 
 def _stamp_of(record: Message) -> bytes | None:
     return dict(record_headers(record)).get(HEADER)
+
+
+def refuse_own_source(session: Session, published: Published, servers: set[str]) -> None:
+    server, is_same_name = session.rows(
+        "SELECT @@server_uuid, IF(@@lower_case_table_names, LOWER(%s) = LOWER(DATABASE()), "
+        "CAST(%s AS BINARY) = CAST(DATABASE() AS BINARY))",
+        [published.generation.database] * 2,
+    )[0]
+    if server in servers and is_same_name:
+        raise Stop(f"{session.place} is where {published.generation.topic} comes from. {ANOTHER_DATABASE}")

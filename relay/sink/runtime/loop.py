@@ -21,7 +21,7 @@ from relay.sink.runtime import discovery
 from relay.sink.runtime.compaction import CompactionInfo, read_compaction
 from relay.sink.runtime.fetcher import FetchedBatch, Fetcher
 from relay.sink.runtime.membership import Membership
-from relay.sink.runtime.preflight import require_like_members, require_no_rival
+from relay.sink.runtime.rivals import require_like_members, require_no_rival
 from relay.sink.runtime.writer import BatchWriter
 from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings

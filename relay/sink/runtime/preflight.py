@@ -1,44 +1,47 @@
-"""What a sink checks before it writes."""
+"""The checks of `relay sink`, which both its start and `relay doctor` run."""
 
-import hashlib
-import time
-from collections.abc import Callable
+from collections.abc import Iterator
 from itertools import product
 
 from pymysql.constants import ER
 
-from relay.core import advice
+from relay.core.checks import Check, ok
 from relay.core.errors import Stop
-from relay.core.shutdown import Shutdown
-from relay.kafka.group_admin import describe_group, group_members
-from relay.kafka.topics import Admin
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
 from relay.outbox.names import OUTBOX
+from relay.sink.errors import ANOTHER_DATABASE
 from relay.sink.handlers.aggregate_types import AggregateTypes
-from relay.sink.offsets import Offsets
+from relay.sink.handlers.projection import Projection, refuse_changes
+from relay.sink.mirror.applier import refuse_own_source
+from relay.sink.runtime.assembly import SinkParts
 from relay.sink.runtime.discovery import wanted
+from relay.sink.runtime.rivals import require_same_applier
 from relay.sink.settings import SinkSettings
-from relay.sink.state import Published
+from relay.sink.state import read_identity, require_state_tables
 
 # Invisible columns came with it.
 OLDEST_MYSQL = (8, 0, 23)
-_ANOTHER_DATABASE = "Give --db (RELAY_SINK_DB) another database."
 _RECENT_EVENTS = 1000
-_SESSION_MARGIN = 2
 
 
-def refuse_own_source(session: Session, published: Published, servers: set[str]) -> None:
-    server, is_same_name = session.rows(
-        "SELECT @@server_uuid, IF(@@lower_case_table_names, LOWER(%s) = LOWER(DATABASE()), "
-        "CAST(%s AS BINARY) = CAST(DATABASE() AS BINARY))",
-        [published.generation.database] * 2,
-    )[0]
-    if server in servers and is_same_name:
-        raise Stop(f"{session.place} is where {published.generation.topic} comes from. {_ANOTHER_DATABASE}")
+def check_sink(sink: SinkParts) -> Iterator[Check]:
+    """Runs after both servers have answered, and again whenever an outage has interrupted the start."""
+    session, applier, captured = sink.target.session, sink.applier, sink.schemas.tables
+    for published in captured.values():
+        refuse_own_source(session, published, sink.schemas.servers(published.relay))
+    _refuse_own_outbox(session, sink.settings, AggregateTypes(sink.templates))
+    yield ok("sink", "Nothing shows that its records come from this database.")
+    if isinstance(applier, Projection) and captured:
+        meant = [topic for topic, each in captured.items() if each.generation.table == applier.table]
+        refuse_changes(min(meant or captured), alone=bool(meant))
+    if read_identity(session) is not None:
+        require_state_tables(session)
+        require_same_applier(sink.offsets, sink.settings, applier.description)
+    applier.check()
 
 
-def refuse_own_outbox(session: Session, settings: SinkSettings, types: AggregateTypes) -> None:
+def _refuse_own_outbox(session: Session, settings: SinkSettings, types: AggregateTypes) -> None:
     """An event does not say where it is from, so this looks at what the database's own outbox sends."""
     try:
         addresses = session.rows(
@@ -51,70 +54,4 @@ def refuse_own_outbox(session: Session, settings: SinkSettings, types: Aggregate
         raise
     for router, address in product(types.routers, addresses):
         if wanted(topic := router.topic(*address), settings):
-            raise Stop(f"{session.place} is where {topic} comes from. {_ANOTHER_DATABASE}")
-
-
-def require_same_applier(offsets: Offsets, settings: SinkSettings, applier: str) -> None:
-    """Another handler under the default group would silently start where this one ended."""
-    if not settings.group_is_default:
-        return
-    for (topic, _), stored in offsets.read().items():
-        if stored.applier != applier and wanted(topic, settings):
-            raise Stop(
-                f"The group {settings.group} has applied {topic} as `{stored.applier}`, not `{applier}`. "
-                f"Give this sink its own --group with {_with_own_group(settings, applier)}, "
-                f"or go on from there with {advice.again(group=settings.group)}."
-            )
-
-
-def _with_own_group(settings: SinkSettings, distinction: str) -> str:
-    return advice.again(
-        group=f"{settings.group[:200]}-{hashlib.sha256(distinction.encode()).hexdigest()[:6]}"
-    )
-
-
-def member_id(identity: str, applier: str) -> str:
-    """The client id. It is a digest of the database and the applier, so members can compare theirs."""
-    return "relay-sink-" + hashlib.sha256(f"{identity} {applier}".encode()).hexdigest()[:16]
-
-
-def require_like_members(admin: Admin, settings: SinkSettings, client_id: str, shutdown: Shutdown) -> None:
-    """Stops beside a member with another database or handler, which would take part of our records."""
-    group = settings.group
-    # A member that has crashed is listed until its session ends.
-    deadline = time.monotonic() + settings.session_timeout + _SESSION_MARGIN
-    while not shutdown.requested:
-        others = [each for each in group_members(admin, group) if each.client_id != client_id]
-        if not others:
-            return
-        if time.monotonic() > deadline:
-            raise Stop(
-                f"The group {group} has a member on {others[0].host.lstrip('/')} with another database, "
-                "table or handler. Stop it first, or give this sink its own --group with "
-                f"{_with_own_group(settings, client_id)}."
-            )
-        shutdown.sleep(0.25)
-
-
-def require_no_rival(admin: Admin, settings: SinkSettings, pause: Callable[[float], bool]) -> None:
-    """For a fenced member that has closed its client. `pause` waits, and returns whether to go on.
-
-    A client that rejoins after a pause or a network cut can fence itself. The member that it leaves behind
-    sends no heartbeats, so only a live rival holds the instance id for longer than a session.
-    """
-    longest_wait = settings.session_timeout + _SESSION_MARGIN
-    deadline = time.monotonic() + longest_wait
-    while group := describe_group(admin, settings.group):
-        holder = next((each for each in group.members if each.instance_id == settings.instance_id), None)
-        if holder is None:
-            return
-        if group.state != "stable":
-            # No session runs out while its member waits for a rebalance.
-            deadline = time.monotonic() + longest_wait
-        if time.monotonic() > deadline:
-            raise Stop(
-                f"{admin.cluster}, group {settings.group}: another sink has joined with --instance-id "
-                f"{settings.instance_id}, from {holder.host}. Give each member its own."
-            )
-        if not pause(0.5):
-            return
+            raise Stop(f"{session.place} is where {topic} comes from. {ANOTHER_DATABASE}")
