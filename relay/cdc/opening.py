@@ -14,6 +14,7 @@ from relay.cdc.generations.store import GenerationStore
 from relay.cdc.position import CapturePosition
 from relay.cdc.settings import CaptureSettings
 from relay.cdc.snapshot.commits import why_commits_are_hidden
+from relay.cdc.unlogged import unlogged_gtids
 from relay.core import advice
 from relay.core.errors import Stop
 from relay.core.kafka_names import position_topic
@@ -101,7 +102,8 @@ def refuse_impossible_snapshots(
     )
     for generation in begun:
         store.cancel_snapshot(generation.table_name)
-    if stored.requested_all and start.stream and start.stream != stored.stream:
+    has_gap = start.stream != stored.stream or unlogged_gtids(session, stored)
+    if stored.requested_all and start.stream and has_gap:
         # Consumers must still learn that changes are missing.
         start = replace(start, stream=start.stream | {"moved": True})
     return replace(stored, requested=[], requested_all=False), start
