@@ -12,6 +12,7 @@ from relay.binlog.capture import Statement
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.ddl.tokens import Token
 from relay.model.schema import TableName
+from relay.mysql import catalog
 from relay.mysql.generated import generated_columns
 from relay.mysql.session import Session
 
@@ -24,7 +25,6 @@ _IN_PLACE = {("ALGORITHM", "INSTANT"), ("ALGORITHM", "INPLACE"), ("DISABLE", "KE
 # ENGINE is among them because the table may have had another.
 _COPYING_WORDS = {"CHECK", "CONSTRAINT", "ENCRYPTION", "ENGINE", "REFERENCES"}
 _REBUILDING_WORDS = {"FORCE", "KEY_BLOCK_SIZE", "OPTIMIZE", "ROW_FORMAT"}
-_TABLE = "table_schema = %s AND table_name = %s"
 
 
 def mark_changing_copies(
@@ -34,7 +34,7 @@ def mark_changing_copies(
     effects: list[Effect],
     captures: Callable[[TableName], bool],
 ) -> list[Effect]:
-    """The present catalog will do, since later DDL that changes these columns gets a snapshot itself."""
+    """The catalog is ahead of the stream. That is safe: later DDL on these columns gets its own snapshot."""
     words = [token.keyword for token in tokens if token.keyword != "="]
     return [
         replace(effect, action=Action.CHANGED)
@@ -62,20 +62,18 @@ def _zeroes_dates(sql_mode: int) -> bool:
 
 
 def _has_dates(session: Session, table: TableName) -> bool:
-    return _exists(session, "columns", table, "data_type IN ('date', 'datetime')")
+    return any(each.type in ("date", "datetime") for each in catalog.columns(session, table[0], [table[1]]))
 
 
 def _copies(session: Session, effect: Effect, words: list[str]) -> bool:
     for before, word in pairwise(words):
         if (word in _COPYING_WORDS and before != "DROP") or (before, word) == ("ALGORITHM", "COPY"):
             return True
-    if _exists(session, "tables", effect.table, "engine <> 'InnoDB'"):
+    database, table = effect.table
+    if any(each.engine not in ("InnoDB", None) for each in catalog.tables(session, database, [table])):
         return True
     # InnoDB cannot rebuild a table with such an index in place.
     rebuilds = bool(effect.added or _REBUILDING_WORDS.intersection(words))
-    return rebuilds and _exists(session, "statistics", effect.table, "index_type IN ('FULLTEXT', 'SPATIAL')")
-
-
-def _exists(session: Session, view: str, table: TableName, condition: str) -> bool:
-    query = f"SELECT 1 FROM information_schema.{view} WHERE {_TABLE} AND {condition} LIMIT 1"
-    return session.row(query, table) is not None
+    return rebuilds and any(
+        each.kind in ("FULLTEXT", "SPATIAL") for each in catalog.indexes(session, database, [table])
+    )
