@@ -31,6 +31,10 @@ def names_column(pattern: str, table: TableName, column: str) -> bool:
     return matches(pattern, name) or matches(pattern, fold_name(table[0]), name)
 
 
+def is_left_out_by_default(table: str) -> bool:
+    return table in OUTBOX_TABLES or is_sink_table(table) or bool(_WORK_TABLE.fullmatch(table))
+
+
 def literal_pattern(*parts: str) -> str:
     """The pattern for one name. A comma would end the pattern, so ? stands for it."""
     return ".".join(map(_as_glob, parts)).replace(",", "?")
@@ -89,11 +93,14 @@ class Selection:
         left_out = (*self.excluded_tables, *self.outbox_tables)
         if database in SYSTEM_DATABASES or any(self.names(each, name) for each in left_out):
             return False
-        patterns = [each for each in self.tables or ("*",) if self.names(each, name)]
-        if table in OUTBOX_TABLES or is_sink_table(table) or _WORK_TABLE.fullmatch(table):
-            # Only a pattern that spells out such a table's name captures it.
-            return any(each == table or each.endswith(f".{table}") for each in patterns)
-        return bool(patterns)
+        if is_left_out_by_default(table):
+            return self.spells_out(self.tables, name)
+        return any(self.names(each, name) for each in self.tables or ("*",))
+
+    def spells_out(self, patterns: Iterable[str], name: TableName) -> bool:
+        """Whether one of the patterns has the table's own name, with no wildcard in its place."""
+        ending = fold_name(f".{name[1]}")
+        return any(self.names(each, name) and fold_name(f".{each}").endswith(ending) for each in patterns)
 
     def routes(self, name: TableName) -> bool:
         return any(self.names(each, name) for each in self.outbox_tables)

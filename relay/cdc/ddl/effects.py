@@ -32,7 +32,10 @@ def table_effects(
 
 
 def apply_effect(store: GenerationStore, effect: Effect, cause: str) -> None:
-    """The effect's table must be captured."""
+    """The effect's table must be captured. It raises `Stop` as `Exclusions.check_rename` does."""
+    if effect.source:
+        is_new = not store.knows(effect.table)
+        store.exclusions.check_rename(effect.source, effect.table, is_new=is_new)
     generation = store.live.get(effect.table)
     if effect.action is Action.DROPPED:
         if generation:

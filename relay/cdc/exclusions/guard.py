@@ -130,6 +130,34 @@ class Exclusions:
             )
         return excluded if has_key else None
 
+    def check_rename(self, source: TableName, table: TableName, *, is_new: bool) -> None:
+        """Raises `Stop` if renaming `source` to this captured table would publish what is excluded.
+
+        `is_new` says that the relay has never had a table of this name. Swapping a staging table in for a
+        known one is a way to load it, so that is published.
+        """
+        selection, lineage = self._selection, self.lineage
+        renamed = f"{'.'.join(source)} was renamed to {'.'.join(table)}"
+        was_excluded = selection.spells_out(selection.excluded_tables, source)
+        if was_excluded and is_new and not selection.spells_out(selection.tables, table):
+            name = literal_pattern(*table)
+            raise Stop(
+                f"The excluded table {renamed}. To keep it out, run {advice.again(exclude_table=[name])}. "
+                f"To publish it, run {advice.again(table=[name] if selection.tables else ['*', name])}."
+            )
+        layout = lineage.layouts.get(table)
+        exposed = [
+            literal_pattern(*table, each)
+            for each in sorted(layout.guarded if layout else ())
+            if lineage.is_named(source, each) and lineage.is_cleared(table, each)
+            if not lineage.is_named(table, each)
+        ]
+        if exposed:
+            raise Stop(
+                f"{renamed}, where --include-column would publish its excluded column. To keep that out, run "
+                f"{advice.again(exclude_column=exposed)}. To publish it, drop its --exclude-column."
+            )
+
     def announce(self, table: TableName, excluded: Collection[str], *, whole_table: bool = False) -> None:
         unasked = sorted(each for each in excluded if not self.lineage.is_named(table, each))
         if unasked and unasked != self._unasked.get(table):
@@ -172,13 +200,14 @@ class Exclusions:
     def _check_pattern(self, pattern: str, existing: set[Place], known: set[Place]) -> None:
         if _named_by(pattern, existing):
             return
-        if pattern in self._saved["names"] or set(pattern) & set("*?[") or _named_by(pattern, known):
+        has_open_name = set(pattern.rpartition(".")[2]) & set("*?[")
+        if pattern in self._saved["names"] or has_open_name or _named_by(pattern, known):
             log.warning("--exclude-column %s matches no column at present.", pattern)
         else:
             # What a typo lets into Kafka cannot be called back.
             raise BadInput(
                 f"--exclude-column {pattern} matches no column. Correct it, or, for a column that is still "
-                "to come, write it with a wildcard."
+                f"to come, put a wildcard in its name: {shlex.quote(pattern + '*')}."
             )
 
     def _require_whole_key(self, table: TableName, key: Iterable[str]) -> None:

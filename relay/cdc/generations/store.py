@@ -76,6 +76,11 @@ class GenerationStore:
         """How many generations still wait for rows, for their columns or for a seal."""
         return len(self.due) + len(self._unsealed)
 
+    def knows(self, name: TableName) -> bool:
+        """Whether a table of this name has, or once had, a generation."""
+        topic = self._settings.selection.topic(name)
+        return topic in self._saved or topic in self._unsaved
+
     def schema(self, generation: Generation) -> TableSchema | None:
         return self._schema_topic.schemas[generation.schema_ids[-1]] if generation.schema_ids else None
 
