@@ -1,0 +1,241 @@
+"""How chunks are scheduled, held and merged with the stream."""
+
+import json
+
+import pytest
+
+from relay.binlog.position import End
+from relay.cdc.ddl.effects import apply_effect
+from relay.cdc.ddl.parser import Action, Effect
+from relay.cdc.generations.state import Phase
+from relay.cdc.snapshot.chunk_task import ChunkResult, ReadDenied
+from relay.cdc.snapshot.rounds import Snapshots
+from relay.core.errors import Busy, Stop
+from relay.formats.envelope import Envelope, RecordOptions
+from relay.kafka.records import Run
+from relay.mysql.scan import Chunk
+from tests.support.generations import ITEMS, ORDERS, StoreRig, schema_of
+
+CHUNK_ROWS = 2
+
+
+def key(number):
+    return b'{"id":%d}' % number
+
+
+class FakeServer:
+    """It is both the chunk reader and the stream."""
+
+    def __init__(self):
+        self.rows = {}
+        self.schemas = {}
+        self.errors = {}
+        self.binlog_end = self.stream_offset = 0
+        self.commits_are_visible = True
+        self.tasks = []
+
+    def reached(self, end):
+        return self.stream_offset >= end.offset
+
+    def position(self):
+        return {}
+
+    def await_commits(self, position):
+        return self.commits_are_visible
+
+    def high_watermark(self):
+        return End("server", "binlog.000001", self.binlog_end)
+
+    def keyless_error(self, table, waiting):
+        return Stop(f"{table[1]} has no key")
+
+    def start(self, task):
+        self.tasks.append(task)
+        result = ChunkResult(task, self.schemas.get(task.table))
+        if error := self.errors.get(task.table):
+            with result.deferring_failure():
+                raise error
+        elif result.schema and result.schema.key and task.rows:
+            [after] = task.rows.after or [0]
+            ids = [each for each in self.rows[task.table] if each > after][:CHUNK_ROWS]
+            last_key = ids[-1:] if len(ids) == CHUNK_ROWS else None
+            keys = list(map(key, ids))
+            result.envelope = Envelope(result.schema, RecordOptions("json", "cdc", frozenset()))
+            result.receive = lambda: Chunk(lambda: (keys, keys), last_key, len(ids), 0)
+        return result
+
+
+class Rig(StoreRig):
+    def __init__(self, tables, **options):
+        self.server = FakeServer()
+        super().__init__(**options)
+        for table, ids in tables.items():
+            self.server.rows[table], self.server.schemas[table] = ids, schema_of(table)
+            self.store.begin(table, "it is new")
+
+    def restart(self, cursors=None, **options):
+        super().restart(**options)
+        server = self.server
+        self.snapshots = Snapshots(server, self.settings, self.store, server, cursors or {}, lambda: self.now)
+
+    def turn(self):
+        """One turn of the capture loop. Returns the table and id of each row that it publishes."""
+        runs = self.snapshots.advance()
+        self.snapshots.finish_round()
+        self.settle()
+        self.values = [json.loads(value) for run in runs for value in run.values]
+        assert [key(each["after"]["id"]) for each in self.values] == [
+            each for run in runs for each in run.keys
+        ]
+        return [(each["source"]["table"], each["after"]["id"]) for each in self.values]
+
+    def ids(self, turns=5):
+        return [number for _ in range(turns) for _, number in self.turn()]
+
+
+def test_chunk_is_held_until_the_stream_reaches_its_high_watermark():
+    rig = Rig({ORDERS: [1]})
+    rig.server.binlog_end, rig.server.stream_offset = 50, 49
+    assert (rig.ids(), len(rig.server.tasks)) == ([], 1)
+
+    rig.server.stream_offset = 50
+
+    assert rig.turn() == [("orders", 1)]
+    assert [(each["op"], each["source"]["pos"]) for each in rig.values] == [("r", 50)]
+    assert rig.store.live[ORDERS].phase is Phase.WHOLE
+
+
+def test_nothing_is_read_while_a_streamed_commit_is_not_visible():
+    rig = Rig({ORDERS: [1]})
+    rig.server.commits_are_visible = False
+    assert (rig.ids(), rig.server.tasks) == ([], [])
+
+    rig.server.commits_are_visible = True
+    assert rig.ids() == [1]
+
+
+@pytest.mark.parametrize("other_changes", [0, 30_000])
+def test_row_that_changed_while_its_chunk_was_held_is_left_to_the_stream(other_changes):
+    rig = Rig({ORDERS: [1, 2, 3]})
+    rig.turn()
+    assert rig.snapshots.needs_keys
+
+    changed = [key(1), key(3), *map(key, range(10, 10 + other_changes))]
+    rig.snapshots.note([Run("cdc.shop.orders", changed, changed), Run("cdc.shop.items", [key(2)], [b""])])
+
+    # Row 3 is read after its change, so it is not out of date.
+    assert rig.ids() == [2, 3]
+
+
+def test_chunk_of_a_table_that_met_ddl_is_read_again():
+    rig = Rig({ORDERS: [1, 2, 3]})
+    assert rig.ids(turns=2) == [1, 2]
+
+    rig.snapshots.discard(ORDERS)
+    apply_effect(rig.store, Effect(Action.KEPT, ORDERS), "of the ALTER")
+    rig.server.rows[ORDERS] = [1, 2, 4]
+
+    assert rig.ids() == [4]
+
+
+def test_new_generation_drops_the_held_chunk_and_starts_from_the_first_row():
+    rig = Rig({ORDERS: [1, 2, 3]})
+    assert rig.ids(turns=2) == [1, 2]
+
+    rig.store.begin(ORDERS, "changes were skipped")
+
+    assert rig.snapshots.cursors() == {}
+    assert rig.ids() == [1, 2, 3]
+
+
+def test_columns_that_changed_without_ddl_restart_the_snapshot():
+    rig = Rig({ORDERS: [1, 2, 3]})
+    rig.turn()
+    rig.server.schemas[ORDERS] = schema_of(ORDERS, "more")
+
+    assert rig.ids() == [1, 2, 1, 2, 3]
+    assert rig.store.live[ORDERS].cause == "its columns changed"
+
+
+@pytest.mark.parametrize("meets_ddl", [True, False])
+def test_failure_counts_only_if_no_ddl_explains_it(meets_ddl):
+    rig = Rig({ORDERS: [1]})
+    rig.server.errors[ORDERS] = ValueError()
+    rig.turn()
+    rig.server.errors.clear()
+
+    if meets_ddl:
+        rig.snapshots.discard(ORDERS)
+        assert rig.ids() == [1]
+    else:
+        with pytest.raises(Stop, match="do not fit its columns"):
+            rig.turn()
+
+
+def test_locked_table_holds_up_no_other_and_is_tried_again_after_two_seconds():
+    rig = Rig({ORDERS: [1], ITEMS: [7]})
+    rig.server.errors[ORDERS] = Busy("locked")
+    assert (rig.ids(), list(rig.snapshots.scheduler.blocked)) == ([7], [ORDERS])
+
+    rig.server.errors.clear()
+    rig.now += 1.9
+    assert rig.ids() == []
+    rig.now += 0.2
+    assert (rig.ids(), rig.snapshots.scheduler.blocked) == ([1], {})
+
+
+def test_withheld_table_is_not_read():
+    rig = Rig({ORDERS: [1], ITEMS: [7]})
+    rig.snapshots.scheduler.withhold(ORDERS)
+
+    assert (rig.ids(), list(rig.store.due)) == ([7], [ORDERS])
+
+
+def test_small_tables_share_a_round():
+    rig = Rig({ORDERS: [1], ITEMS: [7]})
+    rig.turn()
+
+    assert rig.turn() == [("orders", 1), ("items", 7)]
+
+
+def test_look_at_the_columns_does_not_wait_behind_a_snapshot():
+    rig = Rig({ORDERS: list(range(1, 99)), ITEMS: []})
+    rig.store.begin(ITEMS, "of the TRUNCATE", empty=True)
+
+    assert rig.ids(turns=2) == [1, 2]
+    assert rig.store.live[ITEMS].phase is Phase.WHOLE
+
+
+def test_snapshot_resumes_after_its_last_published_chunk():
+    rig = Rig({ORDERS: [1, 2, 3, 4, 5]})
+    assert rig.ids(turns=2) == [1, 2]
+    cursors = rig.snapshots.cursors()
+    assert cursors == {"cdc.shop.orders": {"generation": 1_000_000, "after": [2], "rows": 2}}
+
+    rig.restart(cursors)
+
+    assert (rig.ids(), rig.snapshots.cursors()) == ([3, 4, 5], {})
+
+
+def test_missing_table_ends_its_generation():
+    rig = Rig({ORDERS: [1]})
+    del rig.server.schemas[ORDERS]
+
+    assert (rig.ids(), rig.stored(ORDERS, "ended")) == ([], ["dropped"])
+
+
+def test_table_without_a_key_stops_a_snapshot_unless_only_a_request_asked_for_it():
+    default, never = Rig({ORDERS: [1]}), Rig({ORDERS: [1]}, snapshots=False)
+    never.store.begin(ORDERS, "asked", requested=True)
+    default.server.schemas[ORDERS] = never.server.schemas[ORDERS] = schema_of(ORDERS, key=())
+
+    with pytest.raises(Stop, match="orders has no key"):
+        default.ids()
+    assert (never.ids(), never.stored(ORDERS, "snapshot")) == ([], ["never"])
+
+
+def test_relay_that_takes_no_snapshots_needs_no_select():
+    rig = Rig({ORDERS: [1]}, snapshots=False)
+    rig.server.errors[ORDERS] = ReadDenied("no grant")
+
+    assert (rig.ids(), rig.store.outstanding) == ([], 0)
