@@ -214,7 +214,7 @@ def test_diagram_in_the_docs_has_exactly_the_transitions_of_the_code():
                 continue
             if after.phase is not state.phase:
                 edges.add((state.phase.name, after.phase.name, name))
-            if (key := repr((vars(after) | {"notes": sorted(after.notes)}))) not in seen:
+            if (key := repr(vars(after) | {"notes": sorted(after.notes)})) not in seen:
                 seen.add(key)
                 states.append(after)
 

@@ -1,6 +1,7 @@
 """How chunks are scheduled, held and merged with the stream."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -8,10 +9,11 @@ from relay.binlog.position import End
 from relay.cdc.ddl.effects import apply_effect
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.generations.state import Phase
-from relay.cdc.snapshot.chunk_task import ChunkResult, ReadDenied
+from relay.cdc.snapshot.chunk_task import ChunkResult, KeyList, ReadDenied
 from relay.cdc.snapshot.rounds import Snapshots
 from relay.core.errors import Busy, Stop
-from relay.formats.envelope import Envelope, RecordOptions
+from relay.formats.envelope import RecordOptions
+from relay.formats.snapshot import SnapshotEncoder
 from relay.kafka.records import Run
 from relay.mysql.scan import Chunk
 from tests.support.generations import ITEMS, ORDERS, StoreRig, schema_of
@@ -56,13 +58,18 @@ class FakeServer:
             with result.deferring_failure():
                 raise error
         elif result.schema and result.schema.key and task.rows:
-            [after] = task.rows.after or [0]
-            ids = [each for each in self.rows[task.table] if each > after][:CHUNK_ROWS]
-            last_key = ids[-1:] if len(ids) == CHUNK_ROWS else None
-            keys = list(map(key, ids))
-            result.envelope = Envelope(result.schema, RecordOptions("json", "cdc", frozenset()))
-            result.receive = lambda: Chunk(lambda: (keys, keys), last_key, len(ids), 0)
+            ids, last_key = self._select(task)
+            encoder = SnapshotEncoder(result.schema, RecordOptions("json", "cdc", frozenset()))
+            cells = [b"%d" % each for each in ids for _ in result.schema.columns]
+            result.receive = lambda: Chunk(encoder, cells.copy, b"\xff", len(ids), 0, last_key)
         return result
+
+    def _select(self, task):
+        if isinstance(task.rows, KeyList):
+            return [each for each in self.rows[task.table] if [each] in task.rows.keys], None
+        [after] = task.rows.after or [0]
+        ids = [each for each in self.rows[task.table] if each > after][:CHUNK_ROWS]
+        return ids, ids[-1:] if len(ids) == CHUNK_ROWS else None
 
 
 class Rig(StoreRig):
@@ -182,6 +189,29 @@ def test_locked_table_holds_up_no_other_and_is_tried_again_after_two_seconds():
     assert rig.ids() == []
     rig.now += 0.2
     assert (rig.ids(), rig.snapshots.scheduler.blocked) == ([1], {})
+
+
+def test_locked_table_that_is_dropped_is_no_longer_reported():
+    rig = Rig({ORDERS: [1]})
+    rig.server.errors[ORDERS] = Busy("locked")
+    rig.turn()
+
+    apply_effect(rig.store, Effect(Action.DROPPED, ORDERS), "of the DROP")
+
+    assert (rig.ids(), rig.snapshots.scheduler.blocked) == ([], {})
+
+
+def test_list_of_keys_is_merged_like_a_range_and_leaves_the_cursor_alone(monkeypatch):
+    rig = Rig({ORDERS: [1, 2, 3, 4, 5]})
+    scheduler = rig.snapshots.scheduler
+    task = replace(scheduler.task_for(ORDERS), rows=KeyList([[4], [5], [9]]))
+    with monkeypatch.context() as patch:
+        patch.setattr(scheduler, "task_for", lambda name: task)
+        rig.turn()
+
+    rig.snapshots.note([Run("cdc.shop.orders", [key(4)], [b""])])
+
+    assert rig.ids() == [5, 1, 2, 3, 4, 5]
 
 
 def test_withheld_table_is_not_read():

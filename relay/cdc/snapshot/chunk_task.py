@@ -1,6 +1,6 @@
 """The chunk as a task: what the scheduler asks for, and what the reader gives back."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import compress
@@ -9,7 +9,7 @@ from typing import Any
 from pymysql.constants import ER
 
 from relay.core.errors import Busy, Stop
-from relay.formats.envelope import Envelope, SourceInfo
+from relay.formats.envelope import SourceInfo
 from relay.model.schema import TableName, TableSchema
 from relay.mysql.errors import Refused
 from relay.mysql.scan import Chunk
@@ -30,12 +30,19 @@ class KeyRange:
 
 
 @dataclass(frozen=True)
+class KeyList:
+    """The rows that exist among at most 1,000 keys. Reading them does not move the table's cursor."""
+
+    keys: Sequence[list[Any]]
+
+
+@dataclass(frozen=True)
 class ChunkTask:
     table: TableName
     # The number of the generation that the rows are for. The result is dropped if that has been replaced.
     generation: int
     # None asks only for the table's columns.
-    rows: KeyRange | None
+    rows: KeyRange | KeyList | None
     # As the generation publishes it, if it has a schema yet.
     schema: TableSchema | None
     columns_may_have_changed: bool
@@ -54,7 +61,6 @@ class ChunkResult:
     schema: TableSchema | None = None
     # The columns that the chunk leaves out.
     excluded: frozenset[str] = frozenset()
-    envelope: Envelope | None = None
     # Waits for the rows that MySQL is reading. `finish` puts them in `chunk`.
     receive: Callable[[], Chunk] | None = None
     chunk: Chunk | None = None
@@ -75,18 +81,21 @@ class ChunkResult:
             self._changed_keys.update(keys)
             if len(self._changed_keys) > _MOST_NOTED_KEYS + self.chunk.count:
                 with self.deferring_failure():
-                    self._changed_keys.intersection_update(self.chunk.keys)
+                    self._changed_keys.intersection_update(self.chunk.encoded.keys)
 
-    def records(self, source: SourceInfo) -> tuple[list[bytes], list[bytes]]:
+    def records(self, source: SourceInfo) -> tuple[Sequence[bytes | None], Sequence[bytes | None]]:
         """The keys and values of the rows that the stream has not changed. It raises the failure, if any."""
+        keys: Sequence[bytes | None] = ()
+        values: Sequence[bytes | None] = ()
         with self.deferring_failure():
-            keys, rows = (self.chunk.keys, self.chunk.rows) if self.chunk else ([], [])
+            if self.chunk:
+                keys, values = self.chunk.encoded.keys, self.chunk.encoded.values(source)
         if self.failure:
             raise self.failure
-        if self._changed_keys:
-            kept = [key not in self._changed_keys for key in keys]
-            keys, rows = list(compress(keys, kept)), list(compress(rows, kept))
-        return keys, self.envelope.snapshot(rows, source) if self.envelope else []
+        if not self._changed_keys:
+            return keys, values
+        kept = [key not in self._changed_keys for key in keys]
+        return list(compress(keys, kept)), list(compress(values, kept))
 
     @contextmanager
     def deferring_failure(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from relay.binlog.position import End, server_end
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.inventory import keyless_findings, keyless_tables
 from relay.cdc.settings import CaptureSettings
-from relay.cdc.snapshot.chunk_task import ChunkResult, ChunkTask, ReadDenied
+from relay.cdc.snapshot.chunk_task import ChunkResult, ChunkTask, KeyList, ReadDenied
 from relay.cdc.snapshot.commits import await_commits
 from relay.core.errors import Stop
 from relay.model.schema import TableName, TableSchema
@@ -81,10 +81,12 @@ class ChunkReader:
             if self._last is None or self._last[:2] != (schema, excluded):
                 self._last = schema, excluded, TableScan(schema, self._settings.record_options(excluded))
             scan = self._last[2]
-            result.envelope = scan.envelope
-            result.receive = scan.start(
-                self._session, task.rows.after, self._settings.chunk_rows, CHUNK_BYTES
-            )
+            if isinstance(task.rows, KeyList):
+                result.chunk = scan.read_keys(self._session, task.rows.keys)
+            else:
+                result.receive = scan.start(
+                    self._session, task.rows.after, self._settings.chunk_rows, CHUNK_BYTES
+                )
         return result
 
     def high_watermark(self) -> End:

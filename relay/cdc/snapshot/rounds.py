@@ -14,7 +14,7 @@ from relay.cdc.generations.state import GenerationState
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.position import Cursor
 from relay.cdc.settings import CaptureSettings
-from relay.cdc.snapshot.chunk_task import ChunkResult, ReadDenied
+from relay.cdc.snapshot.chunk_task import ChunkResult, KeyList, ReadDenied
 from relay.cdc.snapshot.reader import ChunkReader
 from relay.cdc.snapshot.scheduler import ChunkScheduler
 from relay.formats.envelope import SourceInfo
@@ -116,9 +116,9 @@ class Snapshots:
                 self.high_watermark = self._reader.high_watermark()
 
     def _start_round(self) -> None:
-        if not self._store.due or not (names := self.scheduler.ready_tables()):
+        if not (names := self.scheduler.ready_tables()):
             return
-        reads_rows = any(self._store.live[name].needs_rows for name in names)
+        reads_rows = any(self.scheduler.task_for(name).rows for name in names)
         if reads_rows and not self._reader.await_commits(self._stream.position()):
             return
         self._read_at_us = time.time_ns() // 1000
@@ -147,10 +147,14 @@ class Snapshots:
             store.end(generation.topic, "dropped")
             return None
         generation = store.observe(name, result.schema)
-        if generation is None or generation.number != number or not generation.needs_rows:
+        if generation is None or generation.number != number:
             return None
         if result.chunk and result.excluded != set(generation.excluded):
             return None  # The stream has shown a column's rename since, so the chunk is read again.
+        if isinstance(result.task.rows, KeyList):
+            return generation
+        if not generation.needs_rows:
+            return None
         if not result.schema.key:
             self._handle_keyless(generation)
         if result.chunk:
