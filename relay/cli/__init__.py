@@ -1,1 +1,1 @@
-"""The command line: one module for each command."""
+"""One module for each command, and `main`, which loads only the one that runs."""

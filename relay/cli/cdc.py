@@ -6,11 +6,11 @@ from relay.binlog.position import parse_start_at
 from relay.cdc.selection import Selection, split_patterns
 from relay.cdc.settings import DEFAULT_CHUNK_ROWS, KIND, CaptureSettings
 from relay.cdc.source import ChangeSource
-from relay.cli.cluster_options import cluster_options
-from relay.cli.database_options import database_options
-from relay.cli.options import drain_option, option
-from relay.cli.publishing_options import name_option, publishing_options
-from relay.cli.service import Service, service_options
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import drain_option, option
+from relay.cli.wiring.publishing_options import name_option, publishing_options
+from relay.cli.wiring.service import Service, service_options
 from relay.core.activity import Activity
 from relay.core.kafka_names import relay_name
 from relay.kafka.cluster import Cluster

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import click
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.options import bundle, json_option
-from relay.cli.output import print_json, print_table, write_bytes
-from relay.cli.record_options import count, offset, own_options, partition, separator
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.options import bundle, json_option
+from relay.cli.wiring.output import print_json, print_table, write_bytes
+from relay.cli.wiring.record_options import count, offset, own_options, partition, separator
 from relay.core.counts import counted
 from relay.core.errors import FINDINGS_EXIT_CODE
 from relay.core.redact import printable

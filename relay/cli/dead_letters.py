@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from relay.cli.database_options import database_options
-from relay.cli.options import Command, json_option, option, yes_option
-from relay.cli.output import confirm, print_json, print_table
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import Command, json_option, option, yes_option
+from relay.cli.wiring.output import confirm, print_json, print_table
 from relay.core import advice
 from relay.core.counts import counted
 from relay.core.errors import FINDINGS_EXIT_CODE, BadInput

@@ -6,12 +6,12 @@ from typing import Any
 import click
 
 from relay.cli import cdc, outbox, sink
-from relay.cli.cluster_options import cluster_options
-from relay.cli.database_options import database_options
-from relay.cli.options import json_option
-from relay.cli.output import print_json
-from relay.cli.publishing_options import publishing_options
-from relay.cli.service import Service
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import json_option
+from relay.cli.wiring.output import print_json
+from relay.cli.wiring.publishing_options import publishing_options
+from relay.cli.wiring.service import Service
 from relay.core import advice
 from relay.core.backoff import Backoff
 from relay.core.checks import fault
@@ -29,7 +29,7 @@ from relay.mysql.database import Database
 from relay.poller.routing import Router
 from relay.publish.loop import Publishing
 
-# The options that `relay sink` gathers into other objects than its plan.
+# The options that `relay sink` gathers into other objects than its settings.
 _NOT_PLANNED = {"retry_delay", "max_retry_delay", "max_retries", *(each.name for each in fields(Service))}
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
@@ -55,7 +55,7 @@ def command() -> None:
 
 
 def _like(name: str, *commands: click.Command) -> Callable[[Callable[..., int]], None]:
-    """Adds a subcommand with the very options of these commands, so that no copy can fall behind."""
+    """Adds a subcommand with the same option objects as these commands, so that no copy can fall behind."""
 
     def add(check: Callable[..., int]) -> None:
         options = {each.name: each for real in commands for each in real.params}

@@ -1,9 +1,9 @@
 import click
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.options import bundle, json_option, yes_option
-from relay.cli.output import confirm, print_json, print_table
-from relay.cli.record_options import offset, own_options, partition
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.options import bundle, json_option, yes_option
+from relay.cli.wiring.output import confirm, print_json, print_table
+from relay.cli.wiring.record_options import offset, own_options, partition
 from relay.core.errors import BadInput
 from relay.core.times import time
 from relay.kafka.cluster import Cluster

@@ -6,8 +6,8 @@ import sys
 
 import click
 
-from relay.cli.streams import guard_streams
-from relay.cli.variables import check_variables
+from relay.cli.wiring.streams import guard_streams
+from relay.cli.wiring.variables import check_variables
 from relay.core.errors import BadInput, RelayError
 from relay.core.redact import printable, redact
 
@@ -105,3 +105,9 @@ def main() -> None:
         sys.exit(_INTERRUPTED_EXIT_CODE)
     except RelayError as error:
         _fail(str(error), error.exit_code)
+    except Exception:
+        # Before Python 3.13, the built-in hook would leave the lines of generated code out of the traceback.
+        import traceback
+
+        traceback.print_exc()
+        sys.exit(1)

@@ -1,7 +1,7 @@
 import click
 
-from relay.cli.database_options import database_options
-from relay.cli.options import option
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import option
 from relay.core.errors import BadInput
 from relay.mysql.database import Database
 from relay.outbox import migrate, names

@@ -1,10 +1,10 @@
 import click
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.database_options import database_options
-from relay.cli.options import drain_option, option
-from relay.cli.publishing_options import name_option, publishing_options
-from relay.cli.service import Service, service_options
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import drain_option, option
+from relay.cli.wiring.publishing_options import name_option, publishing_options
+from relay.cli.wiring.service import Service, service_options
 from relay.core.activity import Activity
 from relay.core.kafka_names import relay_name
 from relay.core.times import duration

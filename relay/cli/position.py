@@ -3,12 +3,12 @@ import click
 from relay.binlog.position import StartAt, StreamPosition, parse_start_at
 from relay.cdc.position_commands import set_position, stream_position
 from relay.cdc.settings import KIND
-from relay.cli.capture_name_options import capture_name_options
-from relay.cli.cluster_options import cluster_options
-from relay.cli.database_options import database_options
-from relay.cli.options import json_option, option, yes_option
-from relay.cli.output import confirm, print_json
-from relay.cli.publishing_options import name_option
+from relay.cli.wiring.capture_name_options import capture_name_options
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import json_option, option, yes_option
+from relay.cli.wiring.output import confirm, print_json
+from relay.cli.wiring.publishing_options import name_option
 from relay.core.kafka_names import relay_name
 from relay.core.redact import printable
 from relay.kafka.cluster import Cluster

@@ -5,10 +5,10 @@ from typing import Any
 import click
 import orjson
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.options import bundle
-from relay.cli.output import write_bytes
-from relay.cli.record_options import own_options, pair, partition, rate, separator
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.options import bundle
+from relay.cli.wiring.output import write_bytes
+from relay.cli.wiring.record_options import own_options, pair, partition, rate, separator
 from relay.core.counts import counted
 from relay.core.errors import BadInput, Stop
 from relay.core.shutdown import Shutdown

@@ -3,12 +3,12 @@ from dataclasses import fields
 import click
 from click.core import ParameterSource
 
-from relay.cli.cluster_options import Client, client_options
-from relay.cli.options import bundle, json_option, option
-from relay.cli.output import print_json, print_table
-from relay.cli.publishing_options import publishing_options
-from relay.cli.record_options import count, offset, own_options, partition, rate
-from relay.cli.service import Service, service_options
+from relay.cli.wiring.cluster_options import Client, client_options
+from relay.cli.wiring.options import bundle, json_option, option
+from relay.cli.wiring.output import print_json, print_table
+from relay.cli.wiring.publishing_options import publishing_options
+from relay.cli.wiring.record_options import count, offset, own_options, partition, rate
+from relay.cli.wiring.service import Service, service_options
 from relay.core.activity import Activity
 from relay.core.counts import counted
 from relay.core.errors import BadInput, Stop

@@ -2,10 +2,10 @@ from datetime import datetime
 
 import click
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.database_options import database_options
-from relay.cli.options import option
-from relay.cli.publishing_options import name_option
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import option
+from relay.cli.wiring.publishing_options import name_option
 from relay.core.errors import BadInput
 from relay.core.kafka_names import relay_name
 from relay.core.times import time

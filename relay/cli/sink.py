@@ -2,10 +2,10 @@ from typing import Any
 
 import click
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.database_options import database_options
-from relay.cli.options import bundle, drain_option, option
-from relay.cli.service import Service, service_options
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import bundle, drain_option, option
+from relay.cli.wiring.service import Service, service_options
 from relay.core.activity import Activity
 from relay.core.backoff import Backoff
 from relay.core.errors import BadInput

@@ -2,9 +2,9 @@ import click
 
 from relay.binlog.position import FileOffset, parse_file_offset
 from relay.cdc.position_commands import accept_loss, skip, skip_event
-from relay.cli.capture_name_options import capture_name_options
-from relay.cli.cluster_options import cluster_options
-from relay.cli.options import option
+from relay.cli.wiring.capture_name_options import capture_name_options
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.options import option
 from relay.core.errors import BadInput
 from relay.kafka.cluster import Cluster
 

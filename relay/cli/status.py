@@ -4,9 +4,9 @@ from typing import Any
 
 import click
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.options import json_option, option
-from relay.cli.output import print_json, print_table
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.options import json_option, option
+from relay.cli.wiring.output import print_json, print_table
 from relay.core.counts import counted
 from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.core.redact import printable

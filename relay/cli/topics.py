@@ -2,10 +2,10 @@ from datetime import datetime
 
 import click
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.options import json_option, yes_option
-from relay.cli.output import confirm, print_json, print_table
-from relay.cli.record_options import offset, own_options, pair, partition
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.options import json_option, yes_option
+from relay.cli.wiring.output import confirm, print_json, print_table
+from relay.cli.wiring.record_options import offset, own_options, pair, partition
 from relay.core.counts import counted
 from relay.core.errors import BadInput, Stop
 from relay.core.times import time

@@ -1,8 +1,8 @@
 import click
 
-from relay.cli.cluster_options import cluster_options
-from relay.cli.database_options import database_options
-from relay.cli.options import option
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import option
 from relay.core.addresses import Address, address
 from relay.core.files import read_secret
 from relay.core.shutdown import Shutdown

@@ -6,10 +6,10 @@ import click
 import orjson
 
 from relay.cdc.selection import Selection
-from relay.cli.cluster_options import cluster_options
-from relay.cli.database_options import database_options
-from relay.cli.options import json_option, option
-from relay.cli.output import print_json, print_table
+from relay.cli.wiring.cluster_options import cluster_options
+from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.options import json_option, option
+from relay.cli.wiring.output import print_json, print_table
 from relay.core.errors import FINDINGS_EXIT_CODE
 from relay.core.redact import printable
 from relay.core.times import duration

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from relay.cli.options import Decorator, option
+from relay.cli.wiring.options import Decorator, option
 from relay.kafka.offsets import LARGEST_OFFSET, LARGEST_PARTITION, whole_number
 
 

@@ -1,8 +1,8 @@
 """Names a `relay cdc` for commands that do not connect to its database."""
 
 from relay.cdc.settings import KIND
-from relay.cli.options import bundle, option
-from relay.cli.publishing_options import name_option
+from relay.cli.wiring.options import bundle, option
+from relay.cli.wiring.publishing_options import name_option
 from relay.core.errors import BadInput
 from relay.core.kafka_names import relay_name
 from relay.mysql.database import Database

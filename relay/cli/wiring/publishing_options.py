@@ -2,7 +2,7 @@
 
 import click
 
-from relay.cli.options import bundle, option
+from relay.cli.wiring.options import bundle, option
 from relay.kafka.topics import BROKER_DEFAULT, TopicShape
 from relay.publish.loop import Publishing
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import click
 
-from relay.cli.options import Decorator, bundle, file_name, option
-from relay.cli.output import ask_secret, has_terminal
+from relay.cli.wiring.options import Decorator, bundle, file_name, option
+from relay.cli.wiring.output import ask_secret, has_terminal
 from relay.core.errors import BadInput
 from relay.core.files import read_secret
 from relay.core.imports import load_function

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import click
 
-from relay.cli.options import bundle, option
+from relay.cli.wiring.options import bundle, option
 from relay.core.activity import Activity
 from relay.core.addresses import Address, address
 from relay.core.errors import Stop
@@ -20,7 +20,7 @@ from relay.telemetry.tracing import traced_service
 
 log = logging.getLogger(__name__)
 
-# A replay is somebody's errand, which `relay status` should not miss once it is over.
+# A replay is not reported: it runs once, and `relay status` would show it as down afterwards.
 _REPORTED = ("outbox", "cdc", "sink")
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import click
 from pymysql.constants import ER
 
-from relay.cli.options import Decorator, bundle, file_name, option
-from relay.cli.output import ask_secret, has_terminal
+from relay.cli.wiring.options import Decorator, bundle, file_name, option
+from relay.cli.wiring.output import ask_secret, has_terminal
 from relay.core.errors import BadInput, RelayError
 from relay.core.files import read_secret, read_text
 from relay.core.redact import url_without_secrets

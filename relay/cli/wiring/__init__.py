@@ -1,0 +1,1 @@
+"""What the commands share: options, variables, output, and the frame around a service."""
