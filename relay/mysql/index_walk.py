@@ -11,6 +11,7 @@ from relay.core.errors import RelayError
 from relay.formats.values import from_wire
 from relay.model.schema import TableSchema
 from relay.mysql import catalog
+from relay.mysql.errors import Refused
 from relay.mysql.paging import Page, prefixes_of, unordered_prefixes
 from relay.mysql.session import Session, quote
 from relay.mysql.sql import key_in, literal
@@ -40,20 +41,38 @@ class IndexWalk:
         self._schema = schema
         self._key = schema.key_columns
         self._name = quote(schema.database, schema.table)
-        self._index = quote(catalog.ordered_indexes(session, schema.database, schema.table)[0].name)
+        index = catalog.ordered_indexes(session, schema.database, schema.table)[0]
+        self._index, self._indexed_columns = quote(index.name), [part.column for part in index.parts]
         self.table, self.hint = f"{self._name} scanned FORCE INDEX ({self._index})", ""
 
+    def finds_keys_quickly(self, session: Session) -> bool:
+        """Whether the walk can run, and a lookup of the keys that it lists will use the index."""
+        if self._indexed_columns != [column.name for column in self._key]:
+            return False
+        # For a list of CHAR or VARCHAR values that are longer than their prefix, MySQL scans the table.
+        if any(
+            p.prefix and c.type in ("char", "varchar")
+            for p, c in zip(self._schema.key, self._key, strict=True)
+        ):
+            return False
+        try:
+            self.next_keys(session, None, 1)
+        except Refused:
+            return False  # HANDLER needs SELECT on the whole table.
+        return True
+
     def page(self, session: Session, after: list[Any] | None, count: int) -> Page:
-        keys, has_more = self._next_keys(session, after, min(count, _MOST_KEYS))
+        keys, has_more = self.next_keys(session, after and after[:-1], count)
         where = key_in(self._key, keys) if keys else "FALSE"
         return Page(where, [*keys[-1], _IN_INDEX_ORDER] if has_more else None)
 
-    def _next_keys(
+    def next_keys(
         self, session: Session, after: list[Any] | None, count: int
     ) -> tuple[list[list[Any]], bool]:
-        start = "FIRST"
+        """At most `count` keys that follow the key `after` in the index, and whether more may follow."""
+        start, count = "FIRST", min(count, _MOST_KEYS)
         if after is not None:
-            start = f"> ({', '.join(map(literal, self._key, prefixes_of(self._schema, after[:-1])))})"
+            start = f"> ({', '.join(map(literal, self._key, prefixes_of(self._schema, after)))})"
         readers = {column.name: from_wire(column) for column in self._key}
         keys: list[list[Any]] = []
         size = 0

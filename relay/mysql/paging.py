@@ -44,7 +44,8 @@ class Pager:
         self._schema = schema
         self._key = schema.key_columns
         self.table = quote(schema.database, schema.table) + " scanned"
-        if self._index_misses_rows(session):
+        self.scans_whole_table = self._index_misses_rows(session)
+        if self.scans_whole_table:
             self.hint, self._in_order = "", len(self._key)
             self.table += " USE INDEX ()"
         else:

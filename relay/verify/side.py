@@ -1,6 +1,6 @@
 """The questions that are put to one table. Each is one short statement that takes no row lock."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,6 +12,7 @@ from pymysql.constants import ER
 from relay.core.errors import Stop
 from relay.formats.values import from_wire
 from relay.model.schema import TableSchema
+from relay.mysql.index_walk import IndexWalk, needs_index_walk
 from relay.mysql.paging import Pager
 from relay.mysql.row_source import Bounds, RowSource
 from relay.mysql.session import Row, Session
@@ -44,8 +45,25 @@ class Side:
         return Pager(self._session, self.schema)
 
     @cached_property
+    def index_walk(self) -> IndexWalk | None:
+        """Set where each range of keys would cost a scan of the whole table, and a list of keys would not."""
+        if not (self._pager.scans_whole_table and needs_index_walk(self.schema, None)):
+            return None
+        walk = IndexWalk(self._session, self.schema)
+        return walk if walk.finds_keys_quickly(self._session) else None
+
+    @cached_property
     def _source(self) -> RowSource:
-        return RowSource(self._session, self.schema, self._pager.table, self._pager.hint)
+        pager = self.index_walk or self._pager
+        return RowSource(self._session, self.schema, pager.table, pager.hint)
+
+    def key_lists(self, walk: IndexWalk, rows: int) -> Iterator[list[Key]]:
+        """All the table's keys, at most so many at a time."""
+        keys: list[list[Any]] = []
+        has_more = True
+        while has_more:
+            keys, has_more = walk.next_keys(self._session, keys[-1] if keys else None, rows)
+            yield list(map(_as_key, keys))
 
     def chunk_end(self, keys: Range, rows: int) -> Key | None:
         """Ends a chunk of at most so many rows. None if the range has fewer."""
@@ -79,10 +97,7 @@ class Side:
         return self._look_up(digest.cell_digests(self._cells), keys)
 
     def decode(self, cells: Row) -> Key:
-        # A copy, because orjson leaves much spare room behind a short result.
-        return bytes(
-            memoryview(orjson.dumps([read(cell) for read, cell in zip(self._readers, cells, strict=True)]))
-        )
+        return _as_key([read(cell) for read, cell in zip(self._readers, cells, strict=True)])
 
     def named(self, key: Key) -> dict[str, Any]:
         return {column.name: value for column, value in zip(self._key, orjson.loads(key), strict=True)}
@@ -118,6 +133,11 @@ class Side:
                 "so it cannot be compared. Raise that setting, or use --exclude-column."
             )
         return rows
+
+
+def _as_key(values: list[Any]) -> Key:
+    # A copy, because orjson leaves much spare room behind a short result.
+    return bytes(memoryview(orjson.dumps(values)))
 
 
 @dataclass(frozen=True)

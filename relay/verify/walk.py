@@ -23,16 +23,18 @@ class Step:
 
 
 def walk(sides: Sides, *, same_order: bool) -> Iterator[Step]:
+    if sides.source.index_walk or sides.target.index_walk:
+        return _by_lookups(sides.source, sides.target)
     return _in_step(sides) if same_order else _apart(sides)
 
 
-def _chunks(side: Side, work: Callable[[Range], _Result], fellow: Side | None = None) -> Iterator[_Result]:
+def _chunks(side: Side, work: Callable[[Range], _Result], other: Side | None = None) -> Iterator[_Result]:
     """Works on ranges of keys that together cover all keys, and that are small on both given sides."""
     rows, after = _SMALLEST_CHUNK, None
     while True:
         up_to = side.chunk_end((after, None), rows)
-        if fellow:
-            up_to = fellow.chunk_end((after, up_to), 2 * rows) or up_to
+        if other:
+            up_to = other.chunk_end((after, up_to), 2 * rows) or up_to
         started_at = time.monotonic()
         result = work((after, up_to))
         # Rows differ in width and servers in speed, so the size that keeps a statement short is learned.
@@ -80,16 +82,28 @@ def _apart(sides: Sides) -> Iterator[Step]:
 
 
 def _by_lookups(source: Side, target: Side) -> Iterator[Step]:
-    def find_in_target(keys: Range) -> Step:
-        ours = {source.decode(key): each for each, key in source.row_hashes(keys).items()}
+    """Looks up each side's keys on the other side."""
+
+    def find_in_target(ours: dict[Key, bytes]) -> Step:
         theirs = target.row_hashes_of(list(ours))
         differing = (key for key in ours if ours[key] != theirs.get(key))
         return Step(len(ours), {key: "different" if key in theirs else "missing" for key in differing})
 
-    def find_in_source(keys: Range) -> Step:
-        theirs = target.keys(keys)
+    def find_in_source(theirs: list[Key]) -> Step:
         ours = source.present(theirs)
         return Step(0, {key: "extra" for key in theirs if key not in ours})
 
-    yield from _chunks(source, find_in_target)
-    yield from _chunks(target, find_in_source)
+    def hashes_in(keys: Range) -> dict[Key, bytes]:
+        return {source.decode(key): each for each, key in source.row_hashes(keys).items()}
+
+    if source.index_walk:
+        for listed in source.key_lists(source.index_walk, _SMALLEST_CHUNK):
+            # A lookup may also find rows of other lists, whose keys the collation takes for equal.
+            found = source.row_hashes_of(listed)
+            yield find_in_target({key: found[key] for key in listed if key in found})
+    else:
+        yield from _chunks(source, lambda keys: find_in_target(hashes_in(keys)))
+    if target.index_walk:
+        yield from map(find_in_source, target.key_lists(target.index_walk, _SMALLEST_CHUNK))
+    else:
+        yield from _chunks(target, lambda keys: find_in_source(target.keys(keys)))

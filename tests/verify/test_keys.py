@@ -11,6 +11,7 @@ from relay.verify import run, table, walk
 
 BYTEWISE = "VARCHAR(20) CHARSET utf8mb4 COLLATE utf8mb4_0900_bin"
 CASELESS = "VARCHAR(20) CHARSET utf8mb4 COLLATE utf8mb4_0900_ai_ci"
+CASELESS_TEXT = "TEXT CHARSET utf8mb4 COLLATE utf8mb4_0900_ai_ci"
 MIXED_CASE = [f"'{start}{number}'" for start in ("a", "B", "é", "Z", "_", "'' %") for number in range(6)]
 KEYS = {
     "sparse": ("BIGINT UNSIGNED", None, [str(number**12) for number in range(40)]),
@@ -72,8 +73,9 @@ def test_mirror_whose_key_the_sink_has_extended_is_compared_by_the_real_key(both
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
-def test_prefix_key_with_letters_that_weigh_double_hides_no_row(both, mirrored):
-    both.source.execute(f"CREATE TABLE t (k {CASELESS}, v INT, PRIMARY KEY (k(3)))")
+@pytest.mark.parametrize("kind", [CASELESS, CASELESS_TEXT], ids=["varchar", "text"])
+def test_prefix_key_with_letters_that_weigh_double_hides_no_row(both, mirrored, kind):
+    both.source.execute(f"CREATE TABLE t (k {kind}, v INT, PRIMARY KEY (k(3)))")
     with Database.from_url(both.source.url).connect() as session:
         mirror = create_table("t", read_schema(session, both.source.name, "t"), {}, "")
     both.target.execute(mirror if mirrored else f"CREATE TABLE t LIKE {both.source.name}.t")
@@ -123,3 +125,40 @@ def test_many_differences_are_all_counted_but_few_are_held(both, monkeypatch):
 
     assert (report.missing, report.different, len(report.differences)) == (2500, 2500, 10)
     assert report.not_rechecked >= 5000 - 200
+
+
+def long_prefix_keys(both, count):
+    both.execute(f"CREATE TABLE t (k {CASELESS_TEXT}, v INT, secret INT, PRIMARY KEY (k(4)))")
+    both.insert_numbers(count, "CONCAT(LPAD(n, 4, '0'), '/long/path'), 0, 0")
+
+
+def test_prefix_key_in_a_unicode_collation_does_not_cost_a_table_scan_for_each_chunk(both):
+    long_prefix_keys(both, 500)
+    both.target.execute("UPDATE t SET v = 1 WHERE k = '0250/long/path'")
+
+    assert both.findings() == [("different", "0250/long/path", "v")]
+
+    reads = both.source.column(
+        "SELECT count_fetch FROM performance_schema.table_io_waits_summary_by_table"
+        " WHERE object_schema IN %s AND object_name = 't'",
+        [(both.source.name, both.target.name)],
+    )
+    assert len(reads) == 2
+    assert max(reads) < 10 * 500
+
+
+def test_prefix_key_is_compared_by_a_user_who_may_read_only_some_columns(both):
+    long_prefix_keys(both, 30)
+    both.target.execute_all("ALTER TABLE t DROP secret", "DELETE FROM t WHERE k = '0020/long/path'")
+    both.source.url = both.source.user("SELECT (k, v) ON t")
+
+    assert both.findings() == [("missing", "0020/long/path")]
+
+
+def test_prefix_key_whose_columns_the_target_has_in_another_order(both):
+    both.source.execute(f"CREATE TABLE t (k {CASELESS_TEXT}, n INT, PRIMARY KEY (k(2), n))")
+    both.target.execute(f"CREATE TABLE t (k {CASELESS_TEXT}, n INT, PRIMARY KEY (n, k(2)))")
+    both.insert_numbers(30, "CONCAT(100 - n, '/long'), n")
+    both.source.execute("DELETE FROM t WHERE n = 20")
+
+    assert both.findings() == [("extra", "80/long", 20)]
