@@ -1,4 +1,4 @@
-"""One producer's life: records go in, and are committed together or fail together."""
+"""Writes records with one producer. In a transaction, they commit together or not at all."""
 
 import time
 from collections import deque
@@ -38,7 +38,11 @@ class RequestTooLarge(Retry):
 
 
 class Writer:
-    """Any error ends its use. With a transactional id, making one fences every earlier writer of that id."""
+    """With a transactional id, making one blocks until every earlier writer of that id is fenced.
+
+    `write` only queues records, so a failure may come from a later call: Rejected, RequestTooLarge,
+    Retry or Stop. The writer is of no use afterwards. Leaving its `with` block aborts what is uncommitted.
+    """
 
     def __init__(
         self,

@@ -32,14 +32,14 @@ _TRANSACTION_BATCHES = 24
 # The broker registers, verifies and marks each topic in each transaction, so many topics stretch the limits.
 _TOPICS_PER_STRETCH = 40
 _LONGEST_STRETCH = 16
-# What the client may still hold when it is given the next batch.
+# The next batch waits until the client holds no more than this.
 _UNSENT_BYTES = 12_000_000
 # For a batch that does not state its size.
 _USUAL_BATCH_BYTES = 4_000_000
 # What the client needs for a record, beside its bytes.
 _RECORD_OVERHEAD = 200
 _BACKOFF = Backoff(first=0.25, longest=4.0)
-_STANDBY_LOOK_INTERVAL = 0.5
+_STANDBY_CHECK_INTERVAL = 0.5
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,12 @@ class Publishing:
 
 
 class Publisher:
+    """Publishes a source while this relay leads, and stands by while another does.
+
+    Each Kafka transaction holds whole batches and the position after the last. With at-least-once delivery
+    there are no transactions, and the position is written once the records before it are acknowledged.
+    """
+
     def __init__(
         self,
         source: Source,
@@ -70,13 +76,16 @@ class Publisher:
         self._failures = 0
 
     def run(self) -> None:
-        """Returns when the source is done or a shutdown is requested."""
+        """Blocks until the source is done or a shutdown is requested.
+
+        Once the start-up checks have passed, it outlasts every Retry. A rejected record becomes a Stop.
+        """
         self._preflight()
         check_cluster(self._cluster, transactions=self._publishing.exactly_once)
         while not self._shutdown.requested:
             try:
                 with Admin(self._cluster, self._publishing.shape) as admin:
-                    self._take_part(admin)
+                    self._join_election(admin)
                 return
             except Rejected as rejected:
                 raise self._stop_at(rejected) from None
@@ -103,55 +112,60 @@ class Publisher:
                 self._failures += 1
                 self._shutdown.sleep(_BACKOFF.report(error, self._failures, self._activity))
 
-    def _take_part(self, admin: Admin) -> None:
-        # Joining anew after a failure gives a standby its chance, and keeps a fenced relay from fencing back.
-        self._look_at_position(admin)
+    def _join_election(self, admin: Admin) -> None:
+        # A relay leaves the group after any failure. A standby can then take over, and a relay that was
+        # fenced does not fence its successor in turn.
+        self._checked_position(admin)
         ensure_position_topic(admin, self._name)
         settings = shared_settings(self._source.settings, exactly_once=self._publishing.exactly_once)
-        with LeaderElection(admin, self._name, settings) as leadership:
-            if not self._stand_by(admin, leadership):
+        with LeaderElection(admin, self._name, settings) as election:
+            if not self._stand_by(admin, election):
                 return None
             while True:
-                # A standby's client may be days old.
+                # After days of standing by, the client may have broken unnoticed.
                 admin.renew()
                 try:
-                    return self._lead(admin, leadership)
+                    return self._lead(admin, election)
                 except RequestTooLarge as error:
                     log.info("%s Sending less at a time.", error)
                 except Rejected as rejected:
                     if not self._source.can_approach(rejected):
                         raise
 
-    def _look_at_position(self, admin: Admin) -> Position | None:
+    def _checked_position(self, admin: Admin) -> Position | None:
         stored = read_position(admin, self._name, self._source.kind)
         if stored is None:
             return None
         self._source.check(stored.position)
         return stored.position
 
-    def _stand_by(self, admin: Admin, leadership: LeaderElection) -> bool:
-        """Waits to lead. False if nothing is left to lead for."""
-        vetted = False
-        next_look = 0.0
+    def _stand_by(self, admin: Admin, election: LeaderElection) -> bool:
+        """Waits until this relay leads. False at shutdown, or if the leader has drained the source."""
+        is_standing_by = False
+        next_check = 0.0
         while not self._shutdown.requested:
             self._activity.beat()
-            leadership.poll(0.25 if leadership.has_joined else 0.01)
-            if leadership.is_leader:
+            election.poll(0.25 if election.has_joined else 0.01)
+            if election.is_leader:
                 return True
-            if not leadership.has_joined or (vetted and not self._drain) or time.monotonic() < next_look:
+            if (
+                not election.has_joined
+                or (is_standing_by and not self._drain)
+                or time.monotonic() < next_check
+            ):
                 continue
-            next_look = time.monotonic() + _STANDBY_LOOK_INTERVAL
-            if not leadership.check_leader_agrees() or (position := self._look_at_position(admin)) is None:
+            next_check = time.monotonic() + _STANDBY_CHECK_INTERVAL
+            if not election.check_leader_agrees() or (position := self._checked_position(admin)) is None:
                 continue
-            if not vetted:
-                vetted = True
+            if not is_standing_by:
+                is_standing_by = True
                 self._activity.stand_by()
                 log.info("%s: standing by, because another relay leads.", self._name)
             if self._drain and self._source.is_done(position):
                 break
         return False
 
-    def _lead(self, admin: Admin, leadership: LeaderElection) -> None:
+    def _lead(self, admin: Admin, election: LeaderElection) -> None:
         # Fence first, then read. The other way round, a predecessor could still commit.
         transactional_id = client_name(self._name) if self._publishing.exactly_once else None
         with Writer(admin, transactional_id, self._shutdown, self._request_size) as writer:
@@ -159,80 +173,80 @@ class Publisher:
             self._activity.position = stored.position if stored else None
             try:
                 with closing(self._source.open(self._activity.position, admin)) as batches:
-                    self._publish(batches, writer, leadership)
+                    self._publish(batches, writer, election)
             except RequestTooLarge:
                 self._request_size = max(writer.request_size // 4, 1)
                 raise
-            except Stop as complaint:
-                raise self._reconsider(complaint, admin) from None
+            except Stop as stop:
+                raise self._unless_overtaken(stop, admin) from None
 
-    def _reconsider(self, complaint: Stop, admin: Admin) -> RelayError:
-        """A relay that was paused may complain of what its successor did, such as pruning."""
+    def _unless_overtaken(self, stop: Stop, admin: Admin) -> RelayError:
+        """A relay that was paused may take its successor's work, such as pruning, for a fault."""
         stored = read_position(admin, self._name, self._source.kind)
         ours = self._activity.position
         if stored and orjson.dumps(stored.position) != orjson.dumps(ours):
             return Retry(f"{self._name}: another relay has moved the position.")
-        return complaint
+        return stop
 
-    def _publish(self, batches: Iterator[Batch], writer: Writer, leadership: LeaderElection) -> None:
-        pending, pause = _Pending(), Pause()
+    def _publish(self, batches: Iterator[Batch], writer: Writer, election: LeaderElection) -> None:
+        transaction, pause = _Transaction(), Pause()
         for batch in batches:
             pause.finish()
             if self._activity.role != "leader":
                 self._activity.role = "leader"
                 log.info("%s: leading.", self._name)
             self._activity.beat()
-            leadership.confirm(unfenced=not self._publishing.exactly_once)
-            # A full transaction has waited for this batch, so that it was sent while the source read.
-            if pending.is_full():
-                self._commit(pending, writer, leadership)
-                pending = _Pending()
+            election.confirm(unfenced=not self._publishing.exactly_once)
+            # A full transaction is committed only now, so that it was sent while the source read this batch.
+            if transaction.is_full():
+                self._commit(transaction, writer, election)
+                transaction = _Transaction()
             batch.runs, end_spans = tracing.publishing(batch.runs)
             if end_spans:
-                pending.callbacks.append(end_spans)
-            if batch.runs and pending.batches:
-                writer.flush(leaving=int(_UNSENT_BYTES / pending.heaviest))
+                transaction.callbacks.append(end_spans)
+            if batch.runs and transaction.batches:
+                writer.flush(leaving=int(_UNSENT_BYTES / transaction.record_size))
             for run in batch.runs:
                 writer.write(run)
-            pending.add(batch)
+            transaction.add(batch)
             if self._shutdown.requested:
                 break
             if not batch.more:
-                self._commit(pending, writer, leadership)
-                if pending.position and self._publishing.exactly_once:
+                self._commit(transaction, writer, election)
+                if transaction.position and self._publishing.exactly_once:
                     pause.start()
-                pending = _Pending()
+                transaction = _Transaction()
             del batch  # Its memory is free for the next one.
-        self._commit(pending, writer, leadership)
+        self._commit(transaction, writer, election)
 
-    def _commit(self, pending: "_Pending", writer: Writer, leadership: LeaderElection) -> None:
+    def _commit(self, transaction: "_Transaction", writer: Writer, election: LeaderElection) -> None:
         source, activity = self._source, self._activity
-        position = pending.position or activity.position
-        if position is not None and (pending.position or pending.records):
+        position = transaction.position or activity.position
+        if position is not None and (transaction.position or transaction.records):
             stored = Stored(source.kind, self._publishing.exactly_once, dict(source.settings), position)
             if not self._publishing.exactly_once:
                 # A relay that was paused while it sent would otherwise turn its successor's position back.
                 writer.flush()
-                leadership.confirm(unfenced=True)
+                election.confirm(unfenced=True)
             writer.commit(stored.run(self._name))
             activity.position = position
-            activity.records += pending.records
+            activity.records += transaction.records
             activity.transactions += 1
             self._failures = 0
-        for callback in pending.callbacks:
+        for callback in transaction.callbacks:
             callback()
 
 
 @dataclass
-class _Pending:
+class _Transaction:
     """What has been written since the last commit."""
 
     started_at: float | None = None
     batches: int = 0
     records: int = 0
     topics: set[str] = field(default_factory=set)
-    # The greatest mean size of a batch's records. The client tells how many it holds, but not which.
-    heaviest: float = 1
+    # The largest of the batches' mean record sizes. The client counts unsent records, not bytes.
+    record_size: float = 1
     position: Position | None = None
     callbacks: list[Callable[[], None]] = field(default_factory=list)
 
@@ -241,8 +255,8 @@ class _Pending:
         if written := sum(len(run.values) for run in batch.runs):
             self.batches += 1
             self.topics.update(run.topic for run in batch.runs)
-            self.heaviest = max(
-                self.heaviest, (batch.size or _USUAL_BATCH_BYTES) / written + _RECORD_OVERHEAD
+            self.record_size = max(
+                self.record_size, (batch.size or _USUAL_BATCH_BYTES) / written + _RECORD_OVERHEAD
             )
         self.records += sum(len(run.values) for run in batch.runs if not run.is_internal)
         self.position = batch.position or self.position

@@ -9,7 +9,7 @@ PAUSE_AFTER_COMMIT = 0.001
 
 
 class Pause:
-    """Keeps two transactions apart. The source reads during its end, so that the next batch is fresh."""
+    """Keeps two transactions apart. The source reads in the last part of the pause, for a fresh batch."""
 
     def __init__(self) -> None:
         self._ends_at = 0.0

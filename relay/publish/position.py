@@ -20,7 +20,7 @@ from relay.publish.source import Position
 FORMAT_VERSION = 1
 _KEY = b"position"
 _FIRST_WINDOW = 16
-# Each source adds its own, so that no command gets a position that its source could not read.
+# Each kind of source registers its decoder, so that a damaged position is noticed wherever it is read.
 DECODERS_BY_KIND: dict[str, Callable[[Position], object]] = {}
 
 
@@ -49,7 +49,7 @@ def ensure_position_topic(admin: Admin, name: str) -> None:
     if (found := admin.describe(topic)) is None:
         admin.ensure_all([topic], partitions=1, config=COMPACTED_CONFIG)
     elif len(found.partitions) > 1 and not offset_range(admin, topic, settled=False):
-        # Each relay that joined could take the lead. That is safe, so a topic with a position may stay.
+        # The lead could move whenever a relay joins. That is safe, so a topic with a position may stay.
         raise Stop(
             f"{topic} has {len(found.partitions)} partitions, and holds nothing yet. "
             f"Run {admin.cluster.command('topics delete', topic)}, and let the relay create it."
@@ -90,7 +90,7 @@ def _newest_first(admin: Admin, topic: str, offsets: range) -> Iterator[Message]
 
 
 def _repair(admin: Admin, topic: str, earlier: Iterator[Message]) -> str:
-    """Kafka never changes a record, so the last sound one is the last that the relay committed."""
+    """How to restore the last valid record, which is the last that the relay committed."""
     for record in earlier:
         with suppress(Damaged):
             Stored.decode(record.value(), topic)

@@ -1,4 +1,15 @@
-"""What the publishing loop asks of a source."""
+"""What the publishing loop asks of a source.
+
+The loop calls every method from one thread, and any of them may block on MySQL or Kafka:
+
+    preflight                            once
+    check, and with --drain is_done      while another relay leads
+    open, then the batches one by one    each time that this relay begins to lead
+    can_approach, explain                after Kafka has rejected a record
+
+After Retry the loop waits, joins the election again and opens the source at the committed position.
+Stop ends the command with its message.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -17,13 +28,14 @@ class Batch:
     """A few megabytes of records at most, which commit together with the position after them."""
 
     runs: Sequence[Run] = ()
-    # None where it has not moved. It must not be changed once yielded.
+    # None if it has not moved. The source must not change it after yielding it.
     position: Position | None = None
-    # The next batch is ready, so the loop may put it into the same transaction.
-    # Without this, all is committed by the time that the source runs again.
+    # True if the next batch is ready, so that the loop may put both into one transaction.
+    # After False, everything so far is committed before the source is asked for another batch.
     more: bool = False
+    # Called on the loop's thread once the batch is committed, in the batches' order. Never after a failure.
     on_commit: Callable[[], None] | None = None
-    # The bytes of its records, from a source whose batches can be larger than a few megabytes.
+    # The bytes of its records. A source must give it if a batch can exceed a few megabytes.
     size: int = 0
 
 
@@ -35,28 +47,39 @@ class Source(ABC):
 
     @abstractmethod
     def preflight(self) -> None:
-        """Runs once, at the start. Any error ends the command."""
+        """Checks the set-up at the start. After Busy it is called again; any other error ends the command."""
 
     @abstractmethod
     def check(self, position: Position) -> None:
-        """Stops if the position, which may be stale, belongs to something else. Runs before any fencing."""
+        """Raises Stop if the position belongs to something else, such as another database.
+
+        It runs before the election and while standing by, so that a relay with wrong options stops
+        without fencing the leader. The position may be out of date, and this must change nothing.
+        """
 
     @abstractmethod
     def open(self, position: Position | None, admin: Admin) -> Generator[Batch, None, None]:
-        """Yields what follows the position, and an empty batch at least twice a second while it waits.
+        """Yields what follows the position. With exactly-once delivery, earlier leaders are fenced by now.
 
-        It stops if there is no position although the name has run before. It ends only when its work
-        is done, as with `--drain`. After any error it is closed, and opened again from what was committed.
+        Without a position, it raises Stop if the relay has run before. While it waits, it yields an empty
+        batch at least twice a second: only between batches does the loop see a signal or a lost election.
+        It returns only when its work is done, as with `--drain`.
+
+        The loop closes the generator after any error and at shutdown. Batches may have been yielded
+        but not committed, so the next call must rely on its `position` alone.
         """
 
     @abstractmethod
     def is_done(self, position: Position) -> bool:
-        """Whether a leader at this position has done all that this process would end after."""
+        """Whether a leader at this position has published all that this standby was asked to drain."""
 
     def can_approach(self, rejected: Rejected) -> bool:
-        """Whether, opened again, it will yield what precedes the rejected record, and then stop by itself."""
+        """Whether to open the source again, so that the records before the rejected one are committed.
+
+        The rejection has aborted their transaction. After True, the source must yield them and then stop.
+        """
         return False
 
     @abstractmethod
     def explain(self, rejected: Rejected) -> str:
-        """Where the rejected record came from, and the command that gets past it."""
+        """The rest of the error message: where the record came from, and the command that gets past it."""

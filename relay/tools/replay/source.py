@@ -32,7 +32,7 @@ _WAIT = 0.25
 # While a backlog lasts, the next fetch is about this far away, and worth a place in the same transaction.
 _FETCH_WAIT = 0.02
 _TRANSACTION_BYTES = 8 * 1024 * 1024
-_LOOK_INTERVAL = 5.0
+_INSPECTION_INTERVAL = 5.0
 _SEARCH_TIMEOUT = 5.0
 
 
@@ -53,9 +53,9 @@ class ReplaySource(Source):
         }
         self._pace = Pace(job.interval)
         self._group_refused = False
-        self._told_of_transaction = False
+        self._logged_open_transaction = False
         # The ends that the backlog is measured against. They move while the topic is followed.
-        self._horizon: Offsets = {}
+        self._known_ends: Offsets = {}
         self._read_to: Offsets = {}
         self.committed: Progress | None = None
         self.last_copy_at = time.monotonic()
@@ -81,7 +81,7 @@ class ReplaySource(Source):
         progress = Progress.decode(position) if position else self._plan.begin()
         self._plan.check(progress)
         self._plan.check_target(progress, admin)
-        self._horizon, self._read_to = partitions.end() if self._job.follow else progress.ends, {}
+        self._known_ends, self._read_to = partitions.end() if self._job.follow else progress.ends, {}
         if position and self._plan.is_finished(progress):
             self.committed = progress
             return
@@ -95,7 +95,7 @@ class ReplaySource(Source):
             try:
                 yield from self._copy(reader, progress, partitions, target)
             except RecordsDeleted as deleted:
-                self._look(reader, partitions, progress)
+                self._inspect_source(reader, partitions, progress)
                 raise Stop(
                     f"{deleted} Kafka deleted records before they were copied. "
                     "Add --skip-deleted to go on without them."
@@ -114,16 +114,16 @@ class ReplaySource(Source):
         self, reader: Reader, progress: Progress, partitions: Partitions, target: TargetTopic
     ) -> Iterator[Batch]:
         count = self._job.selection.count
-        next_look = time.monotonic() + (0 if self._job.follow else _LOOK_INTERVAL)
+        next_inspection = time.monotonic() + (0 if self._job.follow else _INSPECTION_INTERVAL)
         uncommitted_bytes = 0
         more = False
         while not self._plan.is_finished(progress):
-            if not more and (time.monotonic() > next_look or self._has_idled(reader)):
-                caught_up = self._look(reader, partitions, progress)
+            if not more and (time.monotonic() > next_inspection or self._has_idled(reader)):
+                caught_up = self._inspect_source(reader, partitions, progress)
                 # Silence alone proves nothing: the source may be down, or a delay may hold records back.
                 if caught_up and self._has_idled(reader):
                     return
-                next_look = time.monotonic() + _LOOK_INTERVAL
+                next_inspection = time.monotonic() + _INSPECTION_INTERVAL
             allowed = self._pace.allowance(LARGEST_BATCH if count is None else count - progress.copied, _WAIT)
             messages = self._choice.read(reader, allowed, _FETCH_WAIT if more else _WAIT) if allowed else []
             if not messages and reader.offsets[partitions.topic] == progress.offsets:
@@ -137,7 +137,7 @@ class ReplaySource(Source):
             more = (
                 not self._job.interval
                 and uncommitted_bytes < _TRANSACTION_BYTES
-                and self._plan.at_most(progress, self._horizon) > 0
+                and self._plan.at_most(progress, self._known_ends) > 0
             )
             batch = self._batch(progress, partitions)
             yield replace(batch, runs=[target.run(messages)] if messages else (), more=more)
@@ -149,7 +149,7 @@ class ReplaySource(Source):
         timeout = self._job.idle_timeout
         return self._job.follow and timeout is not None and reader.idle_seconds > timeout
 
-    def _look(self, reader: Reader, partitions: Partitions, progress: Progress) -> bool:
+    def _inspect_source(self, reader: Reader, partitions: Partitions, progress: Progress) -> bool:
         """Notices an outage, a recreated topic and new partitions. True if nothing is left to read now."""
         description = require_topic(partitions.admin, partitions.topic)
         self._plan.topic_id = topic_id(description)
@@ -160,22 +160,26 @@ class ReplaySource(Source):
             )
             if added := set(partitions.numbers) - reader.offsets[partitions.topic].keys():
                 reader.add(partitions.topic, dict.fromkeys(added, 0))
-            self._horizon = partitions.end()
-            self._activity.backlog = self._plan.at_most(progress, self._horizon)
-        if reader.idle_seconds > _LOOK_INTERVAL and not self._job.interval and not self._told_of_transaction:
+            self._known_ends = partitions.end()
+            self._activity.backlog = self._plan.at_most(progress, self._known_ends)
+        if (
+            reader.idle_seconds > _INSPECTION_INTERVAL
+            and not self._job.interval
+            and not self._logged_open_transaction
+        ):
             settled = partitions.end(settled=True)
-            if any(settled[each] < self._horizon.get(each, 0) for each in settled):
-                self._told_of_transaction = True
+            if any(settled[each] < self._known_ends.get(each, 0) for each in settled):
+                self._logged_open_transaction = True
                 log.info(
                     "%s: waiting for an open transaction in %s to end.", self._plan.name, partitions.topic
                 )
-        return not distance(reader.offsets[partitions.topic], self._horizon)
+        return not distance(reader.offsets[partitions.topic], self._known_ends)
 
     def _note_commit(self, progress: Progress, partitions: Partitions) -> None:
         if self.committed and progress.copied > self.committed.copied:
             self.last_copy_at = time.monotonic()
         self.committed = progress
-        self._activity.backlog = self._plan.at_most(progress, self._horizon)
+        self._activity.backlog = self._plan.at_most(progress, self._known_ends)
         group = self._job.selection.group
         # Of the batches that shared a transaction, only the last needs to move the group.
         if group is None or self._group_refused or self._read_to not in ({}, progress.offsets):
@@ -203,7 +207,7 @@ class ReplaySource(Source):
         cluster, topic = self._job.source, self._job.from_topic
         settings = {
             "auto.offset.reset": reset,
-            **fitting_fetch(cluster, topic, starts, ends or self._horizon),
+            **fitting_fetch(cluster, topic, starts, ends or self._known_ends),
         }
         reader = Reader(cluster, settings)
         reader.add(topic, starts, ends)
