@@ -1,4 +1,4 @@
-"""Many selected rows at once into JSON. It works a column at a time, so that the loops run in C."""
+"""The fused path of a snapshot: values to JSON, a column at a time, so that loops run in C."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class ChunkEncoder:
     def __init__(self, schema: TableSchema, format: Format) -> None:
         self._schema = schema
         self._format = format
-        self._spellers = {
+        self._converters = {
             column.name: from_wire(column, format, column in schema.key_columns) for column in schema.columns
         }
 
@@ -68,19 +68,19 @@ class ChunkEncoder:
             if column.type in ("decimal", "date", "time"):
                 return b'"%b"', cells
             if column.type in ("datetime", "timestamp"):
-                spelled = b",".join(cells).replace(b" ", b"T").split(b",")
-                return b'"%b"' if column.type == "datetime" else b'"%bZ"', spelled
+                iso_texts = b",".join(cells).replace(b" ", b"T").split(b",")
+                return b'"%b"' if column.type == "datetime" else b'"%bZ"', iso_texts
         if column.type in STRING_TYPES and column.charset in UTF8:
             try:
                 return _utf8(cells)
             except UnicodeDecodeError:
                 pass
-        spell = bytes.decode if column.type == "json" else self._spellers[column.name]
+        convert = bytes.decode if column.type == "json" else self._converters[column.name]
         if column.type in ("enum", "set", "date"):
             distinct = set(cells)
-            spelled_once = dict(zip(distinct, _each(list(map(spell, distinct))), strict=True))
-            return b"%b", list(map(spelled_once.__getitem__, cells))
-        return b"%b", _each(list(map(spell, cells)))
+            encoded_once = dict(zip(distinct, _each(list(map(convert, distinct))), strict=True))
+            return b"%b", list(map(encoded_once.__getitem__, cells))
+        return b"%b", _each(list(map(convert, cells)))
 
 
 def _each(values: list[Any]) -> list[bytes]:

@@ -1,4 +1,4 @@
-"""The values that Debezium spells differently from the `json` format."""
+"""The values in which the `debezium` format differs from the `json` format."""
 
 import re
 import struct
@@ -65,7 +65,7 @@ def _datetime(column: Column) -> Callable[[bytes], int | None]:
     per_unit = 1 if column.scale > 3 else 1000
     unit = timedelta(microseconds=per_unit)
 
-    def spell(text: bytes) -> int | None:
+    def convert(text: bytes) -> int | None:
         try:
             return (datetime.fromisoformat(text.decode()) - _EPOCH) // unit
         except ValueError:
@@ -74,17 +74,17 @@ def _datetime(column: Column) -> Callable[[bytes], int | None]:
             return no_date(column)
         return (count * 86_400_000_000 + _microseconds(text[11:])) // per_unit
 
-    return spell
+    return convert
 
 
 def _timestamp(column: Column, keeps_zeros: bool) -> Callable[[bytes], str | None]:
-    def spell(raw: bytes) -> str | None:
+    def convert(raw: bytes) -> str | None:
         if raw.startswith(b"0000"):
             return no_timestamp(column)
         text = raw.decode().replace(" ", "T")
         return (text if keeps_zeros else without_trailing_zeros(text)) + "Z"
 
-    return spell
+    return convert
 
 
 def from_text(column: Column, keeps_zeros: bool) -> Callable[[bytes], Any]:
@@ -123,7 +123,7 @@ def bit(column: Column) -> Callable[[int], bool | str]:
 
 
 def geometry(column: Column, plain: Callable[[bytes], dict[str, Any]]) -> Callable[[bytes], dict[str, Any]]:
-    def spell(raw: bytes) -> dict[str, Any]:
+    def convert(raw: bytes) -> dict[str, Any]:
         shape = plain(raw)
         shape["srid"] = shape["srid"] or None
         if column.type != "point":
@@ -131,4 +131,4 @@ def geometry(column: Column, plain: Callable[[bytes], dict[str, Any]]) -> Callab
         x, y = struct.unpack_from("<dd", raw, 9)
         return {"x": x, "y": y, **shape}
 
-    return spell
+    return convert

@@ -16,6 +16,8 @@ from relay.model.schema import GEOMETRY_TYPES, Column, TableSchema
 
 # A string, which is a key if a colon follows it; any other scalar; or the space after a comma.
 _TOKEN = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*")(: )?|([^\[\]{}, "]+)| ')
+_EXPONENT = re.compile(rb"0e[-+]?0+(?:[,\]}]|$)")
+_DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
 def row_converter(schema: TableSchema, *, is_snapshot: bool) -> Callable[[Row], Row]:
@@ -49,9 +51,19 @@ def _converter(column: Column, as_in_snapshot: bool) -> Callable[[Any], Any] | N
     return None
 
 
+def _has_unusual_double(text: bytes) -> bool:
+    """Whether Debezium might print a number unlike orjson. A match in a string only costs time."""
+    zeros = text.translate(_DIGITS_AS_ZEROS)
+    return b"00000000." in zeros or b"0.000" in text or bool(_EXPONENT.search(zeros))
+
+
 def _compact_document(document: str) -> str:
     """A document as Debezium's stream prints it, from the text that SELECT gives."""
     types = document.types if type(document) is TypedJson else {}
+    if not types:
+        compact = orjson.dumps(orjson.loads(document))
+        if not _has_unusual_double(compact):
+            return debezium.upper_case_escapes(compact).decode()
     type_at = {place: name for name, places in types.items() for place in places}
     places = count()
 

@@ -68,9 +68,9 @@ _ENDINGS = Memo(_ending, 64)
 _QUOTED: Memo[str, str] = Memo(lambda text: dumps(text).decode(), 64)
 
 
-def ending(op: bytes, origin: SourceInfo) -> bytes:
-    """All that follows the row's number. The relay's own time has millisecond steps."""
-    return _ENDINGS[op, origin.thread, time_ns() // 1_000_000]
+def ending(op: bytes, source: SourceInfo) -> bytes:
+    """The end of a value, from after the row's number. It holds the relay's own time, in milliseconds."""
+    return _ENDINGS[op, source.thread, time_ns() // 1_000_000]
 
 
 class Envelope:
@@ -84,22 +84,22 @@ class Envelope:
             f',"table":{_QUOTED[schema.table]},"server_id":',
         )
 
-    def source(self, origin: SourceInfo) -> bytes:
-        """Rendered for each event, so once a row where transactions are small."""
+    def source(self, source: SourceInfo) -> bytes:
+        """It must be fast: it runs for each event, which is once a row where transactions are small."""
         to_ms, to_us, to_server = self._constants
-        us = f"{origin.commit_us}"
-        gtid = f'"{origin.gtid}"' if origin.gtid else "null"
+        us = f"{source.commit_us}"
+        gtid = f'"{source.gtid}"' if source.gtid else "null"
         return (
             f'{to_ms}{us[:-3] or 0}{to_us}{us},"ts_ns":{us}{"000" if us != "0" else ""}{to_server}'
-            f'{origin.server_id},"gtid":{gtid},"file":{_QUOTED[origin.file]},"pos":{origin.position},"row":'
+            f'{source.server_id},"gtid":{gtid},"file":{_QUOTED[source.file]},"pos":{source.position},"row":'
         ).encode()
 
-    def snapshot(self, rows: Iterable[bytes], origin: SourceInfo, snapshot: str = "true") -> list[bytes]:
-        """`snapshot` is Debezium's marker: "true", "first", "last" or "incremental"."""
-        origin = replace(origin, server_id=0)  # No server wrote it.
-        source = self.source(origin).replace(b'"snapshot":"false"', b'"snapshot":' + dumps(snapshot), 1)
-        around = (b'{"before":null,"after":', source + b"0" + ending(b"r", origin))
+    def snapshot(self, rows: Iterable[bytes], source: SourceInfo) -> list[bytes]:
+        """The value of a snapshot's record, for each row's JSON."""
+        source = replace(source, server_id=0)  # No server logged a snapshot's rows.
+        place = self.source(source).replace(b'"snapshot":"false"', b'"snapshot":"true"', 1)
+        around = (b'{"before":null,"after":', place + b"0" + ending(b"r", source))
         return [row.join(around) for row in rows]
 
-    def truncate(self, origin: SourceInfo) -> bytes:
-        return b'{"before":null,"after":null' + self.source(origin) + b"0" + ending(b"t", origin)
+    def truncate(self, source: SourceInfo) -> bytes:
+        return b'{"before":null,"after":null' + self.source(source) + b"0" + ending(b"t", source)

@@ -1,4 +1,4 @@
-"""How each column type is spelled in a record. The binlog and the snapshot both end here."""
+"""Converts between what MySQL stores or returns and a record's values, for the binlog and for SELECTs."""
 
 import math
 import struct
@@ -15,7 +15,7 @@ from relay.model.charsets import charset
 from relay.model.schema import BLOB_TYPES, GEOMETRY_TYPES, INTEGER_BYTES, TEXT_TYPES, Column
 
 Format = Literal["json", "debezium"]
-Speller = Callable[[Any], Any]
+Converter = Callable[[Any], Any]
 
 STRING_TYPES = ("char", "varchar", *TEXT_TYPES)
 BYTES_TYPES = ("binary", "varbinary", *BLOB_TYPES)
@@ -59,10 +59,10 @@ def _vector(raw: bytes) -> list[float] | str:
     return list(map(short_float, numbers)) if math.isfinite(sum(numbers)) else base64_text(raw)
 
 
-def _text(charset_name: str) -> Speller:
+def _text(charset_name: str) -> Converter:
     decode, encode = charset(charset_name).decode, charset(charset_name).encode
 
-    def spell(raw: bytes) -> str | dict[str, str]:
+    def convert(raw: bytes) -> str | dict[str, str]:
         text = decode(raw)
         try:
             if encode(text) == raw:
@@ -71,14 +71,14 @@ def _text(charset_name: str) -> Speller:
             pass
         return {"text": text, "base64": base64_text(raw)}
 
-    return spell
+    return convert
 
 
 def label_texts(column: Column) -> list[str]:
     return list(map(charset(column.charset or "binary").decode, column.labels))
 
 
-def _labels(column: Column, format: Format) -> Speller:
+def _labels(column: Column, format: Format) -> Converter:
     """An ENUM's or SET's number -> its labels. Where they would be ambiguous, `json` keeps the number."""
     texts = label_texts(column)
     if column.type == "enum":
@@ -116,7 +116,7 @@ def label_number(column: Column) -> Callable[[str | int], int]:
     return members
 
 
-def from_stored(column: Column, format: Format = "json") -> Speller:
+def from_stored(column: Column, format: Format = "json") -> Converter:
     """For the types that MySQL hands over as bytes, or as a number that is not yet the record's value."""
     as_debezium = format == "debezium"
     if column.type in STRING_TYPES:
@@ -146,12 +146,12 @@ def from_wire(column: Column, format: Format = "json", in_key: bool = False) -> 
             return debezium.from_text(column, in_key)
         zone = "Z" if column.type == "timestamp" else ""
         return lambda raw: raw.decode().replace(" ", "T") + zone
-    spell = from_stored(column, format)
+    convert = from_stored(column, format)
     if column.type in ("enum", "set", "bit"):
-        return lambda raw: spell(int(raw))
+        return lambda raw: convert(int(raw))
     if column.type == "float":
-        return lambda raw: spell(float(raw))
-    return spell
+        return lambda raw: convert(float(raw))
+    return convert
 
 
 def column_bytes(column: Column, value: Any) -> bytes:

@@ -23,7 +23,7 @@ class RowChange(NamedTuple):
     """The row's place in its binlog event. It stays the same when a transform drops other rows."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class ChangeBatch:
     """Changes to one table, in order: those of one binlog event, or the rows of one chunk.
 

@@ -42,7 +42,7 @@ COLUMN_TYPES = frozenset(
 class Column:
     name: str
     type: str
-    """As information_schema's DATA_TYPE spells it: "int", "varchar", "mediumblob", "point"."""
+    """As information_schema's DATA_TYPE names it: "int", "varchar", "mediumblob", "point"."""
     nullable: bool = True
     unsigned: bool = False
     length: Count = 0

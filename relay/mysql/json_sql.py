@@ -23,7 +23,7 @@ _KEEPS_LONG_TIMES = "CAST(CAST(TIME'32:00:00' AS JSON) AS BINARY) = '\"32:00:00.
 
 
 class _Fraction(str):
-    """A number with a point or an exponent, as the document spells it."""
+    """A number with a point or an exponent, kept as the document's text."""
 
 
 def json_literal(document: str) -> Any:

@@ -105,9 +105,10 @@ class Bench:
         return [cell for row in rows for cell in row]
 
     def scanned(self, table="t", **options):
-        pairs = [pair for c in self.chunks(table, **options) for pair in zip(c.keys, c.rows, strict=True)]
+        encoded = [chunk.encoded for chunk in self.chunks(table, **options)]
+        pairs = [pair for keys, values in encoded for pair in zip(keys, values(paths.ORIGIN), strict=True)]
         assert len(dict(pairs)) == len(pairs)
-        return {key: after_of(json.loads(b'{"after":%b}' % row)) for key, row in pairs}
+        return {key: after_of(json.loads(value)) for key, value in pairs}
 
     def mirror(self, schema, rows):
         """Creates and fills a table from records alone, and returns its name."""
@@ -155,7 +156,7 @@ class Bench:
             c for c in schema.columns if c.type in ("json", "timestamp") and c not in schema.key_columns
         ]
         options = {"format": "debezium", "excluded": frozenset(column.name for column in differing)}
-        if len({key for chunk in self.chunks(table, **options) for key in chunk.keys}) == len(
+        if len({key for chunk in self.chunks(table, **options) for key in chunk.encoded.keys}) == len(
             rows
         ) and not any(column.type in ("date", "datetime") for column in schema.key_columns):
             assert_same(self.scanned(table, **options), self.streamed(table, **options))

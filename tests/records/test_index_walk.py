@@ -38,7 +38,7 @@ def test_cursor_in_the_order_of_values_goes_on_in_that_order(bench, db):
 
     chunk = TableScan(bench.schema("t"), RecordOptions()).read(bench.session, ["ßa"], 10, 10_000)
 
-    assert sorted(chunk.keys) == [b'{"k":"ssz"}', b'{"k":"z"}']
+    assert sorted(chunk.encoded.keys) == [b'{"k":"ssz"}', b'{"k":"z"}']
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ from relay.binlog.rows import binary_json
 from relay.binlog.rows.decoder import PARTIAL_UPDATE
 from relay.core.errors import BadRecord
 from relay.sink.mirror.rows import Renderer
+from tests.records.paths import ORIGIN
 from tests.records.random_values import clock, day, decimal, document
 from tests.records.support import Bench
 
@@ -159,7 +160,7 @@ def test_types_travel_beside_the_unchanged_text_and_only_where_needed(table):
     assert typed["json_types"] == {"doc": {"date": [1], "decimal": [2]}}
     assert typed.keys() - plain.keys() == {"json_types"}
     for options in ({"format": "debezium"}, {"excluded": frozenset({"doc"})}):
-        scanned = [row for chunk in table.chunks(**options) for row in chunk.rows]
+        scanned = [value for chunk in table.chunks(**options) for value in chunk.encoded.values(ORIGIN)]
         assert b"json_types" not in b"".join([*scanned, *(value for _, value in table.records(**options))])
 
 

@@ -1,4 +1,3 @@
-import json
 import random
 
 import pytest
@@ -15,8 +14,8 @@ def test_chunks_stay_near_their_byte_limit_and_a_larger_row_comes_alone(bench, d
 
     chunks = bench.chunks(max_bytes=20_000)
 
-    assert [len(json.loads(row)["body"]) for chunk in chunks for row in chunk.rows] == sizes
-    assert [len(chunk.rows) for chunk in chunks if chunk.size > 40_000] == [1]
+    assert [len(row["body"]) for chunk in chunks for row in chunk.typed_rows()] == sizes
+    assert [len(chunk.encoded.keys) for chunk in chunks if chunk.size > 40_000] == [1]
     assert len(chunks) < 80
 
 
@@ -88,7 +87,7 @@ def test_key_whose_index_has_another_order_is_not_sorted_whole_for_each_chunk(be
 
     chunks = bench.chunks(max_rows=100)
 
-    assert sorted(json.loads(row)["c"] for chunk in chunks for row in chunk.rows) == list(range(5000))
+    assert sorted(row["c"] for chunk in chunks for row in chunk.typed_rows()) == list(range(5000))
     assert max(chunk.count for chunk in chunks) <= 100
     reads = bench.session.rows("SHOW SESSION STATUS WHERE variable_name RLIKE 'Handler_read_.*(next|prev)'")
     assert sum(int(count) for _, count in reads) < 30_000

@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from relay.binlog.rows import binary_json
-from relay.binlog.rows.decoder import RowEncoder
+from relay.binlog.rows.decoder import RowDecoder, RowEncoder
 from relay.binlog.rows.table_map import parse_table_map
 from relay.core.errors import Stop
 from relay.formats.envelope import RecordOptions
@@ -51,7 +51,10 @@ def test_cut_event_stops_or_gives_only_its_whole_rows(events):
     for event in events:
         encoder = RowEncoder(parse_table_map(event.table_map), RecordOptions())
         whole = images(encoder, event.type, event.body, len(event.body))
-        assert encoder.changes(event.type, event.body, 0, len(event.body)) == whole
+        batch = RowDecoder(parse_table_map(event.table_map)).decode(
+            event.type, event.body, 0, len(event.body)
+        )
+        assert [change[:2] for change in batch.changes] == whole
         for end in [*range(40), *rng.sample(range(len(event.body)), 150)]:
             # The bytes after the end may be missing, or be those of the next event.
             for data in (event.body[:end], event.body[:end] + rng.randbytes(2000)):

@@ -8,8 +8,7 @@ import struct
 from collections.abc import Callable
 from functools import cache, partial
 
-from relay.binlog.rows.json_shapes import MAX_GROWTH, Shape, Writer, shape_of, shape_writer
-from relay.binlog.rows.json_spelling import (
+from relay.binlog.rows.json_printer import (
     INT16,
     INT32,
     LARGE_ARRAY,
@@ -17,9 +16,10 @@ from relay.binlog.rows.json_spelling import (
     SMALL_ARRAY,
     UINT16,
     UINT32,
-    DebeziumSpelling,
-    Spelling,
+    DebeziumPrinter,
+    JsonPrinter,
 )
+from relay.binlog.rows.json_shapes import MAX_GROWTH, Shape, Writer, shape_of, shape_writer
 from relay.core.memo import Frequent
 from relay.formats.values import Format
 
@@ -55,18 +55,18 @@ def members(kind: int, data: bytes, at: int) -> tuple[list[bytes] | None, list[t
 
 
 class JsonWriter:
-    def __init__(self, spelling: Spelling) -> None:
-        self.spelling = spelling
+    def __init__(self, printer: JsonPrinter) -> None:
+        self.printer = printer
         self._writers: dict[Shape | None, Writer] = {}
         self._frequent = Frequent(_USES_BEFORE_SPECIALISING, 10_000)
 
     def document(self, data: bytes) -> str:
         # MySQL reads an empty value, which a NOT NULL column gets by default, as null.
-        return self.spelling.finish(self.value(data[0], data, 1)) if data else "null"
+        return self.printer.finish(self.value(data[0], data, 1)) if data else "null"
 
     def column_reader(self) -> Callable[[bytes], str]:
         """As `document`, but guesses that a document is shaped like a recent one."""
-        finish = self.spelling.finish
+        finish = self.printer.finish
         kind, uses = b"", 0
         guess: Writer
 
@@ -84,7 +84,7 @@ class JsonWriter:
     def value(self, kind: int, data: bytes, at: int) -> bytes:
         """Unescaped, and with `QUOTE` for quotes."""
         if kind > LARGE_ARRAY:
-            return self.spelling.scalar(kind, data, at)
+            return self.printer.scalar(kind, data, at)
         shape = shape_of(kind, data, at)
         writer = self._writers.get(shape)
         if writer is not None:
@@ -95,9 +95,7 @@ class JsonWriter:
             nested = {
                 i: self._guess(k, data, place) for i, (k, place) in enumerate(values) if k <= LARGE_ARRAY
             }
-            self._writers[shape] = shape_writer(
-                shape, names, nested, partial(self.value, kind), self.spelling
-            )
+            self._writers[shape] = shape_writer(shape, names, nested, partial(self.value, kind), self.printer)
         return text
 
     def _guess(self, kind: int, data: bytes, at: int) -> Writer:
@@ -115,9 +113,9 @@ class JsonWriter:
             room -= len(text)
             if room < 0:
                 raise ValueError("JSON values overlap")
-        return self.spelling.container(keys, texts)
+        return self.printer.container(keys, texts)
 
 
 @cache
 def json_writer(format: Format) -> JsonWriter:
-    return JsonWriter(DebeziumSpelling() if format == "debezium" else Spelling())
+    return JsonWriter(DebeziumPrinter() if format == "debezium" else JsonPrinter())

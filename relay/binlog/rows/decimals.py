@@ -8,8 +8,8 @@ from relay.core.codegen import Scope
 from relay.formats import debezium
 from relay.formats.values import Format
 
-Reading = tuple[tuple[str, ...], str]
-"""The layout and the value of a `Field`."""
+Unpacking = tuple[tuple[str, ...], str]
+"""The `layout` and the `value` of a `Field`."""
 
 _GROUP_BYTES = (0, 1, 1, 2, 2, 3, 3, 4, 4, 4)
 _CODES = {1: (">B",), 2: (">H",), 3: (">B", ">H"), 4: (">I",)}
@@ -17,7 +17,7 @@ _CODES = {1: (">B",), 2: (">H",), 3: (">B", ">H"), 4: (">I",)}
 
 @cache
 def padded(digits: int, before: str = "") -> list[str]:
-    """Formatting an integer with leading zeros costs as much as five lookups."""
+    """The text of every number with this many digits. A lookup is five times faster than formatting."""
     return [f"{before}{number:0{digits}}" for number in range(10**digits)]
 
 
@@ -50,15 +50,15 @@ def _joined(groups: list[int], values: list[str]) -> str:
     return joined
 
 
-def decimal_reading(precision: int, scale: int, format: Format, scope: Scope) -> Reading:
+def decimal_unpacking(precision: int, scale: int, format: Format, scope: Scope) -> Unpacking:
     whole, fraction = _groups(precision - scale)[::-1], _groups(scale)
     groups = whole + fraction
 
-    def spelled(sign: str, skip: int = 0) -> str:
+    def expression(sign: str) -> str:
         values = _group_values(groups, negative=bool(sign))
         if format == "debezium":
-            return f"{scope.bind(debezium.decimal)}({sign}{_joined(groups[skip:], values[skip:])})"
-        text = "{" + _joined(whole[skip:], values[skip : len(whole)]) + "}"
+            return f"{scope.bind(debezium.decimal)}({sign}{_joined(groups, values)})"
+        text = "{" + _joined(whole, values[: len(whole)]) + "}"
         digits = _joined(fraction, values[len(whole) :])
         if scale > 4:
             text += f".{{str({digits}).zfill({scale})}}"
@@ -68,17 +68,13 @@ def decimal_reading(precision: int, scale: int, format: Format, scope: Scope) ->
 
     layout = tuple(code for digits in groups for code in _CODES[_GROUP_BYTES[digits]])
     zero = 1 << 8 * struct.calcsize(layout[0]) - 1
-    value = f"{spelled('')} if @0 >= {zero} else {spelled('-')}"
-    if len(whole) > 1 and _GROUP_BYTES[whole[0]] != 3:
-        # Most values are positive and leave the first group empty.
-        value = f"{spelled('', skip=1)} if @0 == {zero} else {value}"
-    return layout, value
+    return layout, f"{expression('')} if @0 >= {zero} else {expression('-')}"
 
 
 @lru_cache(maxsize=256)
 def decimal_reader(precision: int, scale: int) -> Callable[[bytes], str]:
     scope = Scope()
-    layout, value = decimal_reading(precision, scale, "json", scope)
+    layout, value = decimal_unpacking(precision, scale, "json", scope)
     items = "".join(f"v{index}, " for index in range(len(layout)))
     unpack = scope.bind(struct.Struct(">" + "".join(code[1] for code in layout)).unpack)
     return scope.function(

@@ -1,6 +1,6 @@
 """Turns a rows event into row changes, or into Kafka records. Every captured change passes through here."""
 
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 from relay.binlog.protocol.cursor import DAMAGE, ByteCursor
 from relay.binlog.rows.images import Images
@@ -28,6 +28,8 @@ _POST_HEADER = 8
 # An encoder holds its last row, which adds up over many tables if the rows are large.
 _LARGEST_KEPT = 16_384
 _IMAGES_PER_ROW = {WRITE: 1, DELETE: 1, UPDATE: 2, PARTIAL_UPDATE: 2}
+# Twice as fast as calling the class, whose constructor is Python code.
+_row_change = partial(tuple.__new__, RowChange)
 
 
 @lru_cache(maxsize=1024)
@@ -45,11 +47,11 @@ class RowDecoder:
 
     def __init__(self, schema: TableSchema, excluded: frozenset[str] = frozenset()) -> None:
         self._schema = schema
-        self._options = RecordOptions(excluded=excluded)
+        self._excluded = excluded
         self._decoded_schema = schema.without(excluded)
         self._empty_row: Row = dict.fromkeys(column.name for column in self._decoded_schema.columns)
         self._first_row = _EventHeaders(schema).first_row
-        self._images = Images(schema, self._options)
+        self._images = Images(schema, excluded)
 
     def decode(self, event_type: int, data: bytes, start: int, end: int) -> ChangeBatch:
         """`data[start:end]` is the event without its header and checksum. Raises `Stop` if it is damaged.
@@ -69,7 +71,7 @@ class RowDecoder:
                         at = read(data, at, before := new_row())
                     if event_type != DELETE:
                         at = read(data, at, after := new_row())
-                changes.append(RowChange(before, after, len(changes)))
+                changes.append(_row_change((before, after, len(changes))))
             if at != end:
                 raise ValueError("its last row is cut short")
         except DAMAGE as error:
@@ -78,7 +80,7 @@ class RowDecoder:
 
     @cached_property
     def _partial(self) -> PartialUpdates:
-        return PartialUpdates(self._schema, self._options)
+        return PartialUpdates(self._schema, self._excluded)
 
 
 class RowEncoder:
@@ -95,7 +97,7 @@ class RowEncoder:
         self._first_row = _EventHeaders(schema).first_row
         self._fused_types = () if options.needs_rows else (WRITE, UPDATE, DELETE)
         self._loops: dict[int, Loop] = {}
-        self._images = Images(schema, options, on_new_bitmap=self._loops.clear)
+        self._images = Images(schema, options.excluded, options.format, on_new_bitmap=self._loops.clear)
         # The loops overwrite this for each image, which is cheaper than a new dict. No transform sees it.
         self._row: Row = dict.fromkeys(column.name for column in schema.without(options.excluded).columns)
 
@@ -130,11 +132,6 @@ class RowEncoder:
         if end - start > _LARGEST_KEPT:
             self._row = dict.fromkeys(self._row)
         return rows
-
-    def changes(
-        self, event_type: int, data: bytes, start: int, end: int
-    ) -> list[tuple[Row | None, Row | None]]:
-        return [change[:2] for change in self._decoder.decode(event_type, data, start, end).changes]
 
     def _new_loop(self, event_type: int) -> Loop:
         loop = self._loops[event_type] = row_loop(event_type, self._schema, self._images)

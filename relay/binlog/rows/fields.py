@@ -5,7 +5,7 @@ from typing import Any
 
 from relay.binlog.rows import temporal
 from relay.binlog.rows.binary_json import json_writer
-from relay.binlog.rows.decimals import decimal_reading
+from relay.binlog.rows.decimals import decimal_unpacking
 from relay.core.codegen import Scope
 from relay.formats.values import STRING_TYPES, UTF8, Format, from_stored
 from relay.model.charsets import charset
@@ -39,13 +39,13 @@ def field_of(column: Column, format: Format, scope: Scope, raw_json: bool = Fals
     if kind == "year":
         return Field(("B",), "@0 and @0 + 1900")
     if kind == "decimal":
-        return Field(*decimal_reading(column.length, column.scale, format, scope))
+        return Field(*decimal_unpacking(column.length, column.scale, format, scope))
     if kind in temporal.TYPES:
         return Field(*temporal.TYPES[kind](column, format, scope))
     if kind == "json":
         return _variable(4, "raw" if raw_json else f"{scope.bind(json_writer(format).column_reader())}(raw)")
-    spell: Any = from_stored(column, format)
-    call = scope.bind(spell)
+    convert: Any = from_stored(column, format)
+    call = scope.bind(convert)
     if kind == "float":
         return Field(("f",), f"{call}(@0)")
     if kind == "bit":
@@ -53,7 +53,7 @@ def field_of(column: Column, format: Format, scope: Scope, raw_json: bool = Fals
     if kind in ("enum", "set"):
         layout, number = _little_endian(_label_size(column))
         # Subscripting the list or memo itself saves a call.
-        return Field(layout, f"{scope.bind(spell.__self__)}[{number}]")
+        return Field(layout, f"{scope.bind(convert.__self__)}[{number}]")
     if kind == "binary":
         # The binlog drops the padding.
         return _variable(1, f"{call}(raw.ljust({column.length:d}, b'\\0'))")

@@ -9,7 +9,7 @@ from relay.binlog.rows.blocks import Block
 from relay.binlog.rows.fields import field_of
 from relay.core.codegen import Scope, indented
 from relay.core.memo import Frequent
-from relay.formats.envelope import RecordOptions
+from relay.formats.values import Format
 from relay.model.changes import Row
 from relay.model.schema import BLOB_TYPES, TEXT_TYPES, TableSchema
 
@@ -31,7 +31,8 @@ class Images:
     def __init__(
         self,
         schema: TableSchema,
-        options: RecordOptions,
+        excluded: frozenset[str],
+        format: Format = "json",
         on_new_bitmap: Callable[[], None] = lambda: None,
         raw_json: bool = False,
     ) -> None:
@@ -39,12 +40,10 @@ class Images:
         self.scope = Scope()
         self._columns = schema.columns
         self._required = sum(1 << index for index, column in enumerate(schema.columns) if not column.nullable)
-        self._excluded = options.excluded
-        self.documents = [
-            each.name for each in schema.without(options.excluded).columns if each.type == "json"
-        ]
+        self._excluded = excluded
+        self.documents = [each.name for each in schema.without(excluded).columns if each.type == "json"]
         self._on_new_bitmap = on_new_bitmap
-        self._fields = [field_of(column, options.format, self.scope, raw_json) for column in schema.columns]
+        self._fields = [field_of(column, format, self.scope, raw_json) for column in schema.columns]
         self._frequent = Frequent(_ROWS_BEFORE_SPECIALISING, _MAX_COUNTED)
         self._specialised: list[bytes] = []
 

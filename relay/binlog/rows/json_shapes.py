@@ -6,7 +6,7 @@ Most documents of a column have a few such shapes, and a writer is several times
 import struct
 from collections.abc import Callable
 
-from relay.binlog.rows.json_spelling import (
+from relay.binlog.rows.json_printer import (
     DOUBLE,
     INT16,
     INT64,
@@ -17,7 +17,7 @@ from relay.binlog.rows.json_spelling import (
     SMALL_ARRAY,
     STRING,
     UINT16,
-    Spelling,
+    JsonPrinter,
     sized,
 )
 from relay.core.codegen import Scope
@@ -51,7 +51,11 @@ def shape_of(kind: int, data: bytes, at: int) -> Shape | None:
 
 
 def shape_writer(
-    shape: Shape, names: list[bytes] | None, nested: dict[int, Writer], otherwise: Writer, spelling: Spelling
+    shape: Shape,
+    names: list[bytes] | None,
+    nested: dict[int, Writer],
+    otherwise: Writer,
+    printer: JsonPrinter,
 ) -> Writer:
     """`nested` has a writer for each member that is a container.
 
@@ -66,7 +70,7 @@ def shape_writer(
         if index in nested:
             value = f"{scope.bind(nested[index])}(data, at + {entry})"
         elif kind in (INT16, UINT16):
-            slot, value = spelling.integer_slot(kind), entry
+            slot, value = printer.integer_slot(kind), entry
         elif kind == LITERAL:
             value = f"{scope.bind(LITERALS)}[{entry}]"
         elif kind == STRING:
@@ -78,15 +82,15 @@ def shape_writer(
         elif kind in NUMBERS and kind != INT64:
             number = f"{scope.bind(NUMBERS[kind].unpack_from)}(data, at + {entry})[0]"
             slot, value = (
-                (b"%b", f"{scope.bind(spelling.double)}({number})")
+                (b"%b", f"{scope.bind(printer.double)}({number})")
                 if kind == DOUBLE
-                else (spelling.integer_slot(kind), number)
+                else (printer.integer_slot(kind), number)
             )
         else:
-            value = f"{scope.bind(spelling.scalar)}({kind}, data, at + {entry})"
+            value = f"{scope.bind(printer.scalar)}({kind}, data, at + {entry})"
         slots.append(slot)
         values += value + ", "
-    template = spelling.container(names and [name.replace(b"%", b"%%") for name in names], slots)
+    template = printer.container(names and [name.replace(b"%", b"%%") for name in names], slots)
     lines.append(f"text = {scope.bind(template)} % ({values})")
     if len(nested) > 1:
         lines.append(f"if len(text) > {MAX_GROWTH} * len(data): raise ValueError('JSON values overlap')")

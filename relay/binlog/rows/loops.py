@@ -1,4 +1,8 @@
-"""Generates the loop over an event's rows. A call costs a tenth of a row, so the loop makes few."""
+"""The fused path of the stream: a generated loop that turns the rows of an event into records.
+
+It must give the same bytes as the formats in formats/json_formats.py. It makes few calls, since each
+costs a tenth of a row.
+"""
 
 from collections.abc import Callable
 
@@ -18,10 +22,12 @@ DELETE = BINLOG.DELETE_ROWS_EVENT_V2
 PARTIAL_UPDATE = BINLOG.PARTIAL_UPDATE_ROWS_EVENT
 
 Loop = Callable[[bytes, int, int, Row, bytes, SourceInfo, Records, Records], int]
-"""Appends the records of the rows from `at` to `end`, and returns the number of rows."""
-_PARAMETERS = "data, at, end, row, source, origin, keys, values"
+"""Appends the records of the rows from `at` to `end`, and returns the number of rows.
 
-_NUMBERS = [b"%d" % number for number in range(1000)]
+`row` is a dict for it to overwrite, and `place` is what `Envelope.source` gives for `source`.
+"""
+_PARAMETERS = "data, at, end, row, place, source, keys, values"
+
 _OPS = {WRITE: b"c", UPDATE: b"u", DELETE: b"d"}
 
 
@@ -39,7 +45,7 @@ def row_loop(event_type: int, schema: TableSchema, images: Images) -> Loop:
         return f"{bind(object_template(schema.key_columns, slots))} % ({arguments})"
 
     def end_of(op: bytes) -> str:
-        return f"{bind(ending)}({op!r}, origin)"
+        return f"{bind(ending)}({op!r}, source)"
 
     def record(op: bytes, key: str) -> list[str]:
         after = f"{bind(dumps)}(row)"
@@ -52,11 +58,10 @@ def row_loop(event_type: int, schema: TableSchema, images: Images) -> Loop:
             b"u": f"""b'{{"before":', {before}, b',"after":', {after}""",
             b"d": f"""b'{{"before":', {before}, b',"after":null'""",
         }[op]
-        number = f"{bind(_NUMBERS)}[count] if count < {len(_NUMBERS)} else b'%d' % count"
         last = "last" if op == _OPS[event_type] else end_of(op)
         lines = [
             f"keys.append({key})",
-            f"values.append({bind(b''.join)}(({rows}, source, {number}, {last})))",
+            f"values.append({bind(b''.join)}(({rows}, place, b'%d' % count, {last})))",
         ]
         # A tombstone without a key would remove nothing.
         return (

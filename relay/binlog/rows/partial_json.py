@@ -1,15 +1,15 @@
 """Updates logged with binlog_row_value_options=PARTIAL_JSON, where a JSON column may hold only diffs."""
 
 import re
-from typing import Any, NamedTuple, TypeAlias
+from functools import lru_cache
+from typing import Any, TypeAlias
 
 import orjson
 
 from relay.binlog.protocol.cursor import ByteCursor
 from relay.binlog.rows.binary_json import json_writer, members
 from relay.binlog.rows.images import Images
-from relay.binlog.rows.json_spelling import LARGE_ARRAY
-from relay.formats.envelope import RecordOptions
+from relay.binlog.rows.json_printer import LARGE_ARRAY
 from relay.model.changes import Row
 from relay.model.schema import TableSchema
 
@@ -17,23 +17,17 @@ _REPLACE, _INSERT, _REMOVE = range(3)
 _HAS_DIFFS = 1
 _LEG = re.compile(rb'\.("(?:[^"\\]|\\.)*")|\.([^.\["]+)|\[(\d+)\]|\[last(?:-(\d+))?\]', re.DOTALL)
 
-
-class _Stored(NamedTuple):
-    """A value that no diff has looked into."""
-
-    kind: int
-    data: bytes
-    at: int
-
-
+_Stored = tuple[int, bytes, int]
+"""A value that no diff has looked into: its type, the document that holds it, and its position."""
 _Node: TypeAlias = "_Stored | dict[bytes, _Node] | list[_Node]"
 
 
 class PartialUpdates:
-    def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
-        self._images = Images(schema, options, raw_json=True)
+    def __init__(self, schema: TableSchema, excluded: frozenset[str]) -> None:
+        self._images = Images(schema, excluded, raw_json=True)
         self._documents = [column.name for column in schema.columns if column.type == "json"]
-        self._writer = json_writer(options.format)
+        self._writer = json_writer("json")
+        self._read_document = self._writer.column_reader()
 
     def read(self, data: bytes, at: int, before: Row, after: Row) -> int:
         """Fills both rows with whole documents, and returns the end of the pair."""
@@ -48,26 +42,25 @@ class PartialUpdates:
                 continue
             old, new = before[name], after[name]
             if old is not None:
-                before[name] = self._writer.document(old)
+                before[name] = self._read_document(old)
             if new is not None and with_diffs >> index & 1:
                 after[name] = (
-                    self._writer.spelling.finish(self._text(_patched(old, new))) if new else before[name]
+                    self._writer.printer.finish(self._text(_patched(old, new))) if new else before[name]
                 )
             elif new is not None:
-                after[name] = self._writer.document(new)
+                after[name] = self._read_document(new)
         return at
 
     def _text(self, node: _Node) -> bytes:
-        if isinstance(node, _Stored):
+        if isinstance(node, tuple):
             return self._writer.value(*node)
         if isinstance(node, list):
-            return self._writer.spelling.container(None, list(map(self._text, node)))
-        keys = sorted(node, key=lambda key: (len(key), key))
-        return self._writer.spelling.container(keys, [self._text(node[key]) for key in keys])
+            return self._writer.printer.container(None, list(map(self._text, node)))
+        return self._writer.printer.container(list(node), list(map(self._text, node.values())))
 
 
 def _patched(document: bytes, diffs: bytes) -> _Node:
-    root: list[_Node] = [_Stored(document[0], document, 1)]
+    root: list[_Node] = [(document[0], document, 1)]
     cursor = ByteCursor(diffs)
     while cursor:
         operation = range(3)[cursor.integer()]
@@ -77,6 +70,7 @@ def _patched(document: bytes, diffs: bytes) -> _Node:
     return root[0]
 
 
+@lru_cache(maxsize=256)
 def _legs(path: bytes) -> list[bytes | int]:
     """Keys and indexes. A negative index counts from the end."""
     if _LEG.sub(b"", path) != b"$":
@@ -91,10 +85,11 @@ def _legs(path: bytes) -> list[bytes | int]:
 
 
 def _opened(node: _Node) -> _Node:
-    if not isinstance(node, _Stored) or node.kind > LARGE_ARRAY:
+    if not isinstance(node, tuple) or node[0] > LARGE_ARRAY:
         return node
+    document = node[1]
     keys, values = members(*node)
-    children: list[_Node] = [_Stored(kind, node.data, at) for kind, at in values]
+    children: list[_Node] = [(kind, document, at) for kind, at in values]
     return children if keys is None else dict(zip(keys, children, strict=True))
 
 
@@ -110,8 +105,13 @@ def _apply(root: list[_Node], legs: list[bytes | int], operation: int, value: by
     if operation == _REMOVE:
         del parent[place]
     elif operation == _INSERT and isinstance(parent, list) and isinstance(place, int):
-        parent.insert(place, _Stored(value[0], value, 1))
-    elif operation == _REPLACE and isinstance(parent, dict) and place not in parent:
-        raise ValueError("a JSON diff does not fit its document")
+        parent.insert(place, (value[0], value, 1))
+    elif isinstance(parent, dict) and place not in parent:
+        if operation == _REPLACE:
+            raise ValueError("a JSON diff does not fit its document")
+        parent[place] = (value[0], value, 1)
+        # MySQL keeps an object's keys in this order.
+        for key in sorted(parent, key=lambda key: (len(key), key)):
+            parent[key] = parent.pop(key)
     else:
-        parent[place] = _Stored(value[0], value, 1)
+        parent[place] = (value[0], value, 1)

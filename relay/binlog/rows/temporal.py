@@ -8,7 +8,7 @@ from collections.abc import Callable
 from datetime import date, timedelta
 from functools import cache
 
-from relay.binlog.rows.decimals import Reading, padded
+from relay.binlog.rows.decimals import Unpacking, padded
 from relay.core.codegen import Scope
 from relay.core.memo import Memo
 from relay.formats import debezium
@@ -62,7 +62,7 @@ def _fraction_size(column: Column) -> int:
     return (column.scale + 1) // 2
 
 
-def _fraction(column: Column, item: int) -> Reading:
+def _fraction(column: Column, item: int) -> Unpacking:
     """The fraction as stored, where it starts at this item of the layout."""
     if _fraction_size(column) == 3:
         return (">B", ">H"), f"(@{item} << 16 | @{item + 1})"
@@ -88,13 +88,13 @@ def _fraction_text(column: Column, stored: str, scope: Scope) -> str:
     )
 
 
-def _date(column: Column, format: Format, scope: Scope) -> Reading:
+def _date(column: Column, format: Format, scope: Scope) -> Unpacking:
     if format == "json":
         return ("3s",), f"{scope.bind(_DATE_TEXT)}[@0]"
     return ("3s",), f"{debezium.no_date(column)} if (t := {scope.bind(_DATE_DAYS)}[@0]) is None else t"
 
 
-def _datetime(column: Column, format: Format, scope: Scope) -> Reading:
+def _datetime(column: Column, format: Format, scope: Scope) -> Unpacking:
     fraction_layout, fraction = _fraction(column, 2)
     layout = ("3s", ">H", *fraction_layout)
     if format == "json":
@@ -113,14 +113,14 @@ def _datetime(column: Column, format: Format, scope: Scope) -> Reading:
     )
 
 
-def _timestamp(column: Column, format: Format, scope: Scope) -> Reading:
+def _timestamp(column: Column, format: Format, scope: Scope) -> Unpacking:
     fraction_layout, fraction = _fraction(column, 1)
     zero = f"0000-00-00T00:00:00.{'0' * column.scale}".removesuffix(".") + "Z"
-    spelled_zero = debezium.no_timestamp(column) if format == "debezium" else zero
+    zero_value = debezium.no_timestamp(column) if format == "debezium" else zero
     return (">I", *fraction_layout), (
         f"f'{{{scope.bind(_EPOCH_DAY)}[(t := @0 // 3600) // 24]}}{{{scope.bind(_HOURS)}[t % 24]}}"
         f"{{{scope.bind(_SECONDS_TEXT)}[@0 % 3600]}}{_fraction_text(column, fraction, scope)}Z' "
-        f"if @0 else {scope.bind(spelled_zero)}"
+        f"if @0 else {scope.bind(zero_value)}"
     )
 
 
@@ -129,7 +129,7 @@ def _time_text(negative: bool, clock: int, microseconds: int, scale: int) -> str
     return f"{text}.{str(microseconds).zfill(6)[:scale]}" if scale else text
 
 
-def _time(column: Column, format: Format, scope: Scope) -> Reading:
+def _time(column: Column, format: Format, scope: Scope) -> Unpacking:
     fraction_bits, scale = 8 * _fraction_size(column), column.scale
     zero, unit = 1 << 23 + fraction_bits, 10 ** (6 - 2 * _fraction_size(column))
 
@@ -153,7 +153,7 @@ def packed_text(kind: str, packed: int) -> str:
     return day if kind == "date" else f"{day} {_time_text(False, whole & 0x1FFFF, microseconds, 6)}"
 
 
-TYPES: dict[str, Callable[[Column, Format, Scope], Reading]] = {
+TYPES: dict[str, Callable[[Column, Format, Scope], Unpacking]] = {
     "date": _date,
     "datetime": _datetime,
     "timestamp": _timestamp,

@@ -60,7 +60,7 @@ def _marked_types(parts: list[bytes]) -> Types:
     return types
 
 
-class Spelling:
+class JsonPrinter:
     """As SELECT prints a document."""
 
     comma, colon = b", ", b": "
@@ -130,7 +130,7 @@ class Spelling:
         return b"base64:type%d:%b" % (column_type, base64.encodebytes(raw).rstrip())
 
 
-class DebeziumSpelling(Spelling):
+class DebeziumPrinter(JsonPrinter):
     """As Debezium's stream prints a document. Its snapshot passes on what SELECT gives."""
 
     comma, colon = b",", b":"
