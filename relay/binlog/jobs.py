@@ -1,4 +1,4 @@
-"""Rows events that are decoded later, and the program that does so in a process of its own."""
+"""The decode pool's jobs, and the program that its second process runs to decode them."""
 
 import pickle
 import socket
@@ -16,20 +16,21 @@ from relay.core.memory import keep_freed_memory
 from relay.formats.envelope import RecordOptions, SourceInfo
 from relay.model.schema import TableSchema
 
-# Its type, its body, and the fields of its `SourceInfo`.
-Event = tuple[int, bytes, int, int, str | None, str, int, int | None]
+# A rows event's type, its body, and the fields of its `SourceInfo`.
+JobEvent = tuple[int, bytes, int, int, str | None, str, int, int | None]
 # For each table, its `recipe` and its events.
-Job = list[tuple[bytes, list[Event]]]
-# For each table, its keys and values. None where the job has to be done in the stream itself.
+Job = list[tuple[bytes, list[JobEvent]]]
+# For each table, its keys and values. None if a row is damaged or the job has too many rows:
+# the relay must then read those events again and decode them itself.
 Result = list[tuple[Records, Records]] | None
 
 VERSION = version("outbox-relay")
-# A job's rows are estimated from its bytes. This many are over ten times the estimate.
+# Bounds a job's memory. Jobs are sized by a guess from their bytes, and this is over ten times the guess.
 _MOST_RECORDS = 50_000
 
 
 def recipe(schema: TableSchema, options: RecordOptions) -> bytes:
-    """Bytes are far cheaper to send and to look up than a schema is."""
+    """All that the second process needs to make a table's encoder. Bytes are cheap to send and to hash."""
     return pickle.dumps((schema, options))
 
 
