@@ -15,7 +15,7 @@ from relay.core.shutdown import Shutdown
 from relay.core.times import time
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
-from relay.poller.republish import Selection, republish
+from relay.poller.repairs.republish import EventRange, republish
 from relay.poller.source import KIND
 from relay.telemetry.progress import show_progress
 
@@ -58,7 +58,7 @@ def command(
     shutdown = Shutdown()
     shutdown.listen()
     with show_progress(activity):
-        selection = Selection(from_id, to_id, since, until, skip_pruned)
+        selection = EventRange(from_id, to_id, since, until, skip_pruned)
         shortfall = republish(database, cluster, selection, topic_template, activity, shutdown)
     if shortfall:
         click.echo(shortfall, err=True)

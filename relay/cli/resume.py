@@ -11,7 +11,7 @@ from relay.core.kafka_names import relay_name
 from relay.core.times import time
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
-from relay.poller.resume import resume
+from relay.poller.repairs.resume import resume
 from relay.poller.source import KIND
 
 

@@ -7,7 +7,7 @@ from relay.cli.wiring.publishing_options import name_option
 from relay.core.kafka_names import relay_name
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
-from relay.poller.set_aside import set_aside
+from relay.poller.repairs.set_aside import set_aside
 from relay.poller.source import KIND
 
 

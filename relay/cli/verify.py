@@ -16,7 +16,7 @@ from relay.core.times import duration
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
 from relay.verify.report import Report, TableReport
-from relay.verify.run import Options, Status, verify
+from relay.verify.run import Options, VerifyProgress, verify
 
 
 @click.command("verify")
@@ -71,7 +71,7 @@ def command(
 
 
 @contextmanager
-def _progress_bar() -> Iterator[Callable[[Status], None]]:
+def _progress_bar() -> Iterator[Callable[[VerifyProgress], None]]:
     if not sys.stderr.isatty():
         yield lambda _status: None
         return

@@ -12,7 +12,7 @@ from relay.formats.values import from_wire
 from relay.model.schema import TableSchema
 from relay.mysql import catalog
 from relay.mysql.errors import Refused
-from relay.mysql.paging import Page, prefixes_of, unordered_prefixes
+from relay.mysql.paging import ChunkBounds, prefixes_of, unordered_prefixes
 from relay.mysql.session import Session, quote
 from relay.mysql.sql import key_in, literal
 
@@ -61,10 +61,10 @@ class IndexWalk:
             return False  # HANDLER needs SELECT on the whole table.
         return True
 
-    def page(self, session: Session, after: list[Any] | None, count: int) -> Page:
+    def page(self, session: Session, after: list[Any] | None, count: int) -> ChunkBounds:
         keys, has_more = self.next_keys(session, after and after[:-1], count)
         where = key_in(self._key, keys) if keys else "FALSE"
-        return Page(where, [*keys[-1], _IN_INDEX_ORDER] if has_more else None)
+        return ChunkBounds(where, [*keys[-1], _IN_INDEX_ORDER] if has_more else None)
 
     def next_keys(
         self, session: Session, after: list[Any] | None, count: int

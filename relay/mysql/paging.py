@@ -14,7 +14,7 @@ from relay.mysql.sql import exact_sql, key_after, key_up_to, order_by
 _PLAIN_COLLATIONS = ("_bin", "_general_ci", "latin1_swedish_ci")
 
 
-class Page(NamedTuple):
+class ChunkBounds(NamedTuple):
     where: str
     # Where the next page starts. None if this one is the last.
     last_key: list[Any] | None
@@ -53,10 +53,12 @@ class Pager:
             # does not fail where the key has another name.
             self.hint, self._in_order = "INDEX(scanned PRIMARY)", self._ordered_parts(session)
 
-    def page(self, session: Session, after: list[Any] | None, count: int) -> Page:
+    def page(self, session: Session, after: list[Any] | None, count: int) -> ChunkBounds:
         start = "TRUE" if after is None else key_after(self._key, after)
         last_key = self.end(session, start, count)
-        return Page(start if last_key is None else f"{start} AND {key_up_to(self._key, last_key)}", last_key)
+        return ChunkBounds(
+            start if last_key is None else f"{start} AND {key_up_to(self._key, last_key)}", last_key
+        )
 
     def end(self, session: Session, start: str, count: int) -> list[Any] | None:
         """Ends a chunk of at most `count` of the rows that `start` selects. None if fewer are left."""

@@ -29,7 +29,7 @@ _MOST_WATCHED_CELLS = 200_000
 _PAUSE = 0.05
 # The more versions of a hot row are seen in the source, the sooner the target shows one of them.
 _HOT_PAUSE = 0.001
-# Rechecks rest this many times as long as they work.
+# After a recheck, pause this many times as long as it took.
 _REST = 3
 _SHAPE_PAUSE = 0.5
 _ATTEMPTS = 3
@@ -46,13 +46,15 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Status:
+class VerifyProgress:
     doing: str
     rows: int
     estimated_rows: int
 
 
-def verify(source: Database, target: Database, options: Options, show: Callable[[Status], None]) -> Report:
+def verify(
+    source: Database, target: Database, options: Options, show: Callable[[VerifyProgress], None]
+) -> Report:
     with (
         _connect(source, options.wait) as ours,
         _connect(target, options.wait) as theirs,
@@ -87,7 +89,7 @@ class _Verification:
         target_name: str,
         helper: ThreadPoolExecutor,
         options: Options,
-        show: Callable[[Status], None],
+        show: Callable[[VerifyProgress], None],
     ) -> None:
         self._source, self._target, self._target_name = source, target, target_name
         self._helper = helper
@@ -108,7 +110,7 @@ class _Verification:
             if self._due:
                 self._compare(self._due.popleft())
             else:
-                self._recheck(patient=True)
+                self._recheck(wait_until_due=True)
             self._watching = {name: each for name, each in self._watching.items() if each[1].watched_cells}
         return self._conclude(subjects)
 
@@ -123,7 +125,7 @@ class _Verification:
             unsettled = [each for each in subjects if str(each) not in settled]
             if not unsettled or time.monotonic() > deadline:
                 return subjects
-            self._show(Status(f"Waiting for {unsettled[0]}", 0, 0))
+            self._show(VerifyProgress(f"Waiting for {unsettled[0]}", 0, 0))
             time.sleep(_SHAPE_PAUSE)
 
     def _is_settled(self, subject: Subject) -> bool:
@@ -157,26 +159,26 @@ class _Verification:
         sides = Sides(Side(self._source, ours, theirs), Side(self._target, theirs, ours), self._helper)
         check = TableCheck(sides, report, self._options.wait, self._options.max_keys)
         self._watching[name] = subject, check
-        with self._despite_ddl(subject):
+        with self._retried_after_ddl(subject):
             for _ in check.scan(same_order=pair.same_order):
-                self._tell(f"Comparing {name}")
-                self._recheck(patient=False)
+                self._show_progress(f"Comparing {name}")
+                self._recheck(wait_until_due=False)
                 while self._watched_cells() > _MOST_WATCHED_CELLS:
-                    self._recheck(patient=True)
+                    self._recheck(wait_until_due=True)
                 if name not in self._watching:
                     return
 
-    def _recheck(self, *, patient: bool) -> None:
+    def _recheck(self, *, wait_until_due: bool) -> None:
         if not self._watched_cells():
             return
-        if patient:
-            self._tell("Rechecking rows that differ")
+        if wait_until_due:
+            self._show_progress("Rechecking rows that differ")
             time.sleep(max(self._recheck_at - time.monotonic(), 0))
         elif time.monotonic() < self._recheck_at:
             return
         started_at = time.monotonic()
         for subject, check in list(self._watching.values()):
-            with self._despite_ddl(subject):
+            with self._retried_after_ddl(subject):
                 check.recheck()
         now = time.monotonic()
         hot = any(check.has_hot_rows(started_at - _PAUSE) for _, check in self._watching.values())
@@ -186,7 +188,7 @@ class _Verification:
         return sum(check.watched_cells for _, check in self._watching.values())
 
     @contextmanager
-    def _despite_ddl(self, subject: Subject) -> Iterator[None]:
+    def _retried_after_ddl(self, subject: Subject) -> Iterator[None]:
         """A table that is altered or swapped under us is compared again, once the other side has followed."""
         try:
             yield
@@ -202,9 +204,9 @@ class _Verification:
             while self._pair(subject).problems and time.monotonic() < deadline:
                 time.sleep(_SHAPE_PAUSE)
 
-    def _tell(self, doing: str) -> None:
+    def _show_progress(self, doing: str) -> None:
         rows = sum(report.rows for report in self._reports.values())
-        self._show(Status(doing, rows, max(rows, self._estimated_rows)))
+        self._show(VerifyProgress(doing, rows, max(rows, self._estimated_rows)))
 
     def _estimate(self, subjects: list[Subject]) -> int:
         return sum(catalog.estimated_rows(self._source, [each.name for each in subjects]).values())

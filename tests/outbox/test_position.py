@@ -5,7 +5,7 @@ import pytest
 
 from relay.core.errors import Stop
 from relay.poller.position import OutboxPosition
-from relay.poller.republish import Selection
+from relay.poller.repairs.republish import EventRange
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -24,7 +24,7 @@ def test_position_knows_exactly_what_is_published(seed):
 
         assert {each for each in range(1, 130) if position.is_published(each)} == published
         assert position.event_id == f"event-{max(published)}"
-        spans = Selection(10, 90, None, None).spans(position, 0)
+        spans = EventRange(10, 90, None, None).spans(position, 0)
         assert [each for first, last in spans for each in range(first, last + 1)] == sorted(
             each for each in published if 10 <= each <= 90
         )

@@ -9,7 +9,7 @@ from relay.kafka.cluster import Cluster
 from relay.kafka.writer import Writer
 from relay.mysql.database import Database
 from relay.poller import rows
-from relay.poller.republish import Selection, republish
+from relay.poller.repairs.republish import EventRange, republish
 from tests.support.advice import paste
 
 
@@ -60,7 +60,7 @@ def test_rows_that_are_pruned_during_the_run_are_missed(outbox, monkeypatch):
         republish(
             Database.from_url(outbox.url),
             Cluster(outbox.brokers),
-            Selection(1, None, None, None),
+            EventRange(1, None, None, None),
             None,
             Activity("outbox", f"outbox-{outbox.kind}"),
             Shutdown(),

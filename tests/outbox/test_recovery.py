@@ -2,7 +2,7 @@ import pytest
 
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
-from relay.poller import resume as resuming
+from relay.poller.repairs import resume as resuming
 from tests.support.advice import paste
 from tests.support.outbox import Outbox, texts
 

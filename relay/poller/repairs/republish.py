@@ -16,14 +16,14 @@ from relay.mysql.database import Database
 from relay.mysql.session import Row, Session
 from relay.poller.position import OutboxPosition, Span, clipped, span_holding
 from relay.poller.preflight import COMMAND_READ_TIMEOUT, open_outbox
-from relay.poller.published import published_position
+from relay.poller.repairs.relay_state import published_position
 from relay.poller.routing import DEFAULT_TEMPLATE, Router
 from relay.poller.rows import LARGEST_ID, SPANS_PER_QUERY, RowReader, ids_in
 from relay.poller.source import TEMPLATE_SETTING
 
 
 @dataclass(frozen=True)
-class Selection:
+class EventRange:
     from_id: int | None
     to_id: int | None
     since: datetime | None
@@ -47,7 +47,7 @@ class Selection:
 def republish(
     database: Database,
     cluster: Cluster,
-    selection: Selection,
+    selection: EventRange,
     template: str | None,
     activity: Activity,
     shutdown: Shutdown,
@@ -91,11 +91,11 @@ def _rest(done: int) -> dict[str, int]:
     return {"from_id": done + 1} if done else {}
 
 
-def _shortfall(session: Session, selection: Selection, position: OutboxPosition, after: int) -> str | None:
+def _shortfall(session: Session, selection: EventRange, position: OutboxPosition, after: int) -> str | None:
     """Pruning takes the oldest published rows, so what it took lies below the first one that is left."""
     if not (wanted := selection.spans(position, after)):
         return None
-    published = Selection(None, None, None, None).spans(position, 0)
+    published = EventRange(None, None, None, None).spans(position, 0)
     oldest_id, created_at = _first_row(session, [*published, (position.cursor + 1, LARGEST_ID)])
     if selection.since and created_at < selection.since.replace(tzinfo=None):
         return None

@@ -9,11 +9,11 @@ from relay.kafka.cluster import Cluster
 from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.mysql.session import Session
-from relay.poller.last_published import candidates, newest_in_kafka
 from relay.poller.owner import choose_a_start, read_owner, resume_with_all
 from relay.poller.position import OutboxPosition, clipped, span_holding
 from relay.poller.preflight import COMMAND_READ_TIMEOUT, open_outbox
-from relay.poller.published import require_stopped
+from relay.poller.repairs.last_published import candidates, newest_in_kafka
+from relay.poller.repairs.relay_state import require_stopped
 from relay.poller.routing import DEFAULT_TEMPLATE, Router
 from relay.poller.rows import LARGEST_ID
 from relay.poller.source import KIND, TEMPLATE_SETTING

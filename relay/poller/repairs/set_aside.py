@@ -4,7 +4,7 @@ from relay.core.errors import BadInput
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
 from relay.poller.preflight import open_outbox
-from relay.poller.published import published_position, require_stopped
+from relay.poller.repairs.relay_state import published_position, require_stopped
 
 _COLUMNS = "event_id, aggregate_type, aggregate_id, event_type, payload, headers, topic, created_at"
 
