@@ -16,13 +16,15 @@ from relay.cdc.settings import CaptureSettings
 from relay.cdc.snapshot.commits import why_commits_are_hidden
 from relay.cdc.unlogged import unlogged_gtids
 from relay.core import advice
-from relay.core.errors import Stop
+from relay.core.errors import BadRecord, Stop
 from relay.core.kafka_names import position_topic
 from relay.kafka.topics import Admin
 from relay.model.generation import SchemaTopic
-from relay.model.schema import TableName
+from relay.model.schema import TableName, TableSchema
 from relay.mysql.database import Database
+from relay.mysql.index_walk import needs_index_walk
 from relay.mysql.session import Session
+from relay.mysql.sql import key_after
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +41,35 @@ def require_both_topics(name: str, position: CapturePosition, schema_topic: Sche
         )
     if max((each.revision for each in stored_states(schema_topic)), default=0) < (position.revision or 0):
         raise Stop(f"The relay {name} has lost what it wrote to {schema_topic.topic}. Run {again}.")
+
+
+def require_usable_cursors(position: CapturePosition, schema_topic: SchemaTopic) -> None:
+    """Each snapshot cursor must be a key of its table, which only the schema topic describes."""
+    if position.requested_all:
+        return
+    for topic, cursor in position.cursors.items():
+        generation = schema_topic.generations.get(topic)
+        if not generation or generation.number != cursor["generation"] or topic in position.requested:
+            continue
+        if not generation.schema_ids or not _is_key(
+            schema_topic.schemas[generation.schema_ids[-1]], cursor["after"]
+        ):
+            raise Stop(
+                f"The position is damaged: its place in the snapshot of {generation} is not a key of that "
+                f"table. Run {advice.command('resnapshot', table=generation)}."
+            )
+
+
+def _is_key(schema: TableSchema, values: list[Any]) -> bool:
+    if needs_index_walk(schema, values):
+        values = values[:-1]
+    if len(values) != len(schema.key) or None in values:
+        return False
+    try:
+        key_after(schema.key_columns, values)
+    except BadRecord:
+        return False
+    return True
 
 
 def choose_start(
@@ -104,7 +135,7 @@ def refuse_impossible_snapshots(
         store.cancel_snapshot(generation.table_name)
     has_gap = start.stream != stored.stream or unlogged_gtids(session, stored)
     if stored.requested_all and start.stream and has_gap:
-        # Consumers must still learn that changes are missing.
+        # Every table then gets a new generation, from which consumers learn that changes are missing.
         start = replace(start, stream=start.stream | {"moved": True})
     return replace(stored, requested=[], requested_all=False), start
 
@@ -131,7 +162,7 @@ def review_generations(
         ):
             store.begin(name, cause)
         elif position.revision is not None and generation.revision > position.revision:
-            # Without transactions, a crash can come between the schema topic and the position.
+            # Without transactions, a crash can come after the schema topic's write and before the position's.
             store.begin(name, "the relay ended while it changed the last one")
         elif generation.needs_rows and not settings.snapshots and not generation.is_requested:
             store.cancel_snapshot(name)

@@ -8,11 +8,10 @@ from pymysql.constants import ER
 from relay.binlog.position import binlog_status
 from relay.cdc import inventory
 from relay.cdc.exclusions.guard import Exclusions
-from relay.cdc.opening import require_both_topics
+from relay.cdc.opening import require_both_topics, require_usable_cursors
 from relay.cdc.outbox.routing import event_columns, require_no_poller
 from relay.cdc.position import CapturePosition
 from relay.cdc.settings import CaptureSettings
-from relay.cdc.snapshot.cursor_check import require_usable_cursors
 from relay.core.checks import Check, enforce, fault
 from relay.core.errors import Busy, Stop
 from relay.model.generation import SchemaTopic

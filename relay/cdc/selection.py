@@ -11,7 +11,7 @@ from relay.core.kafka_names import LONGEST_TOPIC, is_legal_topic
 from relay.model.names import fold_name
 from relay.model.schema import TableName, TableSchema
 from relay.model.sink_tables import is_sink_table
-from relay.outbox.names import TABLE_NAMES as OUTBOX_TABLES
+from relay.outbox.names import TABLE_NAMES
 
 SYSTEM_DATABASES = ("information_schema", "mysql", "performance_schema", "sys")
 _LONGEST_PREFIX = 100
@@ -26,13 +26,13 @@ def matches(pattern: str, *parts: str) -> bool:
 
 
 def names_column(pattern: str, table: TableName, column: str) -> bool:
-    # Letter case never lets a column through that was meant to be left out.
+    # Letter case is ignored, so that a wrong capital cannot let an excluded column through.
     pattern, name = fold_name(pattern), fold_name(f"{table[1]}.{column}")
     return matches(pattern, name) or matches(pattern, fold_name(table[0]), name)
 
 
-def is_left_out_by_default(table: str) -> bool:
-    return table in OUTBOX_TABLES or is_sink_table(table) or bool(_WORK_TABLE.fullmatch(table))
+def _is_left_out_by_default(table: str) -> bool:
+    return table in TABLE_NAMES or is_sink_table(table) or bool(_WORK_TABLE.fullmatch(table))
 
 
 def literal_pattern(*parts: str) -> str:
@@ -93,7 +93,7 @@ class Selection:
         left_out = (*self.excluded_tables, *self.outbox_tables)
         if database in SYSTEM_DATABASES or any(self.names(each, name) for each in left_out):
             return False
-        if is_left_out_by_default(table):
+        if _is_left_out_by_default(table):
             return self.spells_out(self.tables, name)
         return any(self.names(each, name) for each in self.tables or ("*",))
 

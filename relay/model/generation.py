@@ -75,7 +75,7 @@ class Generation:
     whole_at: tuple[Count, ...] | None = None
     # Oldest first. Each has the columns of the one before it, and more.
     schema_ids: tuple[str, ...] = ()
-    # For each added column, its value in rows that were published without it, spelt as in the json format.
+    # For each added column, its value in rows that were published without it, encoded as in the json format.
     fills: dict[str, Any] = field(default_factory=dict)
     # The source's columns that the schemas and the records leave out.
     excluded: tuple[str, ...] = ()
@@ -84,7 +84,7 @@ class Generation:
     ends: tuple[Count, ...] | None = None
     # Why the table may differ from its records until the next generation, which is due.
     stale: str | None = None
-    # The relay's own notes. Readers ignore them.
+    # The relay's own state, which only its `GenerationState` reads and writes.
     notes: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:

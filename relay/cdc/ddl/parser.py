@@ -1,4 +1,4 @@
-"""Sorts a DDL statement by what it may do to the rows of each table. In doubt, it changed them."""
+"""Sorts a DDL statement by what it may do to the rows of each table. When in doubt, it assumes a change."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -58,7 +58,7 @@ class _NotUnderstood(Exception):
     pass
 
 
-class _Cursor:
+class _Tokens:
     def __init__(self, tokens: list[Token], database: str) -> None:
         self._tokens = tokens
         self._at = 0
@@ -81,7 +81,7 @@ class _Cursor:
         return self._tokens[self._at - 1]
 
     def accept(self, *keywords: str) -> bool:
-        """Passes these keywords if all of them come next."""
+        """Consumes these keywords if all of them come next."""
         found = tuple(each.keyword for each in self._tokens[self._at : self._at + len(keywords)]) == keywords
         self._at += len(keywords) * found
         return found
@@ -104,7 +104,7 @@ class _Cursor:
         first = self.identifier()
         return (first, self.identifier()) if self.accept(".") else (self.database, first)
 
-    def clauses(self) -> list["_Cursor"]:
+    def clauses(self) -> list["_Tokens"]:
         """The rest, up to an unmatched bracket, cut at the commas outside brackets."""
         clauses: list[list[Token]] = [[]]
         depth = 0
@@ -117,18 +117,18 @@ class _Cursor:
                 clauses.append([])
             else:
                 clauses[-1].append(token)
-        return [_Cursor(each, self.database) for each in clauses if each]
+        return [_Tokens(each, self.database) for each in clauses if each]
 
 
 def effects_of(tokens: list[Token], database: str) -> list[Effect]:
     """`database` is the session's default. The effects apply in order."""
     try:
-        return list(_statement(_Cursor(tokens, database)))
+        return list(_statement(_Tokens(tokens, database)))
     except _NotUnderstood:
-        return [Effect(Action.MENTIONED, name) for name in _possible_tables(_Cursor(tokens, database))]
+        return [Effect(Action.MENTIONED, name) for name in _possible_tables(_Tokens(tokens, database))]
 
 
-def _possible_tables(cursor: _Cursor) -> list[TableName]:
+def _possible_tables(cursor: _Tokens) -> list[TableName]:
     names: dict[TableName, None] = {}
     while cursor:
         try:
@@ -138,7 +138,7 @@ def _possible_tables(cursor: _Cursor) -> list[TableName]:
     return list(names)
 
 
-def _statement(cursor: _Cursor) -> Iterator[Effect]:
+def _statement(cursor: _Tokens) -> Iterator[Effect]:
     verb = cursor.take().keyword
     if verb in _TABLELESS_VERBS:
         return
@@ -162,7 +162,7 @@ def _statement(cursor: _Cursor) -> Iterator[Effect]:
         raise _NotUnderstood
 
 
-def _create(cursor: _Cursor) -> Iterator[Effect]:
+def _create(cursor: _Tokens) -> Iterator[Effect]:
     action = Action.ENSURED if cursor.accept("IF", "NOT", "EXISTS") else Action.EMPTIED
     table = cursor.table()
     # A row-based session logs a plain CREATE and then the rows. Any other leaves the rows out.
@@ -170,13 +170,13 @@ def _create(cursor: _Cursor) -> Iterator[Effect]:
     yield Effect(Action.CHANGED if copies_rows else action, table)
 
 
-def _drop(cursor: _Cursor) -> Iterator[Effect]:
+def _drop(cursor: _Tokens) -> Iterator[Effect]:
     cursor.accept("IF", "EXISTS")
     for clause in cursor.clauses():
         yield Effect(Action.DROPPED, clause.table())
 
 
-def _rename(cursor: _Cursor) -> Iterator[Effect]:
+def _rename(cursor: _Tokens) -> Iterator[Effect]:
     for clause in cursor.clauses():
         source = clause.table()
         yield Effect(Action.DROPPED, source)
@@ -184,7 +184,7 @@ def _rename(cursor: _Cursor) -> Iterator[Effect]:
         yield Effect(Action.CHANGED, clause.table(), source=source)
 
 
-def _alter(cursor: _Cursor) -> Iterator[Effect]:
+def _alter(cursor: _Tokens) -> Iterator[Effect]:
     table = cursor.table()
     added: dict[str, Default] = {}
     renamed: dict[str, str | None] = {}
@@ -192,7 +192,7 @@ def _alter(cursor: _Cursor) -> Iterator[Effect]:
     new_name = None
     alters_in_place = False
     for clause in cursor.clauses():
-        renamed |= _renamed(_Cursor(clause.rest(), clause.database))
+        renamed |= _renamed(_Tokens(clause.rest(), clause.database))
         if clause.accept("ALTER"):  # A default, a visibility, or whether a check is enforced.
             alters_in_place = True
         elif clause.accept("ADD"):
@@ -216,7 +216,7 @@ def _alter(cursor: _Cursor) -> Iterator[Effect]:
         yield Effect(Action.CHANGED, table, renamed=renamed)
 
 
-def _renamed(clause: _Cursor) -> dict[str, str | None]:
+def _renamed(clause: _Tokens) -> dict[str, str | None]:
     if clause.accept("RENAME", "COLUMN") or clause.accept("CHANGE", "COLUMN") or clause.accept("CHANGE"):
         old = clause.identifier()
         clause.accept("TO")
@@ -227,8 +227,8 @@ def _renamed(clause: _Cursor) -> dict[str, str | None]:
     return {}
 
 
-def _is_harmless(clause: _Cursor) -> bool:
-    # Dropping a foreign key is not: a relay that is behind could no longer learn of its cascades.
+def _is_harmless(clause: _Tokens) -> bool:
+    # Dropping a foreign key is not harmless: a relay that is behind could no longer learn of its cascades.
     if clause.accept("DROP"):
         return clause.keyword in ("INDEX", "KEY", "CHECK")
     if clause.accept_any("DISABLE", "ENABLE"):
@@ -245,7 +245,7 @@ def _is_harmless(clause: _Cursor) -> bool:
     return True
 
 
-def _add(clause: _Cursor, added: dict[str, Default]) -> bool:
+def _add(clause: _Tokens, added: dict[str, Default]) -> bool:
     """Notes the columns that an ADD adds. False if it may do more to the rows than fill those."""
     if clause.keyword in _INDEX_WORDS | _CONSTRAINT_WORDS | {"PARTITION"}:
         return all(each.keyword != "PRIMARY" for each in clause.rest())
@@ -263,7 +263,7 @@ def _add(clause: _Cursor, added: dict[str, Default]) -> bool:
     return not clause.skip_past("DEFAULT")
 
 
-def _literal(clause: _Cursor) -> Default | None:
+def _literal(clause: _Tokens) -> Default | None:
     sign = "-" if clause.accept("-") else ""
     token = clause.take()
     if token.kind == "number":

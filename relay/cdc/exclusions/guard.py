@@ -50,7 +50,7 @@ class Exclusions:
             self._recall(generation, schema_topic)
 
     def _recall(self, generation: GenerationState, schema_topic: SchemaTopic) -> None:
-        """A generation also tells of runs without exclusions, and of releases that stored no layouts."""
+        """Rebuilds the table's layout. Runs without exclusions, and the first release, stored none."""
         table, lineage = generation.table_name, self.lineage
         lineage.learn_named(table, generation.excluded)
         last = schema_topic.schemas.get(generation.last_schema_id)
@@ -78,7 +78,7 @@ class Exclusions:
         for pattern in lineage.patterns:
             self._check_pattern(pattern, existing, known)
         for pattern in set(self._saved["patterns"]) - set(lineage.patterns):
-            # Where its columns are not in place, the pattern was only outdated by a rename.
+            # If its columns have been renamed, the operator may have dropped the pattern only for that.
             if _named_by(pattern, known) <= existing and (
                 _named_by(pattern, existing) or not lineage.names[pattern]
             ):
@@ -95,7 +95,7 @@ class Exclusions:
         self._warn_of_namesakes()
 
     def preview(self, catalog: Catalog) -> None:
-        """Warns of all that a relay would leave out unasked."""
+        """Warns of each column that a relay would leave out although no pattern names it."""
         for table in filter(self._selection.captures, catalog):
             excluded = self.lineage.guarded(table, catalog[table].names).keys()
             self.announce(table, excluded, whole_table=not excluded.isdisjoint(catalog[table].key))
@@ -111,9 +111,9 @@ class Exclusions:
         return frozenset(self.lineage.guarded(table, (each.name for each in schema.columns)))
 
     def observe(self, table: TableName, schema: TableSchema, *, can_snapshot: bool) -> frozenset[str] | None:
-        """As `of`, at the stream's position. None where the key is among them, so no row can be published.
+        """The columns to leave out at the stream's position. None if a key column is among them.
 
-        A snapshot makes up for those rows later. Without one they would be lost, so that stops.
+        No row can be published then. A later snapshot makes up for that, so without one this raises `Stop`.
         """
         key = [part.name for part in schema.key]
         self._require_whole_key(table, key)

@@ -56,21 +56,21 @@ class Lineage:
         return {
             pattern
             for pattern, names in self.names.items()
-            if name in names or _spells(pattern, name) or names_column(pattern, table, name)
+            if name in names or _matches_column_part(pattern, name) or names_column(pattern, table, name)
         }
 
     def guarded(self, table: TableName, columns: Iterable[str]) -> dict[str, set[str]]:
         """Of all the columns of a table, the guarded ones, each with its patterns. It changes nothing."""
         if not self.names:
             return {}
-        spelling = {fold_name(each): each for each in columns}
-        found = {name: sources for name in spelling if (sources := self._guards(table, name))}
+        as_written = {fold_name(each): each for each in columns}
+        found = {name: sources for name in as_written if (sources := self._guards(table, name))}
         if layout := self.layouts.get(table):
-            # A column is gone and no guarded name has taken its place, so any new one may be it.
-            lost = layout.guarded - spelling.keys()
+            # A guarded column is gone without a guarded successor, so any new column may hold its values.
+            lost = layout.guarded - as_written.keys()
             if len(lost) > len(found.keys() - layout.guarded):
-                found |= self._stand_ins(table, spelling.keys() - layout.columns, table, lost)
-        return {spelling[name]: sources for name, sources in found.items()}
+                found |= self._guess_renames(table, as_written.keys() - layout.columns, table, lost)
+        return {as_written[name]: sources for name, sources in found.items()}
 
     def guarded_among(self, table: TableName, columns: Iterable[str]) -> set[str]:
         """Of some columns of a table, those whose name is guarded there."""
@@ -127,15 +127,17 @@ class Lineage:
         altered = [table for table, columns in present.items() if settled.get(table) != columns]
         holders = {table: each for table, each in before.items() if each.guarded and is_listed(table)}
         for holder, layout in holders.items():
-            heirs = [holder] if holder in present else []
+            successors = [holder] if holder in present else []
             if not layout.guarded <= present.get(holder, frozenset()):
-                heirs += [
+                successors += [
                     table
                     for table in altered
                     if layout.resembles(present[table]) and not layout.guarded <= present[table]
                 ]
-            for table in heirs:
-                self._learn(self._stand_ins(table, present[table] - layout.columns, holder, layout.guarded))
+            for table in successors:
+                self._learn(
+                    self._guess_renames(table, present[table] - layout.columns, holder, layout.guarded)
+                )
         shapes = set(holders.values())
         for table, layout in before.items():
             if table not in present and is_listed(table):
@@ -150,7 +152,7 @@ class Lineage:
             return set()
         return self.sources(table, name)
 
-    def _stand_ins(
+    def _guess_renames(
         self, table: TableName, new: Iterable[str], holder: TableName, lost: Names
     ) -> dict[str, set[str]]:
         sources = {pattern for name in lost for pattern in self.sources(holder, name)}
@@ -181,8 +183,8 @@ class Lineage:
                 self.names[pattern] |= {fold_name(column)}
 
 
-def _spells(pattern: str, name: str) -> bool:
-    """Whether the pattern's last part matches. A lone * says nothing about names."""
+def _matches_column_part(pattern: str, name: str) -> bool:
+    """A lone * does not count, or `users.*` would guard every column of every table."""
     last = fold_name(pattern.rpartition(".")[2])
     return bool(last.strip("*")) and matches(last, name)
 

@@ -1,7 +1,7 @@
 """Reads schema topics: a relay's own, and those of others that might write the same data topics."""
 
+import fnmatch
 from collections.abc import Collection
-from fnmatch import filter as matching
 
 from relay.cdc.generations.state import stored_states
 from relay.cdc.hidden_writers import hides_schema_topics, require_no_hidden_writer
@@ -36,11 +36,13 @@ def require_sole_writer(admin: Admin, relay_name: str, data_topics: Collection[s
     if not data_topics:
         return
     seen, has_blind_spots = set(), hides_schema_topics(admin)
-    for other in sorted(set(matching(admin.names(), SCHEMA_TOPIC_PATTERN)) - {schema_topic(relay_name)}):
+    for other in sorted(
+        set(fnmatch.filter(admin.names(), SCHEMA_TOPIC_PATTERN)) - {schema_topic(relay_name)}
+    ):
         try:
             theirs = _read(admin, other, settled=True).generations
         except Stop:
-            # A stranger's topic that is damaged or forbidden stops only a relay that shares a data topic.
+            # That schema topic is damaged or forbidden, so the data topics' own records must tell instead.
             has_blind_spots = True
             continue
         except Retry:
