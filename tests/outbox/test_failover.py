@@ -1,7 +1,7 @@
 import pytest
 
 from relay.mysql.database import Database
-from relay.poller.gaps import GapProver
+from relay.poller.gaps import GapProver, OutboxProbe
 from relay.poller.preflight import NotPrimary, connect_to_primary
 from tests.support.advice import paste, paste_sql
 from tests.support.outbox import Outbox, texts
@@ -73,7 +73,7 @@ def test_writable_replica_is_refused_without_a_replication_grant(
         primary.query(f"CREATE TABLE {outbox.db.name}.applied (id INT)")
         replica.catch_up(primary)
         with pytest.raises(NotPrimary):
-            GapProver(session).open_gaps([(2, 2)], 3)
+            GapProver(OutboxProbe(session)).open_gaps([(2, 2)], 3)
 
     replica.query("STOP REPLICA")
     replica.query(

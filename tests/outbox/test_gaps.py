@@ -4,7 +4,7 @@ from relay.core.activity import Activity
 from relay.core.errors import Stop
 from relay.mysql.database import Database
 from relay.poller import poller
-from relay.poller.gaps import GapProver
+from relay.poller.gaps import GapProver, OutboxProbe
 from relay.poller.position import OutboxPosition
 from tests.support.outbox import Outbox, blocked_insert, texts
 
@@ -91,7 +91,7 @@ def test_gap_closes_on_a_table_that_is_never_idle(outbox):
     outbox.insert("open", connection=writer)
 
     with Database.from_url(outbox.url).connect() as session:
-        prover = GapProver(session)
+        prover = GapProver(OutboxProbe(session))
         assert prover.open_gaps([(1, 4)], 5) == [(1, 4)]
         writer.commit()
         outbox.insert("next", connection=writer)
@@ -100,7 +100,7 @@ def test_gap_closes_on_a_table_that_is_never_idle(outbox):
 
 def test_too_many_unproved_gaps_stop_the_relay_and_name_the_grant(outbox, monkeypatch):
     monkeypatch.setattr(poller, "MOST_GAPS", 10)
-    monkeypatch.setattr(poller, "GAP_PATIENCE", 0)
+    monkeypatch.setattr(poller, "GAP_TIMEOUT", 0)
     outbox.db.execute("SET auto_increment_increment = 2")
     outbox.insert(*range(20))
     outbox.db.execute("HANDLER outbox OPEN")
@@ -125,7 +125,7 @@ def test_gap_closes_while_another_databases_outbox_is_in_use(outbox, make_db):
     outbox.insert(1, 2)
 
     with Database.from_url(outbox.url).connect() as session:
-        assert GapProver(session).open_gaps([(2, 2)], 3) == []
+        assert GapProver(OutboxProbe(session)).open_gaps([(2, 2)], 3) == []
 
 
 def test_sparse_ids_still_come_many_at_a_time(outbox):
@@ -141,7 +141,7 @@ def test_sparse_ids_still_come_many_at_a_time(outbox):
 
 def test_long_transaction_that_leaves_too_many_gaps_is_waited_out(outbox, monkeypatch):
     monkeypatch.setattr(poller, "MOST_GAPS", 3)
-    monkeypatch.setattr(poller, "GAP_PATIENCE", 0)
+    monkeypatch.setattr(poller, "GAP_TIMEOUT", 0)
     slow = outbox.begin()
     for key in range(5):
         outbox.insert("slow", connection=slow)

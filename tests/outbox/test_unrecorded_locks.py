@@ -5,7 +5,7 @@ import pytest
 from relay.cdc.snapshot.commits import await_commits
 from relay.core.errors import Stop
 from relay.mysql.database import Database
-from relay.poller.gaps import GapProver
+from relay.poller.gaps import GapProver, OutboxProbe
 from tests.support.outbox import Outbox, blocked_insert
 from tests.support.waiting import wait_until
 
@@ -66,7 +66,7 @@ def test_gap_stays_open_for_an_insert_that_began_while_recording_was_off(own_mys
         mysql.query(switch, ["NO"])
 
         with Database.from_url(outbox.url).connect() as session:
-            prover = GapProver(session)
+            prover = GapProver(OutboxProbe(session))
             with blocked_insert(outbox):
                 assert prover.open_gaps([(2, 2)], 3) == [(2, 2)]
                 with pytest.raises(Stop, match="UPDATE performance_schema"):
@@ -75,4 +75,4 @@ def test_gap_stays_open_for_an_insert_that_began_while_recording_was_off(own_mys
                 mysql.query(switch, ["YES"])
                 assert prover.open_gaps([(2, 2)], 3) == [(2, 2)]
                 reader.rollback()
-                assert GapProver(session).open_gaps([(2, 2)], 3) == [(2, 2)]
+                assert GapProver(OutboxProbe(session)).open_gaps([(2, 2)], 3) == [(2, 2)]
