@@ -63,11 +63,15 @@ def check_acls(topics: Admin, needs: Sequence[Need]) -> Iterator[Check]:
         if missing := [operation for operation in need.operations if operation in lacking]:
             allowed = False
             message = (
-                f"This client may not {' or '.join(missing).lower()} the {need.resource} {need.pattern}."
+                f"This client may not {' or '.join(map(_verb, missing))} the {need.resource} {need.pattern}."
             )
             yield fault("ACLs", message, acl_command(topics, need, missing), fatal=need.fatal)
     if allowed:
         yield ok("ACLs", "Nothing is denied. Reading and writing a topic can be checked once it exists.")
+
+
+def _verb(operation: str) -> str:
+    return "see the settings of" if operation == "DescribeConfigs" else operation.lower()
 
 
 def acl_command(topics: Admin, need: Need, operations: Sequence[str]) -> str:
@@ -146,8 +150,8 @@ def _not_among(authorized: Sequence[Any] | None, need: Need) -> set[str]:
     # A broker may leave the list out. Describe is always in a real one.
     if not authorized:
         return set()
-    held = set(map(AclOperation, authorized))
-    return {each for each in need.operations if not {AclOperation[each.upper()], AclOperation.ALL} & held}
+    held = {AclOperation(each).name.replace("_", "") for each in authorized}
+    return {each for each in need.operations if not {each.upper(), "ALL"} & held}
 
 
 def _denied(exception: KafkaException, topics: Admin, need: Need) -> set[str]:

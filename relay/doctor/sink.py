@@ -38,10 +38,13 @@ class SinkChecks(CheckSuite):
     def needs(self, topics: Admin) -> list[Need]:
         self._visible = topics.names()
         group, dead_letter_topic = self.settings.group, self.settings.dead_letter_topic_name
+        reading = list(map(self._reading, self.settings.patterns))
         return [
             Need("group", group, ("Read",), [group]),
             Need("topic", dead_letter_topic, WRITING, [dead_letter_topic]),
-            *map(self._reading, self.settings.patterns),
+            *reading,
+            # Without it the sink runs, but has to take every topic for compacted.
+            *(replace(each, operations=("DescribeConfigs",), fatal=False) for each in reading),
             *(Need("topic", name, ("Read",), [name]) for name in self._schema_topics()),
         ]
 
@@ -58,7 +61,8 @@ class SinkChecks(CheckSuite):
                 yield ok("topics", f"{pattern} matches {counted(len(names), 'topic')}.")
             else:
                 message = f"{pattern} matches no topic. Correct it, start its relay, or allow reading it."
-                yield fault("topics", message, acl_command(topics, need, need.operations), fatal=False)
+                fix = acl_command(topics, need, ("Read", "DescribeConfigs"))
+                yield fault("topics", message, fix, fatal=False)
         if self.destination is None and not self._schema_topics():
             need = Need("topic", client_name("*"), ("Read",), [])
             message = (

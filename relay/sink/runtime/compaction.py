@@ -48,11 +48,10 @@ class CompactionInfo:
         return max(shortest, min([longest, *(each / 4000 for each in self.retentions.values())]))
 
 
-def read_compaction(admin: Admin, known: Mapping[str, discovery.Topic], applier: Applier) -> CompactionInfo:
+def read_compaction(admin: Admin, known: Mapping[str, discovery.Topic]) -> CompactionInfo:
     taken_at = _now()
     configs = visible_configs(admin, known)
-    # Where each transaction's marker looks like a lost delete, a guess would stop every sink that was away.
-    hidden = {name for name in known if not configs[name] and applier.records_per_delete > 1}
+    hidden = {name for name in known if not configs[name]}
     retentions = {
         name: int(config.get("delete.retention.ms", _KAFKAS_DEFAULT_RETENTION_MS))
         for name, config in configs.items()
@@ -127,15 +126,16 @@ class TombstoneWatch:
         topic, number = partition
         if len(gap) < self._applier.records_per_delete or discovery.matches(topic, self._settings.start_over):
             return
+        retention = self._compaction.retentions[topic]
         cause = (
-            "may be compacted (the sink lacks the ACL DescribeConfigs to see that)"
-            if topic in self._compaction.hidden
-            else "is compacted"
+            f"is compacted, and the sink is further behind than its delete.retention.ms={retention}"
+            if topic not in self._compaction.hidden
+            else "may be compacted. Allow the sink DescribeConfigs on it, and start again. Without that ACL, "
+            f"the sink assumes delete.retention.ms={retention}, and it is further behind than that"
         )
         self._applier.on_missed_deletes(
             topic,
-            f"{topic} {cause}, and the sink is further behind than its "
-            f"delete.retention.ms={self._compaction.retentions[topic]}, so Kafka may have removed deletes "
+            f"{topic} {cause}, so Kafka may have removed deletes "
             f"at offsets {gap[0]} to {gap[-1]} of partition {number}",
         )
 

@@ -152,7 +152,7 @@ class Loop:
         self._activity.role = "member"
 
     def _read_compaction(self, known: Mapping[str, discovery.Topic]) -> CompactionInfo:
-        compaction = read_compaction(self._admin, known, self._writer.applier)
+        compaction = read_compaction(self._admin, known)
         self._due["compaction"] = time.monotonic() + compaction.interval
         return compaction
 
