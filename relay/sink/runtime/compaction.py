@@ -8,6 +8,8 @@ A gap is harmless until the retention has passed since then. The time moves up t
 - when the sink began to read from nothing, since it never sees a key that was cleaned away earlier;
 - when Kafka reported an end that the sink has now reached;
 - the timestamp of the last record read, since what follows was written later.
+
+A partition may have no time yet, as after an upgrade. It gets one if it has applied a recent record.
 """
 
 import time
@@ -16,7 +18,9 @@ from dataclasses import dataclass, field
 from typing import cast
 
 from confluent_kafka import Message
+from confluent_kafka.admin import OffsetSpec
 
+from relay.kafka.offsets import find_offsets
 from relay.kafka.topic_admin import visible_configs
 from relay.kafka.topics import Admin
 from relay.model.sink_tables import READ_TIMES
@@ -40,6 +44,8 @@ class CompactionInfo:
     offsets: Mapping[Partition, PartitionOffsets] = field(default_factory=dict)
     # Topics that count as compacted only because their settings may not be read.
     hidden: Collection[str] = ()
+    # Each partition's first offset from the last half of its retention, or -1, and when that half began.
+    recent: Mapping[Partition, tuple[int, int]] = field(default_factory=dict)
 
     @property
     def interval(self) -> float:
@@ -58,7 +64,14 @@ def read_compaction(admin: Admin, known: Mapping[str, discovery.Topic]) -> Compa
         if name in hidden or "compact" in config.get("cleanup.policy", "")
     }
     offsets = discovery.read_offsets(admin, {name: known[name] for name in retentions})
-    return CompactionInfo(taken_at, retentions, offsets, hidden)
+    recent: dict[Partition, tuple[int, int]] = {}
+    for retention in set(retentions.values()):
+        names = [name for name in retentions if retentions[name] == retention]
+        partitions = {name: range(known[name].partitions) for name in names}
+        since = max(taken_at - retention // 2, 0)
+        found = find_offsets(admin, partitions, OffsetSpec.for_timestamp(since))
+        recent |= {each: (offset, since) for each, offset in found.items()}
+    return CompactionInfo(taken_at, retentions, offsets, hidden, recent)
 
 
 class TombstoneWatch:
@@ -90,6 +103,9 @@ class TombstoneWatch:
         if not watched <= self._safe_at.keys():
             self._safe_at = dict.fromkeys(watched, 0) | self._load()
         for each in watched:
+            first_recent, since = compaction.recent[each]
+            if not self._safe_at[each] and 0 <= first_recent < applied[each]:
+                self._store({each: since})
             if each not in self._next_ends or applied[each] >= compaction.offsets[each].end:
                 self._next_ends[each] = compaction.offsets[each].end, compaction.taken_at
         self._store({each: self._reached_at(each, applied[each]) for each in watched})
