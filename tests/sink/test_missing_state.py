@@ -2,6 +2,8 @@
 
 from confluent_kafka import Producer
 
+from tests.sink.handlers import JOURNAL
+
 
 def test_sink_without_a_read_time_goes_on_if_it_is_only_a_little_behind(sink, target, kafka, name):
     sink.topics.create(sink.topic, 1, {"cleanup.policy": "compact"})
@@ -22,3 +24,12 @@ def test_sink_without_a_read_time_goes_on_if_it_is_only_a_little_behind(sink, ta
     sink.drain("--table", "latest")
 
     assert target.column("SELECT aggregate_id FROM latest") == ["a", "b"]
+
+
+def test_sink_whose_offsets_were_deleted_warns_that_it_starts_again(sink, target, relay):
+    sink.send(("a", "1"))
+    assert "applied again" not in sink.drain(*JOURNAL).stderr
+    target.execute("DELETE FROM _relay_offsets")
+
+    assert "applied again" in relay.ok("doctor", *sink.arguments(*JOURNAL)).stdout
+    assert "applied again" in sink.drain(*JOURNAL).stderr

@@ -23,6 +23,7 @@ Destination = Handler | str | None
 
 class SinkParts(NamedTuple):
     settings: SinkSettings
+    admin: Admin
     target: Target
     offsets: Offsets
     applier: Applier
@@ -54,4 +55,4 @@ def assembled(
             applier = Projection(target, destination, AggregateTypes(templates))
         else:
             applier = HandlerApplier(target, destination, AggregateTypes(templates))
-        yield SinkParts(settings, target, offsets, applier, schemas, names, templates)
+        yield SinkParts(settings, admin, target, offsets, applier, schemas, names, templates)

@@ -5,8 +5,10 @@ from itertools import product
 
 from pymysql.constants import ER
 
-from relay.core.checks import Check, ok
+from relay.core.checks import Check, fault, ok
 from relay.core.errors import Stop
+from relay.kafka.group_admin import committed_offsets
+from relay.model.sink_tables import OFFSETS
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session
 from relay.outbox.names import OUTBOX
@@ -38,7 +40,19 @@ def check_sink(sink: SinkParts) -> Iterator[Check]:
     if read_identity(session) is not None:
         require_state_tables(session)
         require_same_applier(sink.offsets, sink.settings, applier.description)
+        yield from _check_lost_offsets(sink)
     applier.check()
+
+
+def _check_lost_offsets(sink: SinkParts) -> Iterator[Check]:
+    """Only a warning, since a new database under an old group's name looks the same."""
+    group = sink.settings.group
+    if not sink.offsets.read() and committed_offsets(sink.admin, group):
+        message = (
+            f"Kafka shows that the group {group} has run before, but {OFFSETS} has none of its offsets. "
+            "Every record that Kafka still has is applied again."
+        )
+        yield fault("sink", message, "If the rows were deleted, restore them with the data.", fatal=False)
 
 
 def _refuse_own_outbox(session: Session, settings: SinkSettings, types: AggregateTypes) -> None:
