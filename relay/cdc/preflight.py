@@ -1,5 +1,6 @@
 """The checks of `relay cdc`, which both its start and `relay doctor` run."""
 
+import difflib
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
@@ -11,9 +12,10 @@ from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.opening import require_both_topics, require_usable_cursors
 from relay.cdc.outbox.routing import event_columns, require_no_poller
 from relay.cdc.position import CapturePosition
+from relay.cdc.selection import Selection, qualified
 from relay.cdc.settings import CaptureSettings
 from relay.core.checks import Check, enforce, fault
-from relay.core.errors import Busy, Stop
+from relay.core.errors import BadInput, Busy, Stop
 from relay.model.generation import SchemaTopic
 from relay.model.schema import TableName
 from relay.mysql.catalog import read_probe, read_schema
@@ -38,6 +40,8 @@ _PROBES = {"REPLICATION SLAVE": "SHOW BINLOG EVENTS LIMIT 1", "REPLICATION CLIEN
 _DENIED = (ER.SPECIFIC_ACCESS_DENIED_ERROR, ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR)
 _LOCK_WAIT_MS = 20
 _SHORT_RETENTION = 86400
+# Two swapped letters in a name of five are this similar.
+_NEAR_NAME = 0.8
 _fault = partial(fault, "capture")
 
 
@@ -69,6 +73,8 @@ def check_selection(
 ) -> Iterator[Check]:
     """The third list, which follows the second. `exclusions` learns which columns its patterns name."""
     for option, pattern in inventory.unmatched_patterns(session, settings.selection):
+        if first_run and option == "exclude-table":
+            _refuse_misspelt_exclusion(session, settings.selection, pattern)
         # A pattern may wait for a table to come, but more often it has a typo.
         yield _fault(f"--{option} {pattern} matches no table yet that this user can see.", fatal=False)
     if exclusions.are_in_force:
@@ -76,6 +82,20 @@ def check_selection(
     # Later, a table without a key may have been created under capture, and so have needed no snapshot.
     if first_run:
         yield from check_keys(session, settings)
+
+
+def _refuse_misspelt_exclusion(session: Session, selection: Selection, pattern: str) -> None:
+    """What a typo lets into Kafka cannot be called back. At later starts, the table may have been dropped."""
+    if set(pattern) & set("*?["):
+        return
+    database, _, table = qualified(pattern, selection.database).lower().partition(".")
+    captured = inventory.list_tables(session, selection)
+    names = {name[1].lower(): ".".join(name) for name in captured if name[0].lower() == database}
+    if near := difflib.get_close_matches(table, names, 1, _NEAR_NAME):
+        raise BadInput(
+            f"--exclude-table {pattern} matches no table, and {names[near[0]]} would be published. "
+            "Correct it, or, for a table that is still to come, write it with a wildcard."
+        )
 
 
 def check_keys(session: Session, settings: CaptureSettings) -> Iterator[Check]:
