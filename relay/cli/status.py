@@ -13,7 +13,7 @@ from relay.core.redact import printable
 from relay.core.times import duration
 from relay.kafka.cluster import Cluster
 from relay.kafka.topic_admin import connect
-from relay.telemetry.status import HealthLimits, Status, assess, span
+from relay.telemetry.status import HealthLimits, ServiceStatus, assess, span
 from relay.telemetry.status_store import StatusStore, forget
 
 _HEADINGS = ("name", "kind", "state", "leader", "standbys", "rate", "backlog", "oldest", "gaps", "dead")
@@ -63,7 +63,7 @@ def command(
     return 0 if healthy else FINDINGS_EXIT_CODE
 
 
-def _print(statuses: list[Status], now: float) -> None:
+def _print(statuses: list[ServiceStatus], now: float) -> None:
     if statuses:
         print_table(_HEADINGS, map(_row, statuses))
     for status in statuses:
@@ -71,7 +71,7 @@ def _print(statuses: list[Status], now: float) -> None:
             click.echo("\n".join(["", printable(status.name), *lines]))
 
 
-def _row(status: Status) -> list[object]:
+def _row(status: ServiceStatus) -> list[object]:
     return [
         status.name,
         status.kind,
@@ -94,7 +94,7 @@ def _position_parts(kind: str, position: dict[str, Any]) -> Iterator[str]:
             yield f"{name}={value}"
 
 
-def _details(status: Status, now: float) -> Iterator[tuple[str, str]]:
+def _details(status: ServiceStatus, now: float) -> Iterator[tuple[str, str]]:
     if status.problem:
         yield "problem", status.problem
     if position := " ".join(_position_parts(status.kind, status.position or {})):

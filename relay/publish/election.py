@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Mapping
-from typing import Self
 
 import orjson
 from confluent_kafka.admin import MemberDescription
@@ -36,7 +35,7 @@ def _canonical_json(settings: object) -> bytes:
     return orjson.dumps(settings, option=orjson.OPT_SORT_KEYS)
 
 
-class LeaderElection:
+class LeaderElection(GroupMember):
     """Making one joins the group, which decides who should lead. Only fencing stops a stale leader."""
 
     def __init__(self, admin: Admin, name: str, settings: Mapping[str, object]) -> None:
@@ -46,27 +45,18 @@ class LeaderElection:
         self._client_id = member_id(settings)
         self._token = (position_topic(name), 0)
         client = {"client.id": self._client_id, "heartbeat.interval.ms": 1000}
-        self._member = GroupMember(admin.cluster, client_name(name), SESSION_TIMEOUT, client)
-        self._member.subscribe([position_topic(name)])
-
-    @property
-    def has_joined(self) -> bool:
-        return self._member.has_joined
+        super().__init__(admin.cluster, client_name(name), SESSION_TIMEOUT, client)
+        self.subscribe([position_topic(name)])
 
     @property
     def is_leader(self) -> bool:
-        return self._token in self._member.held
-
-    def poll(self, timeout: float = 0) -> None:
-        self._member.poll(timeout)
+        return self._token in self.held
 
     def confirm(self, *, unfenced: bool) -> None:
         """Raises Retry once another relay may lead. `unfenced` means that nothing else stops our writes."""
-        must_ask_broker = unfenced and self._member.may_have_expired
+        must_ask_broker = unfenced and self.may_have_expired
         self.poll()
-        if not self.is_leader or (
-            must_ask_broker and not self._member.is_confirmed_holder(self._admin, self._token)
-        ):
+        if not self.is_leader or (must_ask_broker and not self.is_confirmed_holder(self._admin, self._token)):
             raise Retry(f"{self._name}: this relay no longer leads.")
 
     def check_leader_agrees(self) -> bool:
@@ -79,12 +69,6 @@ class LeaderElection:
                 f"({options}). Stop it first, use the same settings, or choose another --name."
             )
         return bool(leaders)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_exception: object) -> None:
-        self._member.close()
 
     def _differences(self, leader: MemberDescription) -> list[str]:
         """The settings that differ from the leader's. All of them, unless the position shows the leader's."""

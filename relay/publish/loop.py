@@ -118,7 +118,7 @@ class Publisher:
         self._checked_position(admin)
         ensure_position_topic(admin, self._name)
         settings = shared_settings(self._source.settings, exactly_once=self._publishing.exactly_once)
-        with LeaderElection(admin, self._name, settings) as election:
+        with closing(LeaderElection(admin, self._name, settings)) as election:
             if not self._stand_by(admin, election):
                 return None
             while True:

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _BUSY_INTERVAL = 1.0
 _IDLE_INTERVAL = 10.0
-_LAST_WORD_TIMEOUT = 1.5
+_LAST_REPORT_TIMEOUT = 1.5
 # A process that is killed leaves its key behind, which compaction alone would keep for ever.
 _TOPIC_CONFIG = COMPACTED_CONFIG | {"cleanup.policy": "compact,delete", "retention.ms": str(30 * 86_400_000)}
 # Plain writes, which any broker takes. A report that is late is of no use.
@@ -67,7 +67,7 @@ class _Reporter:
             with self._best_effort():
                 self._producer.produce(STATUS_TOPIC, last.encode(), last.key, 0)
                 self._producer.produce(STATUS_TOPIC, None, replace(last, ending=None).key, 0)
-                self._producer.flush(_LAST_WORD_TIMEOUT)
+                self._producer.flush(_LAST_REPORT_TIMEOUT)
                 self._producer.purge(blocking=False)
         self._producer = None
 
@@ -118,7 +118,7 @@ class _Reporter:
             with translated(str(self._cluster)):
                 yield
         except RelayError as error:
-            # An outage, or a fault at the start, is the work's to report.
+            # The relay or sink itself reports an outage, or a fault at the start.
             if isinstance(error, Stop) and self._activity.role != "starting" and not self._warned:
                 self._warned = True
                 log.warning("`relay status` cannot show this process. %s", error)

@@ -20,7 +20,7 @@ class HealthLimits:
 
 
 @dataclass(frozen=True)
-class Status:
+class ServiceStatus:
     kind: str
     name: str
     healthy: bool
@@ -46,7 +46,7 @@ class Status:
     last_error_at: float | None
 
 
-def assess(reports: Iterable[StatusReport], now: float, limits: HealthLimits) -> list[Status]:
+def assess(reports: Iterable[StatusReport], now: float, limits: HealthLimits) -> list[ServiceStatus]:
     by_name: defaultdict[tuple[str, str], list[StatusReport]] = defaultdict(list)
     for report in sorted(reports, key=lambda report: report.at, reverse=True):
         by_name[report.kind, report.name].append(report)
@@ -57,10 +57,10 @@ def assess(reports: Iterable[StatusReport], now: float, limits: HealthLimits) ->
     ]
 
 
-def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> Status:
+def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> ServiceStatus:
     """The reports are one name's, newest first."""
     live = [each for each in reports if each.ending is None and now - each.at <= limits.silence]
-    # A leader that was killed has not said so. Its successor's report is the newer one.
+    # A killed leader's last report still says that it leads, so only the newest such report counts.
     working = [each for each in live if each.role == "member"] or [
         each for each in live if each.role == "leader"
     ][:1]
@@ -68,19 +68,19 @@ def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> St
     counted = working or [next((each for each in reports if each.position), reports[0])]
     first = counted[0]
     backlogs = [each.backlog for each in counted if each.backlog is not None]
-    # A working process has probably done that change since its report. With none, it still waits.
+    # A working process has probably handled that change since its report. If none works, it still waits.
     ages = [(each.at if working else now) - since for each in counted if (since := each.oldest_pending_at)]
     age = max([0, *ages])
     erred = max(reports, key=lambda each: each.last_error_at or 0)
-    state, problem = _of_living(live, working) if live else _of_ended(reports[0], now)
+    state, problem = _state_if_live(live, working) if live else _state_if_ended(reports[0], now)
     if problem is None and age > limits.age and live:
         state, problem = "behind", f"Its oldest pending change has waited {span(age)}."
     elif problem is None and first.dead_letters:
         # A report does not say where a sink's database is.
-        letters = counts.counted(first.dead_letters, "record")
+        records = counts.counted(first.dead_letters, "record")
         state = "dead letters"
-        problem = f"{letters} not applied: give this sink's --db to `relay dead-letters list`."
-    return Status(
+        problem = f"{records} not applied: give this sink's --db to `relay dead-letters list`."
+    return ServiceStatus(
         kind=first.kind,
         name=first.name,
         healthy=problem is None,
@@ -104,7 +104,7 @@ def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> St
     )
 
 
-def _of_living(live: list[StatusReport], working: list[StatusReport]) -> tuple[str, str | None]:
+def _state_if_live(live: list[StatusReport], working: list[StatusReport]) -> tuple[str, str | None]:
     if stuck := [each for each in live if each.stuck]:
         return "stuck", f"{stuck[0].process} has done nothing for over {span(STUCK_SECONDS)}. Restart it."
     waiting = [each for each in live if each.role == "waiting"]
@@ -116,7 +116,7 @@ def _of_living(live: list[StatusReport], working: list[StatusReport]) -> tuple[s
     return "running", None
 
 
-def _of_ended(last: StatusReport, now: float) -> tuple[str, str | None]:
+def _state_if_ended(last: StatusReport, now: float) -> tuple[str, str | None]:
     ago = span(now - last.at)
     match last.ending:
         case "finished":

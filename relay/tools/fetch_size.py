@@ -7,7 +7,7 @@ from relay.kafka.offsets import Offsets
 from relay.kafka.reader import FETCH_SIZE, Reader
 
 _UNPACKED_BYTES = 4 * 1024 * 1024
-# The client's least. The broker sends one whole batch all the same.
+# The smallest size that the client accepts. The broker sends one whole batch all the same.
 _SMALLEST_FETCH = 1000
 _SAMPLE_BYTES = 128 * 1024
 _SAMPLE_RECORDS = 16

@@ -16,7 +16,7 @@ from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.sink.dead_letters.table import DeadLetter, read_dead_letters
-from relay.telemetry.status import HealthLimits, Status, assess
+from relay.telemetry.status import HealthLimits, ServiceStatus, assess
 from relay.telemetry.status_store import StatusStore
 from relay.tools.groups import group_details, list_groups
 from relay.tools.topics import describe_topic, list_topics
@@ -38,7 +38,7 @@ class Views:
         # Only for `sample`. Each request has its own thread, and so its own client.
         self._admin = connect(cluster)
         self._store = StatusStore()
-        self._statuses: list[Status] = []
+        self._statuses: list[ServiceStatus] = []
         self._outage: str | None = None
         self._history: deque[dict[str, Any]] = deque(maxlen=_SAMPLES)
 
@@ -96,17 +96,17 @@ class Views:
             return None
         with self._sink_database.connect() as session:
             try:
-                letters = read_dead_letters(session, limit=_MOST_ROWS)
+                dead_letters = read_dead_letters(session, limit=_MOST_ROWS)
             except Refused as error:
                 if error.code != ER.NO_SUCH_TABLE:
                     raise
                 return []
-        return shortened([vars(each) | _for_page(each) for each in letters])
+        return shortened([vars(each) | _for_page(each) for each in dead_letters])
 
 
-def _for_page(letter: DeadLetter) -> dict[str, str | None]:
-    show = advice.command_line("dead-letters show", letter.id)
-    return {"key": _text(letter.key), "cause": redact(letter.cause), "command": show}
+def _for_page(dead_letter: DeadLetter) -> dict[str, str | None]:
+    show = advice.command_line("dead-letters show", dead_letter.id)
+    return {"key": _text(dead_letter.key), "cause": redact(dead_letter.cause), "command": show}
 
 
 def shortened(value: Any) -> Any:

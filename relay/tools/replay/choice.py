@@ -22,7 +22,7 @@ class Choice:
         self._end = timestamp_of(selection.end_time) if selection.end_time else math.inf
 
     def read(self, reader: Reader, limit: int, timeout: float) -> list[Message]:
-        """Reads on past those that are left out, which would otherwise cost a commit each at a slow pace."""
+        """Reads on past records that are left out. In a paced replay, each would otherwise cost a commit."""
         deadline = time.monotonic() + _LONGEST_SEARCH
         while messages := reader.read(limit, timeout):
             if self._is_timed:

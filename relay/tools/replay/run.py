@@ -9,11 +9,11 @@ from relay.kafka.topic_admin import connect
 from relay.publish.loop import Publisher, Publishing
 from relay.publish.rewrite import rewrite_position, stored_position
 from relay.publish.source import Position
-from relay.tools.replay import start_marker
 from relay.tools.replay.job import Handling
 from relay.tools.replay.plan import KIND, Plan
 from relay.tools.replay.progress import Progress
 from relay.tools.replay.source import ReplaySource
+from relay.tools.replay.target import require_first_start
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def preview(plan: Plan, *, restart: bool) -> Preview:
     admin = connect(plan.job.target)
     plan.check_group(first_run=earlier is None)
     if earlier is None and not restart:
-        start_marker.require_first_start(plan, admin)
+        require_first_start(plan, admin)
     progress = earlier if earlier and not restart else plan.begin(earlier)
     plan.check(progress)
     plan.check_target(progress, admin)

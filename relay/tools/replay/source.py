@@ -19,12 +19,11 @@ from relay.publish.rewrite import stored_position
 from relay.publish.source import Batch, Position, Source
 from relay.tools.fetch_size import fitting_fetch
 from relay.tools.pace import Pace
-from relay.tools.replay import start_marker
 from relay.tools.replay.choice import Choice
 from relay.tools.replay.job import Handling
 from relay.tools.replay.plan import KIND, Plan
 from relay.tools.replay.progress import Progress, distance
-from relay.tools.replay.target import TargetTopic
+from relay.tools.replay.target import TargetTopic, note_start, require_first_start
 
 log = logging.getLogger(__name__)
 
@@ -77,7 +76,7 @@ class ReplaySource(Source):
     def open(self, position: Position | None, admin: Admin) -> Generator[Batch, None, None]:
         partitions = self._plan.look_at_source()
         if position is None and (self.committed or not self._restart):
-            start_marker.require_first_start(self._plan, admin)
+            require_first_start(self._plan, admin)
         progress = Progress.decode(position) if position else self._plan.begin()
         self._plan.check(progress)
         self._plan.check_target(progress, admin)
@@ -89,7 +88,7 @@ class ReplaySource(Source):
         progress = replace(progress, target_id=target.id)
         # The ends are saved before any copy exists that could be taken for an original.
         yield self._batch(progress, partitions)
-        start_marker.note_start(self._plan, admin)
+        note_start(self._plan, admin)
         reset = "earliest" if self._handling.skip_deleted else "error"
         with self._reader(progress.offsets, None if self._job.follow else progress.ends, reset) as reader:
             try:

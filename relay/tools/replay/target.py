@@ -6,8 +6,9 @@ from operator import itemgetter
 from confluent_kafka import Message
 
 from relay.core.errors import Stop
+from relay.core.kafka_names import client_name, position_topic
 from relay.kafka.headers import headers_of
-from relay.kafka.offsets import require_topic
+from relay.kafka.offsets import partitions_of, require_topic
 from relay.kafka.reader import partition_of
 from relay.kafka.records import Run
 from relay.kafka.topic_admin import visible_config
@@ -71,3 +72,23 @@ class TargetTopic:
             origin % count if key is None else _BY_KEY
             for key, origin in zip(keys, map(partition_of, messages), strict=True)
         ]
+
+
+def note_start(plan: Plan, admin: Admin) -> None:
+    """Creates an empty topic beside the position's, which tells a lost position from a first start."""
+    admin.ensure(_marker_topic(plan), 1, {})
+
+
+def require_first_start(plan: Plan, admin: Admin) -> None:
+    """For a replay without a position. A target that holds nothing has nothing to repeat."""
+    target = plan.job.to_topic
+    has_run = len(admin.describe_all([_marker_topic(plan), target])) == 2
+    if has_run and any(partitions_of(admin, target).end().values()):
+        raise Stop(
+            f"This replay has run before, but its position in {position_topic(plan.name)} is gone, "
+            f"so it would repeat what {target} holds. Add --restart to copy everything again."
+        )
+
+
+def _marker_topic(plan: Plan) -> str:
+    return f"{client_name(plan.name)}.started"
