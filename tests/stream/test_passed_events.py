@@ -108,6 +108,19 @@ def test_skipped_transaction_keeps_its_events(outbox):
     assert outbox.sent() == ["1", "2", "3"]
 
 
+def test_events_from_the_table_are_not_sent_again_however_many_gaps_their_ids_have(outbox):
+    outbox.drain()
+    outbox.db.execute("SET binlog_row_image = MINIMAL")
+    outbox.enqueue("skipped")
+    outbox.db.execute("SET binlog_row_image = FULL, auto_increment_increment = 2")
+    outbox.enqueue(*map(str, range(150)))
+
+    paste(outbox.relay, outbox.stops(), "skip")
+    outbox.accept_loss("lacks")
+
+    assert outbox.sent() == ["skipped", *map(str, range(150))]
+
+
 @pytest.mark.parametrize("remedy", [("resnapshot", "--all"), ("position", "set", "now", "--yes")])
 def test_lost_position_sends_the_whole_table(outbox, remedy):
     outbox.drain()

@@ -5,13 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 
-import orjson
-
 from relay.binlog.position import End, server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.inventory import list_outbox_tables
 from relay.cdc.outbox.routing import OutboxRouter, event_columns, id_column, is_binary_uuid
-from relay.cdc.outbox.sent_events import IdRanges, SentEvents
+from relay.cdc.outbox.sent_events import ForgottenIds, IdRanges, SentEvents
 from relay.cdc.position import CapturePosition
 from relay.cdc.preflight import is_denied
 from relay.cdc.settings import CaptureSettings
@@ -53,6 +51,7 @@ class OutboxTables:
         for database, table, stored in position.outboxes:
             if settings.selection.routes((database, table)):
                 self._sent[database, table] = stored.copy()
+        self._forgotten: defaultdict[TableName, ForgottenIds] = defaultdict(ForgottenIds)
         self._baselines: dict[TableName, SentEvents] = {}
         for name in list_outbox_tables(session, settings.selection):
             if not self._sent[name].has_baseline:
@@ -71,7 +70,8 @@ class OutboxTables:
 
     def router(self, name: TableName, schema: TableSchema) -> OutboxRouter:
         router, excluded = self._settings.router(), self._settings.selection.excluded_from(schema)
-        return OutboxRouter(schema, router, excluded, self._sent[name], self.skipped_events, self._rejected)
+        sent, forgotten = self._sent[name], self._forgotten[name]
+        return OutboxRouter(schema, router, excluded, sent, forgotten, self.skipped_events, self._rejected)
 
     def note_passed(self, names: list[TableName] | None) -> None:
         """The stream has passed over changes to these tables, or to any."""
@@ -93,9 +93,10 @@ class OutboxTables:
                 for number in range(max(first, baseline.ids.floor + 1), last + 1):
                     baseline.ids.add(number)
             sent.ids, sent.has_baseline = baseline.ids, True
-        for sent in self._sent.values():
+        for name, sent in self._sent.items():
             if not sent.is_due:
                 sent.from_table = IdRanges()
+                self._forgotten[name].clear()
         self._baselines, self._read_up_to = {}, None
 
     def recover(self, stream: BinlogStream) -> Iterator[list[Run]]:
@@ -139,7 +140,7 @@ class OutboxTables:
         scan = TableScan(schema, router.options)
         while True:
             chunk = scan.read(session, after, self._settings.chunk_rows, CHUNK_BYTES)
-            router.append_unsent(list(map(orjson.loads, chunk.rows)), below=next_id)
+            router.append_unsent(chunk.typed_rows(), below=next_id)
             after = sent.after = chunk.last_key
             yield router.take()
             if after is None or (next_id and int(after[0]) >= next_id):
@@ -152,6 +153,7 @@ class OutboxTables:
             doubt = "The table was truncated or restored, so its ids do not show what was sent."
             _require_consent(name, sent, doubt, "by sending all its rows, even if for a second time")
             sent.ids, sent.from_table, sent.last_event = IdRanges(), IdRanges(), None
+            self._forgotten[name].clear()
             return
         gaps = sent.ids.gaps(next_id)
         unsent = " OR ".join(f"{quote(schema.key[0].name)} BETWEEN {a:d} AND {b:d}" for a, b in gaps)

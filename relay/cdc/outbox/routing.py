@@ -10,7 +10,7 @@ import orjson
 
 from relay.binlog.capture import Unskippable
 from relay.binlog.rows.decoder import WRITE, row_decoder
-from relay.cdc.outbox.sent_events import SentEvents
+from relay.cdc.outbox.sent_events import ForgottenIds, SentEvents
 from relay.cdc.rejections import topic_fix
 from relay.core import advice
 from relay.core.errors import Stop
@@ -96,12 +96,15 @@ class OutboxRouter:
         router: Router,
         excluded: frozenset[str],
         sent: SentEvents,
+        forgotten: ForgottenIds,
         skipped: list[str],
         rejected: Rejected | None,
     ) -> None:
         self._schema = schema
         self._router = router
         self._sent = sent
+        # The part of `sent.from_table` that the position has no room for.
+        self._forgotten = forgotten
         self._skipped = skipped
         self._rejected = rejected
         self._id_column = id_column(schema)
@@ -117,8 +120,10 @@ class OutboxRouter:
         if event_type != WRITE:
             return 0
         rows: list[Any] = [each.after for each in self._decoder.decode(WRITE, body, 0, len(body)).changes]
-        if self._id_column and self._sent.from_table.ranges:
-            rows = [row for row in rows if int(row[self._id_column]) not in self._sent.from_table]
+        if (key := self._id_column) and (from_table := self._sent.from_table).ranges:
+            rows = [
+                row for row in rows if (id_ := int(row[key])) not in from_table and id_ not in self._forgotten
+            ]
         self._add(rows)
         return len(rows)
 
@@ -131,7 +136,8 @@ class OutboxRouter:
         rows = [row for row in rows if below is None or int(row[key]) < below]
         self._add(rows)
         for row in rows:
-            self._sent.from_table.add(int(row[key]))
+            if forgotten := self._sent.from_table.add(int(row[key])):
+                self._forgotten.add(*forgotten)
 
     def take(self) -> list[Run]:
         events, self._events = self._events, []

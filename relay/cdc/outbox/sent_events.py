@@ -1,5 +1,6 @@
 """Which rows of an outbox table have been published, so that the others can be sent from the table."""
 
+from array import array
 from bisect import bisect_right
 from dataclasses import dataclass, field, replace
 from operator import itemgetter
@@ -27,13 +28,14 @@ class IdRanges:
         index = bisect_right(self.ranges, number, key=itemgetter(0))
         return index > 0 and number <= self.ranges[index - 1][1]
 
-    def add(self, number: int) -> None:
+    def add(self, number: int) -> list[int] | None:
+        """Returns the range that it forgot to make room, if any."""
         ranges = self.ranges
         if ranges and number == ranges[-1][1] + 1:
             ranges[-1][1] = number
-            return
+            return None
         if number <= self.floor or number in self:
-            return
+            return None
         index = bisect_right(ranges, number, key=itemgetter(0))
         ranges.insert(index, [number, number])
         for left in (index, index - 1):
@@ -43,6 +45,8 @@ class IdRanges:
             first, last = ranges.pop(0)
             self.has_forgotten_gaps |= first > self.floor + 1
             self.floor = last
+            return [first, last]
+        return None
 
     def copy(self) -> "IdRanges":
         return replace(self, ranges=list(map(list, self.ranges)))
@@ -52,6 +56,23 @@ class IdRanges:
         firsts = [self.floor + 1, *(last + 1 for _, last in self.ranges)]
         lasts = [*(first - 1 for first, _ in self.ranges), below - 1]
         return [(first, last) for first, last in zip(firsts, lasts, strict=True) if first <= last]
+
+
+class ForgottenIds:
+    """The ranges that an `IdRanges` has forgotten. They are in memory only, and not in the position."""
+
+    def __init__(self) -> None:
+        # Each range's first id and the id after its last, in order.
+        self._bounds = array("Q")
+
+    def __contains__(self, number: int) -> bool:
+        return bisect_right(self._bounds, number) % 2 == 1
+
+    def add(self, first: int, last: int) -> None:
+        self._bounds.extend((first, last + 1))
+
+    def clear(self) -> None:
+        del self._bounds[:]
 
 
 @dataclass
