@@ -11,7 +11,7 @@ from relay.binlog.protocol.events import FIRST_OFFSET, OFFSET_MASK
 from relay.binlog.protocol.packets import Packets
 from relay.binlog.reader import TransactionReader
 from relay.binlog.tables import TableMaps
-from relay.binlog.transaction import Outcome, Transaction
+from relay.binlog.transaction import Transaction, TransactionOutcome
 from relay.mysql.database import Database
 
 # Others are read again when they commit.
@@ -20,7 +20,7 @@ _MOST_MEMORY_EACH = 64 << 10
 _WAIT = 0.1
 
 
-class Prepared:
+class PreparedTransactions:
     def __init__(self, database: Database, tables: TableMaps, start: StreamPosition) -> None:
         self.places = dict(start.prepared)
         self._server = start.server
@@ -80,7 +80,7 @@ class Prepared:
                         packets.receive(_WAIT)
                 elif isinstance(item, Transaction):
                     # A damaged one could be the one that we look for, so nothing older will do.
-                    if item.is_damaged or (item.outcome is Outcome.PREPARED and item.xid == xid):
+                    if item.is_damaged or (item.outcome is TransactionOutcome.PREPARED and item.xid == xid):
                         found, item = item, found
                     if item:
                         item.changes.close()

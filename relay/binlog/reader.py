@@ -14,7 +14,7 @@ from relay.binlog.protocol.events import CHECKSUM_SIZE, HEADER, INTACT
 from relay.binlog.protocol.gtid import GtidSet
 from relay.binlog.protocol.packets import Packets
 from relay.binlog.tables import TableMaps
-from relay.binlog.transaction import Outcome, Transaction
+from relay.binlog.transaction import Transaction, TransactionOutcome
 
 # A large compressed transaction is unpacked in steps, so that the caller stays responsive.
 _EVENTS_A_STEP = 500
@@ -87,7 +87,7 @@ class TransactionReader:
         if self._open and self._open.is_damaged:
             # Its own events cannot be trusted to say where it ends, but what comes next can.
             if kind in _AFTER_A_TRANSACTION or kind in events.HEARTBEATS:
-                self._open.outcome, self._put_back = Outcome.COMMITTED, event
+                self._open.outcome, self._put_back = TransactionOutcome.COMMITTED, event
             else:
                 self.offset += size
         elif kind in events.HEARTBEATS:

@@ -20,14 +20,14 @@ from relay.binlog.position import (
     order,
     server_end,
 )
-from relay.binlog.prepared import Prepared
+from relay.binlog.prepared import PreparedTransactions
 from relay.binlog.protocol.connection import BinlogConnection
 from relay.binlog.protocol.events import FIRST_OFFSET, OFFSET_MASK
 from relay.binlog.protocol.gtid import GtidSet
 from relay.binlog.protocol.packets import Packets
 from relay.binlog.reader import FileStart, TransactionReader
 from relay.binlog.tables import TableMaps
-from relay.binlog.transaction import Outcome, Transaction
+from relay.binlog.transaction import Transaction, TransactionOutcome
 from relay.core import advice
 from relay.core.errors import RelayError, Retry, Stop
 from relay.mysql.database import Database
@@ -71,7 +71,7 @@ class BinlogStream:
         self._partial = {key: dict(done) for key, done in start.partial.items()}
         self._skips = list(start.skips)
         self._tables = TableMaps(tables)
-        self._prepared = Prepared(database, self._tables, start)
+        self._prepared = PreparedTransactions(database, self._tables, start)
         self._reader = TransactionReader(Packets(connection), self._tables, start.file, offset)
         self._fast_path = FastPath(self._reader, self._tables, self._partial)
         # The transaction that the reader has returned and that is not finished, and its remaining items.
@@ -99,12 +99,34 @@ class BinlogStream:
         """
         if self._error:
             raise self._error
-        self.more = True
+        self.more, reader = True, self._reader
+        deadline = time.monotonic() + wait + _LONGEST_READ
+        is_plain = not (self._skips or self._barrier or self._refusal) and self._has_passed_start()
+        notice: Notice | None = None
+        if self._moved:
+            self._moved, notice = False, Skipped(f"{self._start.file}:{self._start.offset}", None)
         try:
-            notice = yield from self._read(max_bytes, wait)
+            while not notice and max_bytes > 0 and time.monotonic() < deadline:
+                size = 0
+                if self._steps:
+                    size, notice = yield from self._continue_transaction(self._steps, max_bytes, deadline)
+                    max_bytes, wait = max_bytes - size, 0
+                    continue
+                if is_plain and not self._partial and reader.between_transactions:
+                    try:
+                        size = yield from self._fast_path.read(self._gtids, max_bytes)
+                    finally:
+                        self.commit_time = self._fast_path.commit_us / 1e6 or self.commit_time
+                if size:
+                    max_bytes, wait = max_bytes - size, 0
+                elif not self._parse_next():
+                    if not reader.packets.receive(wait):
+                        # The rest of a transaction may be on its way, but what came before should not wait.
+                        self.more = False
+                        break
+                    wait = 0
         except RelayError as error:
             self._error, self.more = error, False
-            return
         if notice:
             self._tables.forget()
             yield notice
@@ -174,53 +196,38 @@ class BinlogStream:
     def _has_passed_start(self) -> bool:
         return order(*self._boundary()) >= order(self._start.file, self._start.offset)
 
-    def _read(self, bytes_left: int, wait: float) -> Generator[RowsEvent, None, Notice | None]:
-        if self._moved:
-            self._moved = False
-            return Skipped(f"{self._start.file}:{self._start.offset}", None)
+    def _continue_transaction(
+        self, steps: _Steps, max_bytes: int, deadline: float
+    ) -> Generator[RowsEvent, None, tuple[int, Notice | None]]:
+        """Yields events of the current transaction. Returns their bytes, and the notice that follows them."""
+        size, unhandled, self._unhandled = 0, self._unhandled, None
+        for step in chain([unhandled], steps) if unhandled else steps:
+            if isinstance(step, tuple):
+                if self._refusal:
+                    steps.throw(self._refusal)
+                self._unhandled = step
+                if size >= max_bytes:
+                    return size, None
+                yield step
+                self._unhandled = None
+                size += len(step[2][1])
+            elif step or time.monotonic() > deadline:
+                return size, step
+        self._steps = None
+        return size, None
+
+    def _parse_next(self) -> bool:
+        """Has the reader parse up to the next transaction or file. False if it needs more bytes for that."""
         reader = self._reader
-        deadline = time.monotonic() + wait + _LONGEST_READ
-        is_plain = not (self._skips or self._barrier or self._refusal) and self._has_passed_start()
-        while bytes_left > 0 and time.monotonic() < deadline:
-            if self._steps:
-                unhandled, self._unhandled = self._unhandled, None
-                for step in chain([unhandled], self._steps) if unhandled else self._steps:
-                    if isinstance(step, tuple):
-                        if self._refusal:
-                            self._steps.throw(self._refusal)
-                        self._unhandled = step
-                        if bytes_left <= 0:
-                            return None
-                        yield step
-                        self._unhandled = None
-                        bytes_left -= len(step[2][1])
-                    elif step or time.monotonic() > deadline:
-                        return step
-                self._steps, wait = None, 0
-                continue
-            if is_plain and not self._partial and reader.between_transactions:
-                try:
-                    size = yield from self._fast_path.read(self._gtids, bytes_left)
-                finally:
-                    self.commit_time = self._fast_path.commit_us / 1e6 or self.commit_time
-                if size:
-                    bytes_left, wait = bytes_left - size, 0
-                    continue
-            handled_up_to = self._start.offset if reader.file == self._start.file else 0
-            if reader.between_transactions and fast_forward(reader, self._gtids, handled_up_to):
-                continue
-            item = reader.next()
-            if isinstance(item, Transaction):
-                self._current, self._steps = item, self._handle(item)
-            elif item:
-                self._enter_file(item)
-            elif not reader.is_unpacking:
-                if not reader.packets.receive(wait):
-                    # The rest of a transaction is on its way, but what came before it should not wait.
-                    self.more = False
-                    break
-                wait = 0
-        return None
+        handled_up_to = self._start.offset if reader.file == self._start.file else 0
+        if reader.between_transactions and fast_forward(reader, self._gtids, handled_up_to):
+            return True
+        item = reader.next()
+        if isinstance(item, Transaction):
+            self._current, self._steps = item, self._handle(item)
+        elif item:
+            self._enter_file(item)
+        return item is not None or reader.is_unpacking
 
     def _await_file(self) -> None:
         """Nothing may be concluded from the position until the file has proved to be the same one."""
@@ -248,9 +255,9 @@ class BinlogStream:
             self._gtids is not None and transaction.gtid is not None and transaction.gtid in self._gtids
         )
         last: Notice | None = None
-        if transaction.outcome is Outcome.PREPARED:
+        if transaction.outcome is TransactionOutcome.PREPARED:
             self._prepared.hold(transaction)
-        elif not is_old and transaction.outcome is not Outcome.XA_ROLLED_BACK:
+        elif not is_old and transaction.outcome is not TransactionOutcome.XA_ROLLED_BACK:
             try:
                 last = yield from self._deliver(transaction, self._partial.setdefault(key, {}))
             except Undeliverable as error:
@@ -274,7 +281,7 @@ class BinlogStream:
             raise self._barrier[1]
         skip = {table for file, offset, table in self._skips if _covers(transaction, file, offset)}
         content: Transaction | None = transaction
-        if transaction.outcome is Outcome.XA_COMMITTED:
+        if transaction.outcome is TransactionOutcome.XA_COMMITTED:
             content = yield from self._prepared.find(transaction)
         problem = content.problem if content else "It commits an XA transaction whose rows have been purged."
         if problem and not skip:
@@ -297,7 +304,7 @@ class BinlogStream:
         return Skipped(place, frozenset(cursor.skipped | (named if problem else set())))
 
     def _finish(self, transaction: Transaction, key: str) -> None:
-        if transaction.outcome is not Outcome.PREPARED:
+        if transaction.outcome is not TransactionOutcome.PREPARED:
             transaction.changes.close()
             self._prepared.forget(transaction.xid)
         if transaction.gtid and self._gtids is not None:

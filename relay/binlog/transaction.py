@@ -28,7 +28,7 @@ _CHECKSUM = re.compile(
 )
 
 
-class Outcome(Enum):
+class TransactionOutcome(Enum):
     COMMITTED = auto()
     PREPARED = auto()
     # These two have no changes of their own.
@@ -47,7 +47,7 @@ class Transaction:
         self.xid = ""
         self.changes = TransactionBuffer()
         # None until its last event.
-        self.outcome: Outcome | None = None
+        self.outcome: TransactionOutcome | None = None
         # Why it cannot be published, with the fix where there is one besides skipping.
         self.problem: str | None = None
         # Its events cannot be trusted, so not even its tables are known.
@@ -79,20 +79,20 @@ class Transaction:
         elif kind == events.TABLE_MAP:
             self._maps[body[:_TABLE_ID_SIZE]] = body if self._tables.find(body).is_wanted else None
         elif kind == events.XID:
-            self.outcome = Outcome.COMMITTED
+            self.outcome = TransactionOutcome.COMMITTED
         elif kind in (events.QUERY, events.LOAD_QUERY):
             self.may_be_temporary = bool(flags & events.THREAD_SPECIFIC_FLAG)
             self._add_query(events.parse_query(kind, body), body, offset)
         elif kind == events.XA_PREPARE:
             is_one_phase = body[0]
-            self.outcome = Outcome.COMMITTED if is_one_phase else Outcome.PREPARED
+            self.outcome = TransactionOutcome.COMMITTED if is_one_phase else TransactionOutcome.PREPARED
         elif kind == events.INCIDENT:
             cause = body[3:].decode(errors="replace").rstrip(".")
             self.problem = f"MySQL noted an incident, so changes may be missing from its binlog: {cause}."
-            self.outcome = None if self.has_begun else Outcome.COMMITTED
+            self.outcome = None if self.has_begun else TransactionOutcome.COMMITTED
         elif kind not in events.INERT and not flags & events.IGNORABLE_FLAG:
             self.problem = f"It has an event of the unknown type {kind}. Upgrade outbox-relay."
-            self.outcome = None if self.has_begun else Outcome.COMMITTED
+            self.outcome = None if self.has_begun else TransactionOutcome.COMMITTED
 
     def _add_rows(self, kind: int, body: bytes, offset: int) -> None:
         if (table_id := body[:_TABLE_ID_SIZE]) not in self._maps:
@@ -115,16 +115,16 @@ class Transaction:
         if text == b"BEGIN":
             self.has_begun = True
         elif text == b"COMMIT":
-            self.outcome = Outcome.COMMITTED
+            self.outcome = TransactionOutcome.COMMITTED
         elif text == b"ROLLBACK":
             # Logged when something in it could not be undone. In row format that has its own transaction.
             self.changes.roll_back_to(0)
-            self.outcome = Outcome.COMMITTED
+            self.outcome = TransactionOutcome.COMMITTED
         elif text.startswith(b"XA "):
             self._add_xa(*text.decode().split(" ")[1:3])
         elif not self.has_begun:
             self.changes.add((events.QUERY, offset, b"", body))
-            self.outcome = Outcome.COMMITTED
+            self.outcome = TransactionOutcome.COMMITTED
         elif text.startswith(b"SAVEPOINT "):
             self._savepoints[_savepoint(text.removeprefix(b"SAVEPOINT "))] = self.changes.mark()
         elif text.startswith(b"ROLLBACK TO "):
@@ -140,7 +140,9 @@ class Transaction:
         if verb == "START":
             self.has_begun = True
         elif verb != "END":
-            self.outcome = Outcome.XA_COMMITTED if verb == "COMMIT" else Outcome.XA_ROLLED_BACK
+            self.outcome = (
+                TransactionOutcome.XA_COMMITTED if verb == "COMMIT" else TransactionOutcome.XA_ROLLED_BACK
+            )
 
     def _judge_write(self, query: Query) -> None:
         if _may_change_captured_rows(query, self._tables.filter):

@@ -117,8 +117,8 @@ class TableDispatcher:
                         rows += len(event[1]) // row_sizes.get(route.topic, route.row_size) or 1
                         continue
                     kind, body, at.commit_us, at.server_id, at.gtid, at.file, at.position, at.thread = event
-                    if route.encoder and not route.watch:
-                        rows += route.encoder.append(kind, body, 0, len(body), at, route.keys, route.values)
+                    if (encoder := route.encoder) and route.watch is None:
+                        rows += encoder.append(kind, body, 0, len(body), at, route.keys, route.values)
                     else:
                         count, stale = _route_or_watch(route, kind, body, at)
                         rows += count
