@@ -84,6 +84,11 @@ def tables(session: Session, database: str | None, names: list[str] | None = Non
     return list(map(TableInfo._make, rows))
 
 
+def tables_like(session: Session, pattern: str) -> list[str]:
+    """The names of the tables and views in the session's database that match this LIKE pattern."""
+    return [name for (name,) in _rows(session, "SHOW TABLES LIKE %s", [pattern])]
+
+
 def estimated_rows(session: Session, names: Iterable[TableName]) -> dict[TableName, int]:
     """One query for each database. MySQL may open each table for its estimate, which is slow for many."""
     by_database: dict[str, list[str]] = {}

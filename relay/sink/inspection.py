@@ -8,7 +8,7 @@ from typing import NamedTuple
 from relay.core.errors import BadRecord, Stop
 from relay.model.names import fold_name
 from relay.mysql import catalog
-from relay.mysql.catalog import Index as Index
+from relay.mysql.catalog import Index
 from relay.mysql.session import Session, quote
 
 # Other collations take 'a' for 'A', or at least for 'a '.

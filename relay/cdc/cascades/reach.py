@@ -10,16 +10,10 @@ from relay.cdc.selection import Selection
 from relay.core.errors import Stop
 from relay.model.names import fold_name
 from relay.model.schema import TableName, TableSchema
+from relay.mysql import catalog
 from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
 
-_FOREIGN_KEYS = (
-    "SELECT constraint_schema, table_name, constraint_name, referenced_table_schema,"
-    " k.referenced_table_name, delete_rule, update_rule, column_name, referenced_column_name"
-    " FROM information_schema.referential_constraints JOIN information_schema.key_column_usage k"
-    " USING (constraint_schema, table_name, constraint_name)"
-    " WHERE k.referenced_table_name IS NOT NULL AND (delete_rule IN %s OR update_rule IN %s)"
-)
 _ACTING_RULES = ("CASCADE", "SET NULL")
 _FLAGS_OFFSET = 6
 _NO_FOREIGN_KEY_CHECKS = 0x2
@@ -43,13 +37,17 @@ class ForeignKey:
 
 
 def _read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKey]:
-    keys: dict[tuple[str, ...], ForeignKey] = {}
-    for row in session.rows(_FOREIGN_KEYS, [_ACTING_RULES] * 2):
-        key = ForeignKey(selection.fold(row[:2]), selection.fold(row[3:5]), *row[5:7])
-        key = keys.setdefault(row[:3], key)
-        key.columns.add(fold_name(row[7]))
-        key.referenced.add(fold_name(row[8]))
-    return list(keys.values())
+    return [
+        ForeignKey(
+            selection.fold(key.child),
+            selection.fold(key.parent),
+            key.on_delete,
+            key.on_update,
+            {fold_name(column) for column, _ in key.columns},
+            {fold_name(referenced) for _, referenced in key.columns},
+        )
+        for key in catalog.foreign_keys(session, _ACTING_RULES)
+    ]
 
 
 def read_cascades(
@@ -62,11 +60,13 @@ def read_cascades(
 
 def _require_visible(session: Session, selection: Selection, parents: set[TableName]) -> None:
     """MySQL hides the foreign keys of a table on which the user has no privilege, and so their cascades."""
-    listed = "SELECT table_schema, table_name FROM information_schema.tables WHERE table_schema IN %s"
-    visible = session.rows(listed, [sorted({database for database, _ in parents})]) if parents else ()
-    unlisted = parents - {selection.fold(row) for row in visible}
+    unlisted = parents - {
+        selection.fold((database, table.name))
+        for database in {database for database, _ in parents}
+        for table in catalog.tables(session, database)
+    }
     # A foreign key may also name a table that does not exist.
-    if hidden := sorted(name for name in unlisted if is_denied(session, f"SHOW CREATE TABLE {quote(*name)}")):
+    if hidden := sorted(name for name in unlisted if is_denied(session, catalog.definition_probe(name))):
         user = current_account(session)
         grants = " ".join(f"GRANT REFERENCES ON {quote(*name)} TO {user};" for name in hidden)
         raise Stop(

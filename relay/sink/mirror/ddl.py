@@ -9,9 +9,10 @@ from typing import Any
 from relay.model.names import fold_name
 from relay.model.schema import BLOB_TYPES, GEOMETRY_TYPES, TEXT_TYPES, Column, TableSchema
 from relay.model.sink_tables import PREFIX
+from relay.mysql.catalog import Index
 from relay.mysql.session import quote
 from relay.mysql.sql import literal, type_sql
-from relay.sink.inspection import EXACT_COLLATION, Index
+from relay.sink.inspection import EXACT_COLLATION
 from relay.sink.state import TABLE_OPTIONS
 
 _LONGEST_NAME = 64

@@ -15,6 +15,7 @@ from relay.core import advice
 from relay.core.errors import Stop
 from relay.model.names import fold_name
 from relay.model.sink_tables import PREFIX
+from relay.mysql import catalog
 from relay.mysql.errors import Refused
 from relay.mysql.session import quote
 from relay.sink import inspection
@@ -254,6 +255,6 @@ class MirrorTables:
 
     def _drop_work_tables(self, table: str) -> None:
         """Drops those of every generation, since a member may have died before it stored or dropped one."""
-        for (name,) in self._target.session.rows("SHOW TABLES LIKE %s", [f"{PREFIX}%"]):
+        for name in catalog.tables_like(self._target.session, f"{PREFIX}%"):
             if ddl.is_work_table_of(name, table):
                 self._target.alter(f"DROP TABLE {quote(name)}")
