@@ -13,6 +13,7 @@ from relay.publish.source import Position
 
 # 2 is written only while events are sent from an outbox table, which a reader of 1 would leave undone.
 _VERSION = 2
+_REQUIRED = ("stream", "database", "revision", "cursors", "due", "requested", "requested_all")
 
 
 class Cursor(TypedDict):
@@ -49,14 +50,17 @@ class CapturePosition:
     def encode(self) -> Position:
         outboxes = [[database, table, msgspec.to_builtins(sent)] for database, table, sent in self.outboxes]
         is_recovering = any(sent.is_recovering for *_, sent in self.outboxes)
-        return {"version": _VERSION if is_recovering else 1, **vars(self), "outboxes": outboxes}
+        fields = vars(self) | {"outboxes": outboxes}
+        # It is written with every batch, so a field that is rarely set is left out until it is.
+        kept = {name: value for name, value in fields.items() if name in _REQUIRED or value not in (None, [])}
+        return {"version": _VERSION if is_recovering else 1, **kept}
 
     @classmethod
     def decode(cls, stored: Position | None) -> Self:
         if stored is None:
             return cls()
         fields = versioned(stored, _VERSION, "The position")
-        found = validate(cls, fields, required="stream database revision cursors due requested requested_all")
+        found = validate(cls, fields, required=" ".join(_REQUIRED))
         if found.stream is not None:
             StreamPosition.from_json(found.stream)
         return found
