@@ -1,4 +1,4 @@
-"""Reads a table in key order, a bounded chunk at a time, as record keys and rows."""
+"""Reads a table in key order, a bounded chunk at a time, as records or typed rows."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -9,7 +9,7 @@ from typing import Any
 from pymysql.constants import ER
 
 from relay.core.errors import Stop
-from relay.formats.envelope import Envelope, RecordOptions
+from relay.formats.envelope import RecordOptions
 from relay.formats.json_types import typed_sql
 from relay.formats.snapshot import EncodedChunk, SnapshotEncoder
 from relay.formats.values import BYTES_TYPES, STRING_TYPES, UTF8
@@ -60,19 +60,6 @@ class Chunk:
         """The rows, before any transform."""
         return self.encoder.rows(self.cells(), self.null)
 
-    @property
-    def keys(self) -> list[bytes]:
-        return self._fused[0]
-
-    @property
-    def rows(self) -> list[bytes]:
-        return self._fused[1]
-
-    @cached_property
-    def _fused(self) -> tuple[list[bytes], list[bytes]]:
-        assert self.encoder._fused
-        return self.encoder._fused.encode(self.cells(), self.null)
-
 
 class TableScan:
     """Reads chunks of one table: the next range of keys, or a list of keys.
@@ -82,7 +69,6 @@ class TableScan:
     """
 
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
-        self.envelope = Envelope(schema, options)
         self._encoder = SnapshotEncoder(schema, options)
         self._schema = self._encoder.schema
         self._null = b"\xff" + secrets.token_hex(12).encode()

@@ -17,9 +17,9 @@ _LONGEST_INLINE = 256
 
 
 def cell_sql(column: Column, counterpart: Column) -> str:
-    """Arguments of CONCAT_WS that spell the value, so that NULL, the empty value and a comma stay apart.
+    """Arguments of CONCAT_WS that encode the value, so that NULL, the empty value and a comma stay apart.
 
-    Where the two sides store the column differently, both spell it in a form that they share.
+    Where the two sides store the column differently, both encode it in a form that they share.
     """
     name, types = quote(column.name), {column.type, counterpart.type}
     if types == {"json"}:

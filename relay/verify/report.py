@@ -12,7 +12,7 @@ Kind = Literal["missing", "extra", "different", "unproved"]
 @dataclass(frozen=True)
 class Difference:
     kind: Kind
-    # Spelled as in the records.
+    # Encoded as in the records.
     key: dict[str, Any]
     # Those that differ. Their values are left out, since they may be private.
     columns: list[str]

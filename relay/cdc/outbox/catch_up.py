@@ -19,7 +19,7 @@ from relay.core import advice
 from relay.core.errors import Busy, Retry, Stop
 from relay.kafka.records import Rejected, Run
 from relay.model.schema import TableName, TableSchema
-from relay.mysql.catalog import read_probe, read_schema
+from relay.mysql.catalog import next_auto_increment, read_probe, read_schema
 from relay.mysql.errors import Refused
 from relay.mysql.scan import TableScan
 from relay.mysql.server import current_account
@@ -183,19 +183,7 @@ class OutboxTables:
 
     def _next_id(self, schema: TableSchema) -> int | None:
         """None unless the table's key is one AUTO_INCREMENT column."""
-        # Otherwise MySQL answers with what it knew up to a day ago.
-        self._session.execute("SET SESSION information_schema_stats_expiry = 0")
-        try:
-            row = self._session.row(
-                "SELECT IFNULL(auto_increment, 1) FROM information_schema.tables"
-                " JOIN information_schema.columns USING (table_schema, table_name)"
-                " WHERE table_schema = %s AND table_name = %s AND column_name = %s"
-                " AND LOCATE('auto_increment', extra)",
-                [schema.database, schema.table, id_column(schema)],
-            )
-        finally:
-            self._session.execute("SET SESSION information_schema_stats_expiry = DEFAULT")
-        return max(int(row[0]), 1) if row else None
+        return next_auto_increment(self._session, schema.database, schema.table, id_column(schema))
 
     def _event_at(self, schema: TableSchema, number: int) -> str | None:
         column = event_columns(schema)["event_ids"]
