@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from zlib_ng.zlib_ng import crc32
 
-from relay.binlog.capture import RowsEvent, Statement, Unskippable
+from relay.binlog.items import LoggedStatement, RowsEvent, Unskippable
 from relay.binlog.protocol import events
 from relay.binlog.tables import TableMaps
 from relay.binlog.transaction import statement
@@ -52,7 +52,7 @@ class TransactionCursor:
 
     def items(
         self, buffered: Iterable[BufferedEvent], skip: set[str | None], *, own_offsets: bool
-    ) -> Generator[RowsEvent | Statement | None, None, None]:
+    ) -> Generator[RowsEvent | LoggedStatement | None, None, None]:
         """Yields None for an event that it leaves out, so that the caller can look at the clock.
 
         A rows event is noted as done when the generator resumes. An error thrown in refuses the event.

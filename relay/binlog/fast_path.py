@@ -8,8 +8,8 @@ from collections.abc import Generator
 
 from zlib_ng.zlib_ng import crc32
 
-from relay.binlog.capture import MappedTable, RowsEvent
 from relay.binlog.delivery import Done, note_done, transaction_key
+from relay.binlog.items import MappedTable, RowsEvent
 from relay.binlog.protocol import events
 from relay.binlog.protocol.events import CHECKSUM_SIZE, COMMIT_TIME_MASK, HEADER, INTACT, OFFSET_MASK
 from relay.binlog.protocol.gtid import GtidSet

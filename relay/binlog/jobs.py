@@ -10,16 +10,15 @@ from importlib.metadata import version
 from itertools import cycle
 from typing import Any
 
+from relay.binlog.items import EventData
 from relay.binlog.rows.decoder import Records, RowEncoder, row_encoder
 from relay.core.errors import Stop
 from relay.core.memory import keep_freed_memory
 from relay.formats.envelope import RecordOptions, SourceInfo
 from relay.model.schema import TableSchema
 
-# A rows event's type, its body, and the fields of its `SourceInfo`.
-JobEvent = tuple[int, bytes, int, int, str | None, str, int, int | None]
 # For each table, its `recipe` and its events.
-Job = list[tuple[bytes, list[JobEvent]]]
+Job = list[tuple[bytes, list[EventData]]]
 # For each table, its keys and values. None if a row is damaged or the job has too many rows:
 # the relay must then read those events again and decode them itself.
 Result = list[tuple[Records, Records]] | None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from pymysql.constants import ER
 
-from relay.binlog.capture import PositionLost
+from relay.binlog.items import PositionLost
 from relay.binlog.protocol.events import FIRST_OFFSET
 from relay.binlog.protocol.gtid import GtidSet
 from relay.core.errors import Retry, Stop

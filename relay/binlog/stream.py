@@ -6,10 +6,10 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, Self
 
-from relay.binlog.capture import Notice, PositionLost, RowsEvent, Skipped, Statement, TableFilter
 from relay.binlog.delivery import Done, TransactionCursor, Undeliverable, transaction_key
 from relay.binlog.fast_forward import fast_forward
 from relay.binlog.fast_path import FastPath
+from relay.binlog.items import LoggedStatement, Notice, PositionLost, RowsEvent, Skipped, TableFilter
 from relay.binlog.position import (
     End,
     FileOffset,
@@ -274,7 +274,7 @@ class BinlogStream:
 
     def _deliver(
         self, transaction: Transaction, done: Done
-    ) -> Generator[RowsEvent | Statement | None, None, Notice | None]:
+    ) -> Generator[RowsEvent | LoggedStatement | None, None, Notice | None]:
         """Returns a notice that belongs after the transaction's end."""
         place = f"{transaction.file}:{transaction.start}"
         if self._barrier and _covers(transaction, *self._barrier[0]):
@@ -293,7 +293,7 @@ class BinlogStream:
         items = cursor.items(content.changes, skip, own_offsets=content is transaction)
         if content.has_begun:
             yield from items
-        elif isinstance(statement := next(items, None), Statement):
+        elif isinstance(statement := next(items, None), LoggedStatement):
             # DDL is a transaction by itself, so the position that goes with it lies after it.
             return replace(statement, may_be_temporary=content.may_be_temporary)
         if not skip:

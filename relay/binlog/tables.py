@@ -1,6 +1,6 @@
 """Remembers each table map, so that the stream parses it and asks the filter about it only once."""
 
-from relay.binlog.capture import MappedTable, TableFilter
+from relay.binlog.items import MappedTable, TableFilter
 from relay.binlog.rows.table_map import table_name
 from relay.core.errors import Stop
 

@@ -6,7 +6,7 @@ from enum import Enum, auto
 
 from pymysqlreplication.constants.CHARSET import charset_by_id
 
-from relay.binlog.capture import Statement, TableFilter
+from relay.binlog.items import LoggedStatement, TableFilter
 from relay.binlog.protocol import events
 from relay.binlog.protocol.events import Query
 from relay.binlog.protocol.gtid import Gtid
@@ -153,14 +153,14 @@ class Transaction:
             )
 
 
-def statement(query: Query, origin: SourceInfo) -> Statement:
+def statement(query: Query, origin: SourceInfo) -> LoggedStatement:
     session = query.session()
     collation = charset_by_id(session.collation_id)
     # For CREATE TABLE ... SELECT, and LIKE a temporary table, MySQL writes a definition itself, in UTF-8.
     # A client may send the same text, but then its database is listed.
     is_servers = session.databases is None and _DEFINITION.match(query.text)
     name = collation.collation.partition("_")[0] if collation and not is_servers else "utf8mb4"
-    return Statement(charset(name).decode(query.text), query.database, session.sql_mode, origin)
+    return LoggedStatement(charset(name).decode(query.text), query.database, session.sql_mode, origin)
 
 
 def _may_change_captured_rows(query: Query, tables: TableFilter) -> bool:

@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from relay.binlog.capture import Statement
+from relay.binlog.items import LoggedStatement
 from relay.binlog.position import End, order, server_end
 from relay.cdc.cascades.reach import Cascades, StaleTables, read_cascades
 from relay.cdc.ddl.parser import Action, Effect
@@ -43,7 +43,7 @@ class CaptureFilter:
             self.cascades = read_cascades(self._session, self._selection, self.captures)
             self._loaded_at = server_end(self._session)
 
-    def missed_cascades(self, statement: Statement, effects: list[Effect]) -> StaleTables:
+    def missed_cascades(self, statement: LoggedStatement, effects: list[Effect]) -> StaleTables:
         """The keys may have been loaded after this DDL. Then cascades before it may have gone unnoticed."""
         loaded, at = self._loaded_at, statement.origin
         if loaded is None or order(at.file, at.position) >= order(loaded.file, loaded.offset):

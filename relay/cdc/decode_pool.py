@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 
 from relay.binlog import jobs
-from relay.binlog.capture import EventData
+from relay.binlog.items import EventData
 from relay.binlog.worker import MOST_JOBS, Worker
 from relay.core.errors import Retry, Stop
 from relay.kafka.records import Headers, Run

@@ -4,7 +4,7 @@ from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
 
-from relay.binlog.capture import EventData, MappedTable, Notice, RowsEvent
+from relay.binlog.items import EventData, MappedTable, Notice, RowsEvent
 from relay.binlog.jobs import recipe
 from relay.binlog.protocol.events import MALFORMED
 from relay.binlog.rows.decoder import RowEncoder, row_encoder

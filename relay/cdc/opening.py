@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
-from relay.binlog.capture import PositionLost
+from relay.binlog.items import PositionLost
 from relay.binlog.position import current_position, position_at
 from relay.binlog.stream import BinlogStream
 from relay.cdc.generations.data_topics import change_of_topic

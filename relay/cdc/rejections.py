@@ -74,6 +74,6 @@ def _is_still_large(session: Session, table: TableName, key: dict[str, Any], col
         literal = session.connection.escape
         where = " AND ".join(f"{quote(name)} = {literal(value)}" for name, value in key.items())
         now = session.value(f"SELECT LENGTH({quote(column)}) FROM {quote(*table)} WHERE {where or 'FALSE'}")
-        # A record spells bytes and escapes at greater length than MySQL stores them.
+        # Bytes and escapes take more room in a record than in MySQL.
         return 2 * (now or 0) > size
     return True

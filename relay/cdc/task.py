@@ -5,8 +5,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from relay.binlog.capture import Skipped, Statement
 from relay.binlog.delivery import Undeliverable
+from relay.binlog.items import LoggedStatement, Skipped
 from relay.binlog.position import server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.batch_builder import BatchBuilder
@@ -170,7 +170,7 @@ class CaptureTask:
             self._mark_stale(result.stale)
             if result.refusal:
                 stream.refuse(result.refusal)
-            elif isinstance(result.notice, Statement):
+            elif isinstance(result.notice, LoggedStatement):
                 builder.add(self._apply_statement(result.notice))
             elif result.notice:
                 self._apply_skip(result.notice)
@@ -186,7 +186,7 @@ class CaptureTask:
             return 0 if self._stream.reached(self._end_at_start) else _SHORT_WAIT
         return _SHORT_WAIT if store.outstanding > len(self._snapshots.scheduler.blocked) else _IDLE_WAIT
 
-    def _apply_statement(self, statement: Statement) -> list[Run]:
+    def _apply_statement(self, statement: LoggedStatement) -> list[Run]:
         tokens = tokens_of(statement)
         known = {*self._store.live, *self._tables.cascades.tables, *(self._listed or ())}
         effects = table_effects(tokens, statement.database, self._settings.selection, known)
@@ -207,7 +207,7 @@ class CaptureTask:
         self._tables.follow_ddl(tokens, effects, self._stream.position())
         return runs
 
-    def _truncate_record(self, effect: Effect, statement: Statement) -> list[Run]:
+    def _truncate_record(self, effect: Effect, statement: LoggedStatement) -> list[Run]:
         generation = self._store.live.get(effect.table)
         if generation is None or (schema := self._store.schema(generation)) is None:
             return []

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import pytest
 
 from relay.binlog import prepared, stream
-from relay.binlog.capture import Skipped, Statement, Unskippable
 from relay.binlog.fast_path import FastPath
+from relay.binlog.items import LoggedStatement, Skipped, Unskippable
 from relay.binlog.rows.decoder import row_decoder
 from relay.binlog.rows.table_map import parse_table_map
 from relay.cdc.cascades.refresh import RefreshPacer
@@ -54,7 +54,7 @@ def recorded(monkeypatch):
 
 
 def summary(item):
-    if isinstance(item, Statement):
+    if isinstance(item, LoggedStatement):
         return " ".join(item.sql.split()[:3])
     if isinstance(item, Skipped):
         return item.tables
@@ -128,7 +128,7 @@ def test_xa_transaction_is_read_again_if_the_stream_starts_between_prepare_and_c
 
 def test_unwanted_tables_are_left_out_and_still_move_the_position(recorded):
     with open_at(recorded, recorded.start, Wanted(())) as reading:
-        assert all(isinstance(item, Statement) for item in take(recorded, reading))
+        assert all(isinstance(item, LoggedStatement) for item in take(recorded, reading))
         position = reading.position()
     with open_at(recorded, recorded.start) as reading:
         take(recorded, reading)

@@ -1,6 +1,6 @@
 import pytest
 
-from relay.binlog.capture import PositionLost
+from relay.binlog.items import PositionLost
 from tests.stream.support import TABLE, Recorder, insert, purge_all
 from tests.support.advice import paste
 from tests.support.waiting import wait_until

@@ -10,7 +10,7 @@ from typing import NoReturn
 import pymysql
 from pymysql.constants import COMMAND, ER
 
-from relay.binlog.capture import PositionLost
+from relay.binlog.items import PositionLost
 from relay.core.errors import RelayError, Retry
 from relay.mysql import pymysql_internals
 from relay.mysql.database import Database

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from itertools import pairwise
 
-from relay.binlog.capture import Statement
+from relay.binlog.items import LoggedStatement
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.ddl.tokens import Token
 from relay.model.schema import TableName
@@ -29,7 +29,7 @@ _REBUILDING_WORDS = {"FORCE", "KEY_BLOCK_SIZE", "OPTIMIZE", "ROW_FORMAT"}
 
 def mark_changing_copies(
     session: Session,
-    statement: Statement,
+    statement: LoggedStatement,
     tokens: list[Token],
     effects: list[Effect],
     captures: Callable[[TableName], bool],

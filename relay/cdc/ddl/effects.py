@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from relay.binlog.capture import Statement
+from relay.binlog.items import LoggedStatement
 from relay.cdc.ddl.parser import Action, Effect, effects_of
 from relay.cdc.ddl.tokens import Token, tokenize
 from relay.cdc.generations.store import GenerationStore
@@ -10,7 +10,7 @@ from relay.cdc.selection import Selection
 from relay.model.schema import TableName
 
 
-def tokens_of(statement: Statement) -> list[Token]:
+def tokens_of(statement: LoggedStatement) -> list[Token]:
     return tokenize(
         statement.sql, ansi_quotes=statement.ansi_quotes, backslash_escapes=not statement.no_backslash_escapes
     )

@@ -8,7 +8,7 @@ from uuid import UUID
 
 import orjson
 
-from relay.binlog.capture import Unskippable
+from relay.binlog.items import Unskippable
 from relay.binlog.rows.decoder import WRITE, row_decoder
 from relay.cdc.outbox.sent_events import ForgottenIds, SentEvents
 from relay.cdc.rejections import topic_fix

@@ -39,7 +39,7 @@ RowsEvent = tuple[MappedTable, bool, EventData]
 
 
 @dataclass(frozen=True)
-class Statement:
+class LoggedStatement:
     """A committed statement that is neither a write of rows nor transaction control: DDL, mostly."""
 
     sql: str
@@ -69,7 +69,7 @@ class Skipped:
 
 
 # Anything but rows. It is the last item of its read.
-Notice = Statement | Skipped
+Notice = LoggedStatement | Skipped
 
 
 class Unskippable(Stop):
