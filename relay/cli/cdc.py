@@ -79,7 +79,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
     "record_format",
     type=click.Choice(["json", "debezium"]),
     default="json",
-    help="How values are spelt. `relay sink` reads json.",
+    help="How values are encoded. `relay sink` reads json.",
 )
 @option(
     "--snapshot",

@@ -55,17 +55,17 @@ def relay_needs(name: str, own_topics: Sequence[str], *, transactions: bool) -> 
     return needs + [Need("transactional-id", f"{own}*", ("Write",), [f"{own}#doctor"])] * transactions
 
 
-def check_acls(topics: Admin, needs: Sequence[Need]) -> Iterator[Check]:
+def check_acls(admin: Admin, needs: Sequence[Need]) -> Iterator[Check]:
     probes = {"topic": _topics_lack, "group": _group_lacks, "transactional-id": _transactions_lack}
     allowed = True
     for need in needs:
-        lacking = retrying(partial(probes[need.resource], topics, need), 2 * REQUEST_TIMEOUT)
+        lacking = retrying(partial(probes[need.resource], admin, need), 2 * REQUEST_TIMEOUT)
         if missing := [operation for operation in need.operations if operation in lacking]:
             allowed = False
             message = (
                 f"This client may not {' or '.join(map(_verb, missing))} the {need.resource} {need.pattern}."
             )
-            yield fault("ACLs", message, acl_command(topics, need, missing), fatal=need.fatal)
+            yield fault("ACLs", message, acl_command(admin, need, missing), fatal=need.fatal)
     if allowed:
         yield ok("ACLs", "Nothing is denied. Reading and writing a topic can be checked once it exists.")
 
@@ -74,11 +74,11 @@ def _verb(operation: str) -> str:
     return "see the settings of" if operation == "DescribeConfigs" else operation.lower()
 
 
-def acl_command(topics: Admin, need: Need, operations: Sequence[str]) -> str:
-    words = ["kafka-acls.sh", "--bootstrap-server", topics.cluster.brokers, "--add"]
+def acl_command(admin: Admin, need: Need, operations: Sequence[str]) -> str:
+    words = ["kafka-acls.sh", "--bootstrap-server", admin.cluster.brokers, "--add"]
     words += [
         "--allow-principal",
-        f"User:{_principal(topics.cluster.properties)}",
+        f"User:{_principal(admin.cluster.properties)}",
         f"--{need.resource}",
         need.pattern.removesuffix("*") or "*",
     ]
@@ -95,12 +95,12 @@ def _principal(properties: Mapping[str, Any]) -> str:
     return "NAME" if is_named else "ANONYMOUS"
 
 
-def _topics_lack(topics: Admin, need: Need) -> set[str]:
+def _topics_lack(admin: Admin, need: Need) -> set[str]:
     if not need.names:
         return set()
     lacking: set[str] = set()
     absent = []
-    answers = topics.client.describe_topics(
+    answers = admin.client.describe_topics(
         TopicCollection(list(need.names)), include_authorized_operations=True, request_timeout=REQUEST_TIMEOUT
     )
     for name, answer in answers.items():
@@ -110,39 +110,37 @@ def _topics_lack(topics: Admin, need: Need) -> set[str]:
             if exception.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
                 absent.append(name)
             else:
-                return _denied(exception, topics, need)
+                return _denied(exception, admin, need)
     if absent and "Create" in need.operations:
-        shape = topics.shape
+        shape = admin.shape
         trial = NewTopic(absent[0], shape.partitions, shape.replication)
         try:
-            answers = topics.client.create_topics(
-                [trial], validate_only=True, request_timeout=REQUEST_TIMEOUT
-            )
+            answers = admin.client.create_topics([trial], validate_only=True, request_timeout=REQUEST_TIMEOUT)
             answers[absent[0]].result()
         except KafkaException as exception:
             if exception.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                lacking |= _denied(exception, topics, need) & {"Create"}
+                lacking |= _denied(exception, admin, need) & {"Create"}
     return lacking
 
 
-def _group_lacks(topics: Admin, need: Need) -> set[str]:
+def _group_lacks(admin: Admin, need: Need) -> set[str]:
     [group] = need.names
     try:
-        description = topics.ask_coordinator(
+        description = admin.ask_coordinator(
             AdminClient.describe_consumer_groups, group, include_authorized_operations=True
         )
         return _not_among(description.authorized_operations, need)
     except KafkaException as exception:
         if exception.args[0].code() == KafkaError.GROUP_ID_NOT_FOUND:
             return set()
-        return _denied(exception, topics, need)
+        return _denied(exception, admin, need)
 
 
-def _transactions_lack(topics: Admin, need: Need) -> set[str]:
+def _transactions_lack(admin: Admin, need: Need) -> set[str]:
     try:
-        topics.cluster.producer({"transactional.id": need.names[0]}).init_transactions(REQUEST_TIMEOUT)
+        admin.cluster.producer({"transactional.id": need.names[0]}).init_transactions(REQUEST_TIMEOUT)
     except KafkaException as exception:
-        return _denied(exception, topics, need)
+        return _denied(exception, admin, need)
     return set()
 
 
@@ -154,7 +152,7 @@ def _not_among(authorized: Sequence[Any] | None, need: Need) -> set[str]:
     return {each for each in need.operations if not {each.upper(), "ALL"} & held}
 
 
-def _denied(exception: KafkaException, topics: Admin, need: Need) -> set[str]:
+def _denied(exception: KafkaException, admin: Admin, need: Need) -> set[str]:
     if exception.args[0].code() not in DENIED:
-        raise translate(exception.args[0], f"{topics.cluster}, {need.resource} {need.pattern}") from None
+        raise translate(exception.args[0], f"{admin.cluster}, {need.resource} {need.pattern}") from None
     return set(need.operations)

@@ -39,8 +39,8 @@ class CaptureChecks(CheckSuite):
     _is_first_run: bool = True
     _schema_topic: SchemaTopic = field(default_factory=lambda: SchemaTopic(""))
 
-    def read_history(self, topics: Admin) -> None:
-        self._schema_topic = read_schema_topic(topics, self.name, settled=True)
+    def read_history(self, admin: Admin) -> None:
+        self._schema_topic = read_schema_topic(admin, self.name, settled=True)
         self._is_first_run = not self._schema_topic.servers
 
     def check_database(self, database: Database) -> Iterator[Check]:
@@ -78,7 +78,7 @@ class CaptureChecks(CheckSuite):
         if settings.start_at and self._is_first_run:
             position_at(session, settings.start_at)
 
-    def needs(self, topics: Admin) -> list[Need]:
+    def needs(self, admin: Admin) -> list[Need]:
         selection = self.settings.selection
         needs = relay_needs(self.name, self.compacted_topics(), transactions=self.transactions)
         names = self._destinations or [selection.topic((selection.database, "example"))]
@@ -96,15 +96,15 @@ class CaptureChecks(CheckSuite):
     def compacted_topics(self) -> list[str]:
         return [position_topic(self.name), schema_topic(self.name)]
 
-    def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
+    def check_state(self, database: Database, admin: Admin) -> Iterator[Check]:
         activity = Activity(self.kind, self.name)
         source = ChangeSource(database, self.settings, activity, drain=False, transactional=self.transactions)
         # The position first: a live relay may write to both topics in between.
-        stored = read_position(topics, self.name, self.kind)
+        stored = read_position(admin, self.name, self.kind)
         position = CapturePosition.decode(stored.position if stored else None)
-        preflight.require_stored_state(self.name, position, read_schema_topic(topics, self.name))
-        require_sole_writer(topics, self.name, self._destinations)
-        yield from check_position(source, self.name, topics, transactions=self.transactions)
+        preflight.require_stored_state(self.name, position, read_schema_topic(admin, self.name))
+        require_sole_writer(admin, self.name, self._destinations)
+        yield from check_position(source, self.name, admin, transactions=self.transactions)
 
 
 def _with_logged_warnings(checks: Iterable[Check]) -> list[Check]:

@@ -52,7 +52,7 @@ class OutboxChecks(CheckSuite):
                 self._has_owner = bool(session.rows("SELECT 1 FROM outbox_owner"))
         yield from check_outbox(database, self.name)
 
-    def needs(self, topics: Admin) -> list[Need]:
+    def needs(self, admin: Admin) -> list[Need]:
         pattern = acl_pattern(self.router.topic(b"*", b""))
         known = sorted(filter(is_legal_topic, self._destinations))
         usual = [name for name in known if discovery.matches(name, [pattern])]
@@ -67,16 +67,16 @@ class OutboxChecks(CheckSuite):
     def compacted_topics(self) -> list[str]:
         return [position_topic(self.name)]
 
-    def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
+    def check_state(self, database: Database, admin: Admin) -> Iterator[Check]:
         source = OutboxSource(database, self.router, 0, Activity(self.kind, self.name), drain=False)
-        has_position = read_position(topics, self.name, self.kind) is not None
+        has_position = read_position(admin, self.name, self.kind) is not None
         if has_position and not self._has_owner:
             raise Stop(f"The position of {self.name} belongs to another outbox. Choose another --name.")
         if not has_position and self._has_owner:
             # Its first step only reads, and stops if the position was lost.
-            with closing(source.open(None, topics)) as batches:
+            with closing(source.open(None, admin)) as batches:
                 next(batches)
-        yield from check_position(source, self.name, topics, transactions=self.transactions)
+        yield from check_position(source, self.name, admin, transactions=self.transactions)
 
 
 def has_no_outbox(database: Database) -> bool:

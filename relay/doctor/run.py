@@ -24,26 +24,24 @@ def run_suites(
     has_kafka = yield from _passes(None, "Kafka", check_kafka(cluster, transactions=publishing.exactly_once))
     for suite in suites:
         kind = suite.kind
-        topics = Admin(cluster, publishing.shape) if has_kafka else None
-        if topics:
+        admin = Admin(cluster, publishing.shape) if has_kafka else None
+        if admin:
             # Whatever keeps it from reading is reported by a check below.
             with suppress(RelayError):
-                suite.read_history(topics)
+                suite.read_history(admin)
         has_passed = has_mysql and (yield from _passes(kind, "MySQL", suite.check_database(database)))
-        if topics and (yield from _passes(kind, "Kafka", _check_topics(suite, topics))) and has_passed:
-            yield from _passes(kind, "position", suite.check_state(database, topics))
+        if admin and (yield from _passes(kind, "Kafka", _check_topics(suite, admin))) and has_passed:
+            yield from _passes(kind, "position", suite.check_state(database, admin))
 
 
-def _check_topics(suite: CheckSuite, topics: Admin) -> Iterator[Check]:
-    needs = [*suite.needs(topics), *common_needs()]
-    acls = list(check_acls(topics, needs))
+def _check_topics(suite: CheckSuite, admin: Admin) -> Iterator[Check]:
+    needs = [*suite.needs(admin), *common_needs()]
+    acls = list(check_acls(admin, needs))
     yield from acls
-    yield from suite.check_topics(topics)
-    yield from check_replication(
-        topics, [n for need in needs if need.resource == "topic" for n in need.names]
-    )
+    yield from suite.check_topics(admin)
+    yield from check_replication(admin, [n for need in needs if need.resource == "topic" for n in need.names])
     if not any(check.is_fatal for check in acls):
-        yield from check_compaction(topics, suite.compacted_topics())
+        yield from check_compaction(admin, suite.compacted_topics())
 
 
 def _passes(kind: str | None, subject: str, checks: Iterable[Check]) -> Generator[Entry, None, bool]:

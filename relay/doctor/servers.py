@@ -60,17 +60,17 @@ def check_kafka(cluster: Cluster, *, transactions: bool) -> Iterator[Check]:
         check_cluster(cluster, transactions=transactions)
 
 
-def check_replication(topics: Admin, names: Sequence[str]) -> Iterator[Check]:
-    metadata = topics.cluster.reach()
+def check_replication(admin: Admin, names: Sequence[str]) -> Iterator[Check]:
+    metadata = admin.cluster.reach()
     wanted = min(_SAFE_REPLICAS, len(metadata.brokers))
     present = {name: metadata.topics[name] for name in names if name in metadata.topics}
     factors = {
         name: min((len(each.replicas) for each in topic.partitions.values()), default=wanted)
         for name, topic in present.items()
     }
-    for_new = topics.shape.replication
+    for_new = admin.shape.replication
     if for_new == BROKER_DEFAULT:
-        for_new = int(broker_config(topics.cluster, metadata).get("default.replication.factor", wanted))
+        for_new = int(broker_config(admin.cluster, metadata).get("default.replication.factor", wanted))
     advice = []
     if wanted == 1:
         advice.append(("There is one broker, so its disk holds the only copy.", "In production, run three."))
@@ -82,7 +82,7 @@ def check_replication(topics: Admin, names: Sequence[str]) -> Iterator[Check]:
         fix = f"Add --replication-factor {wanted}, or raise the brokers' default.replication.factor."
         advice.append((f"New topics would have {counted(for_new, 'replica')}.", fix))
     for name in [name for name, factor in factors.items() if factor >= _SAFE_REPLICAS][:_MOST_NAMED]:
-        if visible_config(topics, name).get("min.insync.replicas") == "1":
+        if visible_config(admin, name).get("min.insync.replicas") == "1":
             message = f"{name} has min.insync.replicas=1, so one broker alone may acknowledge a record."
             advice.append((message, command_line("topics alter", name, config="min.insync.replicas=2")))
     yield from (fault("replication", message, fix, fatal=False) for message, fix in advice)
@@ -90,9 +90,9 @@ def check_replication(topics: Admin, names: Sequence[str]) -> Iterator[Check]:
         yield ok("replication", f"No topic was seen with under {wanted} replicas.")
 
 
-def check_compaction(topics: Admin, names: Sequence[str]) -> Iterator[Check]:
-    for name in topics.describe_all(names):
-        if (policy := visible_config(topics, name).get("cleanup.policy", "compact")) != "compact":
+def check_compaction(admin: Admin, names: Sequence[str]) -> Iterator[Check]:
+    for name in admin.describe_all(names):
+        if (policy := visible_config(admin, name).get("cleanup.policy", "compact")) != "compact":
             message = f"{name} has cleanup.policy={policy}, so Kafka will delete what the relay keeps there."
             yield fault(
                 "topics", message, command_line("topics alter", name, config="cleanup.policy=compact")

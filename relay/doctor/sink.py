@@ -35,8 +35,8 @@ class SinkChecks(CheckSuite):
             yield from check_grants(session, database.name, {None: _GRANTS})
             require_writable(session)
 
-    def needs(self, topics: Admin) -> list[Need]:
-        self._visible = topics.names()
+    def needs(self, admin: Admin) -> list[Need]:
+        self._visible = admin.names()
         group, dead_letter_topic = self.settings.group, self.settings.dead_letter_topic_name
         reading = list(map(self._reading, self.settings.patterns))
         return [
@@ -48,27 +48,27 @@ class SinkChecks(CheckSuite):
             *(Need("topic", name, ("Read",), [name]) for name in self._schema_topics()),
         ]
 
-    def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
-        with assembled(database, topics, self.settings, self.destination) as sink:
+    def check_state(self, database: Database, admin: Admin) -> Iterator[Check]:
+        with assembled(database, admin, self.settings, self.destination) as sink:
             yield from check_sink(sink)
 
-    def check_topics(self, topics: Admin) -> Iterator[Check]:
+    def check_topics(self, admin: Admin) -> Iterator[Check]:
         # Stops at brokers without topic ids.
-        discovery.describe(topics, [name for name in self._visible if discovery.wanted(name, self.settings)])
+        discovery.describe(admin, [name for name in self._visible if discovery.wanted(name, self.settings)])
         # Kafka lists no topic that the client may not describe, so absence and denial look alike.
         for pattern in self.settings.patterns:
             if names := (need := self._reading(pattern)).names:
                 yield ok("topics", f"{pattern} matches {counted(len(names), 'topic')}.")
             else:
                 message = f"{pattern} matches no topic. Correct it, start its relay, or allow reading it."
-                fix = acl_command(topics, need, ("Read", "DescribeConfigs"))
+                fix = acl_command(admin, need, ("Read", "DescribeConfigs"))
                 yield fault("topics", message, fix, fatal=False)
         if self.destination is None and not self._schema_topics():
             need = Need("topic", client_name("*"), ("Read",), [])
             message = (
                 "A mirror needs the schema topic of `relay cdc`. Start that, or allow reading the topic."
             )
-            yield fault("topics", message, acl_command(topics, need, need.operations), fatal=False)
+            yield fault("topics", message, acl_command(admin, need, need.operations), fatal=False)
 
     def _reading(self, pattern: str) -> Need:
         alone = replace(self.settings, patterns=(pattern,))

@@ -17,7 +17,7 @@ class CheckSuite(ABC):
 
     kind: str
 
-    def read_history(self, topics: Admin) -> None:
+    def read_history(self, admin: Admin) -> None:
         """Reads what earlier runs left in Kafka, where that decides what the database must be like."""
         return
 
@@ -26,27 +26,27 @@ class CheckSuite(ABC):
         """Runs if MySQL answers, with or without Kafka."""
 
     @abstractmethod
-    def needs(self, topics: Admin) -> list[Need]:
+    def needs(self, admin: Admin) -> list[Need]:
         """The ACLs to probe. This and `check_topics` run if Kafka answers, with or without MySQL."""
 
-    def check_topics(self, topics: Admin) -> Iterator[Check]:
+    def check_topics(self, admin: Admin) -> Iterator[Check]:
         return iter(())
 
     @abstractmethod
-    def check_state(self, database: Database, topics: Admin) -> Iterator[Check]:
+    def check_state(self, database: Database, admin: Admin) -> Iterator[Check]:
         """Runs only if nothing else is wrong."""
 
     def compacted_topics(self) -> list[str]:
         return []
 
 
-def check_position(source: Source, name: str, topics: Admin, *, transactions: bool) -> Iterator[Check]:
-    if (stored := read_position(topics, name, source.kind)) is None:
+def check_position(source: Source, name: str, admin: Admin, *, transactions: bool) -> Iterator[Check]:
+    if (stored := read_position(admin, name, source.kind)) is None:
         yield ok("position", f"{name} has none yet.")
         return
     source.check(stored.position)
     yield ok("position", f"{name} can go on from its position.")
     ours = member_id(shared_settings(source.settings, exactly_once=transactions))
-    if any(member.client_id != ours for member in members(topics, name)):
+    if any(member.client_id != ours for member in members(admin, name)):
         fix = "Stop it before you start this one, or choose another --name."
         yield fault("position", f"{name} is running with other settings.", fix, fatal=False)

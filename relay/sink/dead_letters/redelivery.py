@@ -29,7 +29,7 @@ _FIRST_IN_QUEUE = "It waited behind a dead letter that was discarded. Retry it."
 
 
 @dataclass
-class Outcome:
+class RetryCounts:
     applied: int = 0
     failed: int = 0
     waiting: int = 0
@@ -48,9 +48,9 @@ class _StoredTables:
         return set()
 
 
-def retry(target: Target, chosen: Sequence[DeadLetter], handler: Handler | None) -> Outcome:
+def retry(target: Target, chosen: Sequence[DeadLetter], handler: Handler | None) -> RetryCounts:
     """Applies the whole queue of each chosen key in its order, up to the first that fails."""
-    outcome = Outcome()
+    outcome = RetryCounts()
     for (group, topic), of_topic in _by_topic(chosen):
         offsets = Offsets(target, group)
         with _applier(target, offsets, topic, handler) as applier:
@@ -89,7 +89,7 @@ def _queue_of(target: Target, dead_letter: DeadLetter) -> list[DeadLetter]:
     return read_dead_letters(target.session, where, [dead_letter.group, dead_letter.topic, dead_letter.key])
 
 
-def _retry_queue(target: Target, applier: Applier, chosen: DeadLetter, outcome: Outcome) -> None:
+def _retry_queue(target: Target, applier: Applier, chosen: DeadLetter, outcome: RetryCounts) -> None:
     session = target.session
     queue = _queue_of(target, chosen)
     for done, dead_letter in enumerate(queue, 1):

@@ -17,7 +17,7 @@ from relay.mysql.session import Session
 from relay.sink.applier import Applier, Partition, PartitionOffsets, Runs, Write
 from relay.sink.errors import ANOTHER_DATABASE, Outdated
 from relay.sink.inspection import staying_plain
-from relay.sink.mirror.rows import Statement, renderer
+from relay.sink.mirror.rows import RowWrite, renderer
 from relay.sink.mirror.tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
 from relay.sink.schema_follower import covers
@@ -127,7 +127,7 @@ class MirrorApplier(Applier):
 
     def _render(
         self, topic: str, header: bytes | None, records: list[Message]
-    ) -> tuple[str, Stamp, list[Statement] | None]:
+    ) -> tuple[str, Stamp, list[RowWrite] | None]:
         """There are no statements for a generation that is superseded."""
         if header is None and topic not in self._published.tables:
             raise Stop(
@@ -146,7 +146,7 @@ class MirrorApplier(Applier):
             return topic, stamp, None
         return topic, stamp, renderer(schema).statements(records)
 
-    def _write(self, topic: str, stamp: Stamp, statements: list[Statement] | None) -> Mirror | None:
+    def _write(self, topic: str, stamp: Stamp, statements: list[RowWrite] | None) -> Mirror | None:
         """Returns the mirror, unless the records were skipped."""
         mirror = self._mirrors.get(topic)
         if mirror is None or not covers(mirror.published, stamp):

@@ -25,7 +25,7 @@ _MOST_ROWS = 5000
 _MOST_ROWS_WITH_TEMPORARY_TABLES = 16
 
 
-class Statement(NamedTuple):
+class RowWrite(NamedTuple):
     """A statement without its table's name, since a swap may come between preparing and writing."""
 
     verb: bytes
@@ -63,7 +63,7 @@ class Renderer:
             self._listed = row_sql(key)
             self._where += f"({','.join(quote(column.name) for column in key)}) IN ".encode()
 
-    def statements(self, records: Iterable[Message]) -> list[Statement]:
+    def statements(self, records: Iterable[Message]) -> list[RowWrite]:
         """No two of the records may have the same key."""
         rows, gone = [], []
         loads, render = orjson.loads, self._row
@@ -84,10 +84,10 @@ class Renderer:
             ) from None
         return [
             *self._upserts(rows),
-            *(Statement(f"DELETE {_NEW} FROM ".encode(), self._where + each) for each in deletions),
+            *(RowWrite(f"DELETE {_NEW} FROM ".encode(), self._where + each) for each in deletions),
         ]
 
-    def _upserts(self, rows: list[bytes]) -> Iterator[Statement]:
+    def _upserts(self, rows: list[bytes]) -> Iterator[RowWrite]:
         groups = [(rows, _MOST_ROWS)]
         if self._clearing and (costly := [row for row in rows if TEMPORARY_TABLE in row]):
             plain = [row for row in rows if TEMPORARY_TABLE not in row]
@@ -96,7 +96,7 @@ class Renderer:
             # No row holds a line end, so these can be counted.
             for each in joined(group, most, b",\n"):
                 count = each.count(b",\n") + 1 if self._clearing else 0
-                yield Statement(b"INSERT INTO ", self._values + each, self._update, count, self._clearing)
+                yield RowWrite(b"INSERT INTO ", self._values + each, self._update, count, self._clearing)
 
     def _deletions(self, keys: list[Mapping[str, Any]]) -> list[bytes]:
         if self._listed:
