@@ -17,7 +17,7 @@ from relay.sink.dead_letters.table import DeadLetter, read_dead_letters, read_re
 from relay.sink.handlers.applier import Handler
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import read_identity
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 from relay.tools import record_json
 
 _database_options = database_options("RELAY_SINK_DB")
@@ -111,9 +111,9 @@ def discard(database: Database, yes: bool, **choice: Any) -> None:
 
 
 @contextmanager
-def _target(database: Database) -> Iterator[Target]:
+def _target(database: Database) -> Iterator[TargetConnection]:
     with ExitStack() as exits:
-        target = Target(database)
+        target = TargetConnection(database)
         exits.callback(target.disconnect)
         if read_identity(target.session) is None:
             raise BadInput(f"No sink has run in {database}. Give --db the sink's database.")
@@ -121,7 +121,7 @@ def _target(database: Database) -> Iterator[Target]:
 
 
 def _choose(
-    target: Target, ids: Sequence[int], everything: bool, group: str | None, patterns: Sequence[str]
+    target: TargetConnection, ids: Sequence[int], everything: bool, group: str | None, patterns: Sequence[str]
 ) -> list[DeadLetter]:
     if bool(ids) == everything:
         raise BadInput("Give either the dead letters' ids or --all.")

@@ -7,7 +7,7 @@ from relay.model.generation import Generation
 from relay.model.sink_tables import OFFSETS
 from relay.sink.applier import Partition
 from relay.sink.errors import Fenced, Outdated
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 
 # The offset of a partition that has been claimed for the first time.
 UNSET = -1
@@ -24,7 +24,7 @@ class StoredOffset(NamedTuple):
 class Offsets:
     """Rows are locked by id alone, so that no plan can touch, and wait for, another member's row."""
 
-    def __init__(self, target: Target, group: str) -> None:
+    def __init__(self, target: TargetConnection, group: str) -> None:
         self._target = target
         self.group = group
         self._claimed: dict[Partition, int] = {}

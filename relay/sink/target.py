@@ -38,7 +38,7 @@ def joined(parts: Sequence[bytes], most: int = 5000, separator: bytes = b",") ->
         yield separator.join(parts)
 
 
-class Target:
+class TargetConnection:
     """Connects on first use. It then holds a lock named `token`, by which others find its connection."""
 
     def __init__(self, database: Database) -> None:

@@ -10,7 +10,7 @@ from relay.mysql.database import Database
 from relay.mysql.errors import translate
 from relay.mysql.server import require_mysql_8
 from relay.sink.runtime.preflight import OLDEST_MYSQL
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 from tests.sink.pipelines import Mirror
 
 
@@ -38,7 +38,9 @@ def test_unusual_defaults_spoil_no_mirror_and_hide_no_damage(own_mysql, make_db,
 @pytest.mark.slow
 def test_statement_is_refused_exactly_where_the_server_would_hang_up(own_mysql, make_db):
     limit = 1 << 20
-    target = Target(Database.from_url(make_db(server=own_mysql(options={"max_allowed_packet": limit})).url))
+    target = TargetConnection(
+        Database.from_url(make_db(server=own_mysql(options={"max_allowed_packet": limit})).url)
+    )
 
     target.write(b"DO 1".ljust(limit - 2))
     with pytest.raises(Stop, match=f"max_allowed_packet = {2 * limit}"):

@@ -14,13 +14,15 @@ from relay.core.redact import may_quote_record
 from relay.sink.applier import Applier, Partition, Runs, Write
 from relay.sink.dead_letters.table import DeadLetter, DeadLetterTable, Failure
 from relay.sink.errors import Duplicate, Unexplained
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 
 # Counting the records that only wait, a group may hold this many times --max-dead-letters.
 _WAITING_FACTOR = 100
 
 
-def attempt(target: Target, applier: Applier, runs: Runs, write: Write | None = None) -> BadRecord | None:
+def attempt(
+    target: TargetConnection, applier: Applier, runs: Runs, write: Write | None = None
+) -> BadRecord | None:
     """Applies all of the records, or none."""
     session = target.session
     session.execute("SAVEPOINT relay_attempt")
@@ -35,7 +37,9 @@ def attempt(target: Target, applier: Applier, runs: Runs, write: Write | None = 
 class Bisection:
     """Serves one batch. `limit` is --max-dead-letters."""
 
-    def __init__(self, target: Target, applier: Applier, table: DeadLetterTable, limit: int) -> None:
+    def __init__(
+        self, target: TargetConnection, applier: Applier, table: DeadLetterTable, limit: int
+    ) -> None:
         self._target = target
         self._applier = applier
         self._table = table

@@ -23,7 +23,7 @@ from relay.sink.mirror.applier import MirrorApplier
 from relay.sink.offsets import Offsets
 from relay.sink.schema_follower import covers
 from relay.sink.state import Published, stored_mirrors, stored_templates
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 
 _FIRST_IN_QUEUE = "It waited behind a dead letter that was discarded. Retry it."
 
@@ -48,7 +48,7 @@ class _StoredTables:
         return set()
 
 
-def retry(target: Target, chosen: Sequence[DeadLetter], handler: Handler | None) -> RetryCounts:
+def retry(target: TargetConnection, chosen: Sequence[DeadLetter], handler: Handler | None) -> RetryCounts:
     """Applies the whole queue of each chosen key in its order, up to the first that fails."""
     outcome = RetryCounts()
     for (group, topic), of_topic in _by_topic(chosen):
@@ -63,7 +63,7 @@ def retry(target: Target, chosen: Sequence[DeadLetter], handler: Handler | None)
     return outcome
 
 
-def discard(target: Target, chosen: Sequence[DeadLetter]) -> None:
+def discard(target: TargetConnection, chosen: Sequence[DeadLetter]) -> None:
     for (group, topic), of_topic in _by_topic(chosen):
         with target.transaction():
             Offsets(target, group).lock_topic(topic)
@@ -81,7 +81,7 @@ def _by_topic(chosen: Sequence[DeadLetter]) -> list[tuple[tuple[str, str], list[
     return [(each, list(of_topic)) for each, of_topic in groupby(sorted(chosen, key=place), place)]
 
 
-def _queue_of(target: Target, dead_letter: DeadLetter) -> list[DeadLetter]:
+def _queue_of(target: TargetConnection, dead_letter: DeadLetter) -> list[DeadLetter]:
     """The dead letters with the same key, read afresh, since a running sink may have changed them."""
     if dead_letter.key is None:
         return read_dead_letters(target.session, "id = %s", [dead_letter.id])
@@ -89,7 +89,9 @@ def _queue_of(target: Target, dead_letter: DeadLetter) -> list[DeadLetter]:
     return read_dead_letters(target.session, where, [dead_letter.group, dead_letter.topic, dead_letter.key])
 
 
-def _retry_queue(target: Target, applier: Applier, chosen: DeadLetter, outcome: RetryCounts) -> None:
+def _retry_queue(
+    target: TargetConnection, applier: Applier, chosen: DeadLetter, outcome: RetryCounts
+) -> None:
     session = target.session
     queue = _queue_of(target, chosen)
     for done, dead_letter in enumerate(queue, 1):
@@ -105,7 +107,9 @@ def _retry_queue(target: Target, applier: Applier, chosen: DeadLetter, outcome: 
 
 
 @contextmanager
-def _applier(target: Target, offsets: Offsets, topic: str, handler: Handler | None) -> Iterator[Applier]:
+def _applier(
+    target: TargetConnection, offsets: Offsets, topic: str, handler: Handler | None
+) -> Iterator[Applier]:
     descriptions = [stored.applier for stored in offsets.read(topic).values()]
     if not descriptions:
         raise BadInput(f"The group {offsets.group} has no offsets for {topic}. Start its sink first.")

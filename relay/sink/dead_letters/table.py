@@ -15,7 +15,7 @@ from relay.core.stored import Damaged, parse, validate
 from relay.kafka.headers import kept_headers
 from relay.model.sink_tables import DEAD_LETTERS
 from relay.mysql.session import Session
-from relay.sink.target import Target, joined
+from relay.sink.target import TargetConnection, joined
 
 # A record, and why it failed. The cause is None if it only waits in its key's queue.
 Failure = tuple[Message, str | None]
@@ -47,7 +47,7 @@ class DeadLetter:
 class DeadLetterTable:
     """One group's dead letters. Every call goes through the sink's connection, in its open transaction."""
 
-    def __init__(self, target: Target, group: str) -> None:
+    def __init__(self, target: TargetConnection, group: str) -> None:
         self._target = target
         self.group = group
 

@@ -20,7 +20,7 @@ from relay.sink.applier import Applier, Runs, Write
 from relay.sink.errors import Unexplained, blame
 from relay.sink.handlers.aggregate_types import AggregateTypes
 from relay.sink.handlers.event import Event
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 
 _NO_SUCH_SAVEPOINT = 1305
 # The mirror's mode lets zero dates and the like through, which a handler's author would not expect.
@@ -66,7 +66,7 @@ class _Borrowed:
 
 
 class HandlerApplier(Applier):
-    def __init__(self, target: Target, handler: Handler, types: AggregateTypes) -> None:
+    def __init__(self, target: TargetConnection, handler: Handler, types: AggregateTypes) -> None:
         self.description = f"handler {handler.name}"
         self._target = target
         self._handler = handler

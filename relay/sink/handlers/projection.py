@@ -20,7 +20,7 @@ from relay.sink.handlers.aggregate_types import AggregateTypes
 from relay.sink.handlers.event import default_aggregate_type
 from relay.sink.offsets import UNSET
 from relay.sink.state import TABLE_OPTIONS
-from relay.sink.target import Target, joined
+from relay.sink.target import TargetConnection, joined
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ _Event = tuple[Message, Mapping[str, bytes | None]]
 
 
 class Projection(Applier):
-    def __init__(self, target: Target, table: str, types: AggregateTypes) -> None:
+    def __init__(self, target: TargetConnection, table: str, types: AggregateTypes) -> None:
         if not 0 < len(table) <= 64 or is_sink_table(table):
             raise BadInput(f"{table!r} cannot be --table. Use 1 to 64 characters, and no leading _relay_.")
         self.description = f"table {table}"

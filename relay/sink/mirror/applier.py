@@ -22,7 +22,7 @@ from relay.sink.mirror.tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
 from relay.sink.schema_follower import covers
 from relay.sink.state import Mirror, Published, are_current
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 
 
 class PublishedTables(Protocol):
@@ -42,7 +42,7 @@ class MirrorApplier(Applier):
     # The delete itself, and its tombstone.
     records_per_delete = 2
 
-    def __init__(self, target: Target, offsets: Offsets, published: PublishedTables) -> None:
+    def __init__(self, target: TargetConnection, offsets: Offsets, published: PublishedTables) -> None:
         self._target = target
         self._published = published
         self._tables = MirrorTables(target, offsets)

@@ -16,7 +16,7 @@ from relay.mysql.json_sql import TEMPORARY_TABLE
 from relay.mysql.session import quote
 from relay.mysql.sql import literal, row_sql
 from relay.sink.mirror.ddl import is_padded
-from relay.sink.target import Target, joined
+from relay.sink.target import TargetConnection, joined
 
 _NEW = f"{PREFIX}row"
 _UPSERTS = ("c", "u", "r")
@@ -35,7 +35,7 @@ class RowWrite(NamedTuple):
     rows: int = 0
     clearing: bytes = b""
 
-    def apply(self, target: Target, table: str) -> None:
+    def apply(self, target: TargetConnection, table: str) -> None:
         start = (self.verb, quote(table).encode(), self.rest)
         target.write(statement := b"".join((*start, self.ending)))
         if self.clearing and target.session.upserted_rows() < self.rows:

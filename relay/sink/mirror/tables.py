@@ -23,7 +23,7 @@ from relay.sink.mirror import ddl
 from relay.sink.mirror.faithful_types import require_faithful_types
 from relay.sink.offsets import Offsets
 from relay.sink.state import Mirror, Phase, Published, store_mirror, stored_mirrors
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +40,7 @@ def _shadow(mirror: Mirror) -> str:
 
 
 class MirrorTables:
-    def __init__(self, target: Target, offsets: Offsets) -> None:
+    def __init__(self, target: TargetConnection, offsets: Offsets) -> None:
         self._target = target
         self._offsets = offsets
 

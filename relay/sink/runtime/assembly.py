@@ -15,7 +15,7 @@ from relay.sink.offsets import Offsets
 from relay.sink.runtime import discovery
 from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 
 # A handler, the name of --table, or None for a mirror.
 Destination = Handler | str | None
@@ -24,7 +24,7 @@ Destination = Handler | str | None
 class SinkParts(NamedTuple):
     settings: SinkSettings
     admin: Admin
-    target: Target
+    target: TargetConnection
     offsets: Offsets
     applier: Applier
     # It has read all that the relays had committed.
@@ -39,7 +39,7 @@ def assembled(
     database: Database, admin: Admin, settings: SinkSettings, destination: Destination
 ) -> Iterator[SinkParts]:
     with ExitStack() as exits:
-        target = Target(database)
+        target = TargetConnection(database)
         exits.callback(target.disconnect)
         names = admin.names()
         schemas = SchemaFollower(admin.cluster, lambda topic: discovery.wanted(topic, settings))

@@ -29,7 +29,7 @@ from relay.sink.runtime import discovery
 from relay.sink.runtime.fetcher import FetchedBatch
 from relay.sink.settings import SinkSettings
 from relay.sink.state import ensure_optional_table
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 
 _KAFKAS_DEFAULT_RETENTION_MS = 86_400_000
 _REFRESH_INTERVALS = (0.5, 60.0)
@@ -77,7 +77,7 @@ def read_compaction(admin: Admin, known: Mapping[str, discovery.Topic]) -> Compa
 class TombstoneWatch:
     """Runs in the writer's thread."""
 
-    def __init__(self, target: Target, applier: Applier, settings: SinkSettings) -> None:
+    def __init__(self, target: TargetConnection, applier: Applier, settings: SinkSettings) -> None:
         self._target = target
         self._applier = applier
         self._settings = settings

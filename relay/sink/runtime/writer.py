@@ -19,7 +19,7 @@ from relay.sink.runtime.compaction import CompactionInfo, TombstoneWatch
 from relay.sink.runtime.discovery import matches
 from relay.sink.runtime.fetcher import FetchedBatch
 from relay.sink.settings import SinkSettings
-from relay.sink.target import Target
+from relay.sink.target import TargetConnection
 from relay.telemetry.tracing import applying
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ _CHECK_INTERVAL = 2.0
 class BatchWriter:
     def __init__(
         self,
-        target: Target,
+        target: TargetConnection,
         offsets: Offsets,
         applier: Applier,
         dead_letter_topic: DeadLetterTopic,
