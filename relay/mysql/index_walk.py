@@ -4,12 +4,13 @@ An index on a text prefix sorts by the prefix alone. Where ß weighs as ss, 'ssz
 prefix 'ss' does not, so a seek for a range passes rows by. HANDLER reads such an index entry by entry.
 """
 
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from typing import Any
 
 from relay.core.errors import RelayError
 from relay.formats.values import from_wire
-from relay.model.schema import TableSchema
+from relay.model.schema import Column, TableSchema
 from relay.mysql import catalog
 from relay.mysql.errors import Refused
 from relay.mysql.paging import ChunkBounds, prefixes_of, unordered_prefixes
@@ -34,6 +35,32 @@ def needs_index_walk(schema: TableSchema, after: list[Any] | None) -> bool:
     return is_readable and bool(unordered_prefixes(schema))
 
 
+def has_key_among(schema: TableSchema, keys: Sequence[Sequence[Any]]) -> str:
+    """A condition that MySQL answers from the key's index, whatever kind that is."""
+    key = schema.key_columns
+    if not keys:
+        return "FALSE"
+    if not needs_index_walk(schema, None):
+        return key_in(key, keys)
+    # MySQL scans the table for a plain list of VARCHAR values that are longer than their prefix.
+    rows = ",".join(f"ROW({','.join(map(_typed_literal, key, values))})" for values in keys)
+    pairs = [(quote(column.name), f"listed.column_{number}") for number, column in enumerate(key)]
+    # 'ßa' and 'ssa' are equal, but their prefixes differ, so they can be two rows.
+    texts = [pair for pair, column in zip(pairs, key, strict=True) if column.collation]
+    pairs += [(f"CAST({stored} AS BINARY)", f"CAST({listed} AS BINARY)") for stored, listed in texts]
+    stored_sql, listed_sql = map(", ".join, zip(*pairs, strict=True))
+    return f"({stored_sql}) IN (SELECT {listed_sql} FROM (VALUES {rows}) listed)"
+
+
+def _typed_literal(column: Column, value: Any) -> str:
+    sql = literal(column, value)
+    return (
+        f"CONVERT({sql} USING {column.charset}) COLLATE {quote(column.collation)}"
+        if column.collation
+        else sql
+    )
+
+
 class IndexWalk:
     """For one pass over a table, in the place of a `Pager`."""
 
@@ -49,12 +76,6 @@ class IndexWalk:
         """Whether the walk can run, and a lookup of the keys that it lists will use the index."""
         if self._indexed_columns != [column.name for column in self._key]:
             return False
-        # For a list of CHAR or VARCHAR values that are longer than their prefix, MySQL scans the table.
-        if any(
-            p.prefix and c.type in ("char", "varchar")
-            for p, c in zip(self._schema.key, self._key, strict=True)
-        ):
-            return False
         try:
             self.next_keys(session, None, 1)
         except Refused:
@@ -63,7 +84,7 @@ class IndexWalk:
 
     def page(self, session: Session, after: list[Any] | None, count: int) -> ChunkBounds:
         keys, has_more = self.next_keys(session, after and after[:-1], count)
-        where = key_in(self._key, keys) if keys else "FALSE"
+        where = has_key_among(self._schema, keys)
         return ChunkBounds(where, [*keys[-1], _IN_INDEX_ORDER] if has_more else None)
 
     def next_keys(

@@ -17,13 +17,13 @@ from relay.model.changes import Row
 from relay.model.charsets import charset
 from relay.model.schema import GEOMETRY_TYPES, Column, TableSchema
 from relay.mysql.catalog import may_hide_characters
-from relay.mysql.index_walk import IndexWalk, needs_index_walk
+from relay.mysql.index_walk import IndexWalk, has_key_among, needs_index_walk
 from relay.mysql.packing import Packer, size_limit
 from relay.mysql.paging import Pager
 from relay.mysql.row_source import RowSource
 from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
-from relay.mysql.sql import exact_sql, key_in
+from relay.mysql.sql import exact_sql
 
 # Each cell is a Python object for a moment, so narrow cells count for more than their bytes.
 _CELL_OVERHEAD = 16
@@ -131,7 +131,7 @@ class TableScan:
         """
         if self._pager is None:
             self._begin_pass(session, None)
-        where = key_in(self._schema.key_columns, keys) if keys else "FALSE"
+        where = has_key_among(self._schema, keys)
         source = self._source.clauses(where, [(key, key) for key in keys])
         chunk = self._read_unpacked(session, source)
         self._check_labels(session, source)

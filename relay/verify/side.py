@@ -12,11 +12,11 @@ from pymysql.constants import ER
 from relay.core.errors import Stop
 from relay.formats.values import from_wire
 from relay.model.schema import TableSchema
-from relay.mysql.index_walk import IndexWalk, needs_index_walk
+from relay.mysql.index_walk import IndexWalk, has_key_among, needs_index_walk
 from relay.mysql.paging import Pager
 from relay.mysql.row_source import Bounds, RowSource
 from relay.mysql.session import Row, Session
-from relay.mysql.sql import exact_sql, key_after, key_in, key_up_to
+from relay.mysql.sql import exact_sql, key_after, key_up_to
 from relay.verify import digest
 
 # A key's values as a JSON array, which is the same on both sides only for the very same key.
@@ -115,7 +115,7 @@ class Side:
         for start in range(0, len(keys), step):
             some = list(map(orjson.loads, keys[start : start + step]))
             ranges = [(key, key) for key in some]
-            rows = self._select(f"{hash_sql}, {self._key_sql}", key_in(self._key, some), ranges)
+            rows = self._select(f"{hash_sql}, {self._key_sql}", has_key_among(self.schema, some), ranges)
             found |= {self.decode(row[1:]): row[0] for row in rows}
         return found
 

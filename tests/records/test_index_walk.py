@@ -10,19 +10,28 @@ from relay.mysql.scan import TableScan
 URLS = "CREATE TABLE t (k TEXT COLLATE utf8mb4_0900_ai_ci, PRIMARY KEY (k(6)))"
 
 
-def fill(db, count):
-    db.execute(URLS)
+def fill(db, count, kind="TEXT"):
+    db.execute(URLS.replace("TEXT", kind))
     db.execute_many("INSERT INTO t VALUES (%s)", [(f"{n:06d}/long/path",) for n in range(count)])
 
 
-def test_each_chunk_reads_only_its_own_rows(bench, db):
-    fill(db, 2000)
+@pytest.mark.parametrize("kind", ["TEXT", "VARCHAR(99)", "CHAR(99)"])
+def test_each_chunk_reads_only_its_own_rows(bench, db, kind):
+    fill(db, 2000, kind)
     bench.session.execute("FLUSH STATUS")
 
     assert len(bench.scanned(max_rows=100)) == 2000
 
     counters = bench.session.rows("SHOW SESSION STATUS LIKE 'Handler_read%'")
-    assert sum(int(count) for _, count in counters) < 4 * 2000
+    # Two reads a row are of the list of keys. A scan for each chunk would make 20 more.
+    assert sum(int(count) for _, count in counters) < 5 * 2000
+
+
+def test_keys_that_the_collation_finds_equal_come_once_each(bench, db):
+    db.execute("CREATE TABLE t (k VARCHAR(9) COLLATE utf8mb4_0900_ai_ci, PRIMARY KEY (k(2)))")
+    db.execute("INSERT INTO t VALUES ('ßab'), ('ssab')")
+
+    assert sorted(row["k"] for row in bench.scanned(max_rows=1).values()) == ["ssab", "ßab"]
 
 
 def test_rows_that_an_open_transaction_has_deleted_are_read(bench, db):
