@@ -6,11 +6,11 @@ from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 
 from relay.core.errors import BadRecord, Stop
+from relay.kafka.admin import Admin
 from relay.kafka.errors import DENIED
 from relay.kafka.headers import kept_headers
 from relay.kafka.offsets import choose_partitions, find_offsets
 from relay.kafka.reader import Reader
-from relay.kafka.topics import Admin
 from relay.model.generation import HEADER, Generation, Stamp, schema_topic
 
 # Of each partition. Enough to get past transaction markers.
@@ -20,13 +20,13 @@ _LAST_OFFSETS = 20
 _Tails = dict[str, dict[int, range]]
 
 
-def hides_schema_topics(topics: Admin) -> bool:
+def hides_schema_topics(admin: Admin) -> bool:
     """Kafka denies a question about a forbidden topic whether or not that exists."""
-    return not _is_absent(topics, schema_topic("any-other-name"))
+    return not _is_absent(admin, schema_topic("any-other-name"))
 
 
 def require_no_hidden_writer(
-    topics: Admin,
+    admin: Admin,
     relay_name: str,
     data_topics: Collection[str],
     own: Mapping[str, Generation],
@@ -34,7 +34,7 @@ def require_no_hidden_writer(
 ) -> None:
     """`seen` are the schema topics that could be read, and that claim none of the data topics."""
     harmless = {*seen, schema_topic(relay_name)}
-    for topic, record in _read(topics, _tails(topics, data_topics, own)):
+    for topic, record in _read(admin, _tails(admin, data_topics, own)):
         if record is None:
             if topic not in own:
                 raise Stop(
@@ -43,7 +43,7 @@ def require_no_hidden_writer(
                     "another --topic-prefix."
                 )
         elif (other := _schema_topic_of(record)) and other not in harmless:
-            if not _is_absent(topics, other):
+            if not _is_absent(admin, other):
                 raise Stop(
                     f"{topic} is written by another `relay cdc`, as its last records show. Give this one "
                     "another --topic-prefix, or leave the table out of one of them. If the other has let "
@@ -52,9 +52,9 @@ def require_no_hidden_writer(
             harmless.add(other)
 
 
-def _is_absent(topics: Admin, topic: str) -> bool:
+def _is_absent(admin: Admin, topic: str) -> bool:
     try:
-        return topics.describe(topic) is None
+        return admin.describe(topic) is None
     except Stop:
         return False
 
@@ -66,11 +66,11 @@ def _schema_topic_of(record: Message) -> str | None:
         return None
 
 
-def _tails(topics: Admin, names: Collection[str], own: Mapping[str, Generation]) -> _Tails:
+def _tails(admin: Admin, names: Collection[str], own: Mapping[str, Generation]) -> _Tails:
     """Without the records from before this relay took a topic."""
-    partitions = {name: choose_partitions(each) for name, each in topics.describe_all(names).items()}
-    firsts = find_offsets(topics, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
-    ends = find_offsets(topics, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
+    partitions = {name: choose_partitions(each) for name, each in admin.describe_all(names).items()}
+    firsts = find_offsets(admin, partitions, OffsetSpec.earliest())  # type: ignore[no-untyped-call]
+    ends = find_offsets(admin, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
     taken_at = {(name, n): start for name, each in own.items() for n, start in enumerate(each.starts)}
     tails: _Tails = {}
     for (topic, number), end in ends.items():
@@ -80,7 +80,7 @@ def _tails(topics: Admin, names: Collection[str], own: Mapping[str, Generation])
     return tails
 
 
-def _read(topics: Admin, tails: _Tails) -> Iterator[tuple[str, Message | None]]:
+def _read(admin: Admin, tails: _Tails) -> Iterator[tuple[str, Message | None]]:
     """Each record with its topic, and None where reading is denied. One client serves all topics."""
     if not tails:
         return
@@ -90,7 +90,7 @@ def _read(topics: Admin, tails: _Tails) -> Iterator[tuple[str, Message | None]]:
         # A rival's open transaction shows it just as well.
         "isolation.level": "read_uncommitted",
     }
-    with Reader(topics.cluster, settings, tolerates=lambda error: error.code() in DENIED) as reader:
+    with Reader(admin.cluster, settings, tolerates=lambda error: error.code() in DENIED) as reader:
         for topic, offsets in tails.items():
             starts = {number: each.start for number, each in offsets.items()}
             reader.add(topic, starts, {number: each.stop for number, each in offsets.items()})

@@ -18,7 +18,7 @@ from relay.cdc.unlogged import unlogged_gtids
 from relay.core import advice
 from relay.core.errors import BadRecord, Stop
 from relay.core.kafka_names import position_topic
-from relay.kafka.topics import Admin
+from relay.kafka.admin import Admin
 from relay.model.generation import SchemaTopic
 from relay.model.schema import TableName, TableSchema
 from relay.mysql.database import Database

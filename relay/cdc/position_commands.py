@@ -14,8 +14,8 @@ from relay.cdc.position import CapturePosition
 from relay.cdc.settings import KIND
 from relay.cdc.unlogged import executed_gtids
 from relay.core.errors import Stop
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.publish.rewrite import rewrite_position, stored_position
 from relay.publish.source import Position

@@ -9,8 +9,8 @@ from relay.cdc.position import CapturePosition
 from relay.cdc.selection import matches
 from relay.cdc.settings import KIND
 from relay.core.errors import BadInput
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Admin
 from relay.publish.rewrite import rewrite_position, stored_position
 from relay.publish.source import Position
 

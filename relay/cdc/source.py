@@ -32,9 +32,9 @@ from relay.cdc.unlogged import executed_gtids, require_all_logged, unlogged_gtid
 from relay.core.activity import Activity
 from relay.core.checks import enforce
 from relay.core.errors import Stop
+from relay.kafka.admin import COMPACTED_CONFIG, Admin
 from relay.kafka.records import Rejected
 from relay.kafka.topic_admin import require_compacted
-from relay.kafka.topics import COMPACTED_CONFIG, Admin
 from relay.model.schema import TableName
 from relay.mysql.catalog import ignores_case
 from relay.mysql.database import Database
@@ -85,11 +85,11 @@ class ChangeSource(Source):
             with self._database.connect() as session:
                 require_all_logged(session, stored)
 
-    def open(self, position: Position | None, topics: Admin) -> Generator[Batch, None, None]:
+    def open(self, position: Position | None, admin: Admin) -> Generator[Batch, None, None]:
         if position:
             self.check(position)
         stored = CapturePosition.decode(position)
-        schema_topic = read_schema_topic(topics, self._name)
+        schema_topic = read_schema_topic(admin, self._name)
         require_stored_state(self._name, stored, schema_topic)
         options = self._options
         with self._database.connect() as session:
@@ -111,16 +111,16 @@ class ChangeSource(Source):
                 # Without transactions, the schema topic must not be the first to show that this name has run.
                 position = replace(start, database=self._database.name).encode()
                 yield Batch(position=position)
-            topics.ensure(schema_topic.topic, partitions=1, config=COMPACTED_CONFIG)
-            require_compacted(topics, schema_topic.topic)
+            admin.ensure(schema_topic.topic, partitions=1, config=COMPACTED_CONFIG)
+            require_compacted(admin, schema_topic.topic)
             store = GenerationStore(
-                schema_topic, DataTopics(topics, self._name), self._name, options, exclusions
+                schema_topic, DataTopics(admin, self._name), self._name, options, exclusions
             )
             outboxes = OutboxTables(session, options, stored, self._rejected_event)
             if stored.requested_all and start.stream != stored.stream:
                 outboxes.note_passed(None)
             stored, start = refuse_impossible_snapshots(session, options, store, stored, start)
-            review_generations(schema_topic, store, topics, options, stored)
+            review_generations(schema_topic, store, admin, options, stored)
             if is_first or stored.requested_all:
                 adopt(store, tables, requested=stored.requested_all)
             start = replace(start, database=self._database.name, due=None, requested=[], requested_all=False)

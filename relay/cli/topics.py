@@ -9,10 +9,10 @@ from relay.cli.wiring.record_options import offset, own_options, pair, partition
 from relay.core.counts import counted
 from relay.core.errors import BadInput, Stop
 from relay.core.times import time
+from relay.kafka.admin import BROKER_DEFAULT, TopicShape
 from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import partitions_of, require_topic
 from relay.kafka.topic_admin import connect
-from relay.kafka.topics import BROKER_DEFAULT, TopicShape
 from relay.tools import topics
 
 own = own_options("topics")

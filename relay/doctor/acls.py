@@ -13,10 +13,10 @@ from confluent_kafka.cimpl import NewTopic
 
 from relay.core.checks import Check, fault, ok
 from relay.core.kafka_names import client_name
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import READER_GROUP, REQUEST_TIMEOUT
 from relay.kafka.errors import DENIED, retrying, translate
 from relay.kafka.security import uses
-from relay.kafka.topics import Admin
 from relay.telemetry.report import STATUS_TOPIC
 
 WRITING = ("Write", "Create")

@@ -19,7 +19,7 @@ from relay.core.counts import counted
 from relay.core.kafka_names import position_topic
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
 from relay.doctor.suite import CheckSuite, check_position
-from relay.kafka.topics import Admin
+from relay.kafka.admin import Admin
 from relay.model.generation import SchemaTopic, schema_topic
 from relay.mysql.catalog import ignores_case
 from relay.mysql.database import Database

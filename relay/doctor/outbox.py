@@ -13,7 +13,7 @@ from relay.core.kafka_names import is_legal_topic, position_topic
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
 from relay.doctor.grants import check_grants
 from relay.doctor.suite import CheckSuite, check_position
-from relay.kafka.topics import Admin
+from relay.kafka.admin import Admin
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.mysql.metadata_locks import LocksHidden, require_complete_list

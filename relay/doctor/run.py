@@ -8,8 +8,8 @@ from relay.core.errors import RelayError
 from relay.doctor.acls import check_acls, common_needs
 from relay.doctor.servers import check_compaction, check_kafka, check_mysql, check_replication
 from relay.doctor.suite import CheckSuite
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.publish.loop import Publishing
 

@@ -8,11 +8,11 @@ from relay.core.addresses import Address, is_loopback
 from relay.core.advice import command_line
 from relay.core.checks import Check, fault, ok
 from relay.core.counts import counted
+from relay.kafka.admin import BROKER_DEFAULT, Admin
 from relay.kafka.cluster import ADVERTISING_FIX, Cluster
 from relay.kafka.preflight import broker_config, check_cluster
 from relay.kafka.security import verifies_brokers
 from relay.kafka.topic_admin import visible_config
-from relay.kafka.topics import BROKER_DEFAULT, Admin
 from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8
 

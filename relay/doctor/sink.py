@@ -9,7 +9,7 @@ from relay.core.kafka_names import client_name
 from relay.doctor.acls import WRITING, Need, acl_command, acl_pattern
 from relay.doctor.grants import check_grants
 from relay.doctor.suite import CheckSuite
-from relay.kafka.topics import Admin
+from relay.kafka.admin import Admin
 from relay.model.generation import SCHEMA_TOPIC_PATTERN
 from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from relay.core.checks import Check, fault, ok
 from relay.doctor.acls import Need
-from relay.kafka.topics import Admin
+from relay.kafka.admin import Admin
 from relay.mysql.database import Database
 from relay.publish.election import member_id, members, shared_settings
 from relay.publish.position import read_position

@@ -6,10 +6,10 @@ from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaExcep
 from confluent_kafka.admin import AdminClient, ConsumerGroupDescription, MemberDescription
 
 from relay.core.errors import Stop
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import retrying, translated
 from relay.kafka.offsets import Offsets
-from relay.kafka.topics import Admin
 
 _STOP_THEM = "Stop them first."
 

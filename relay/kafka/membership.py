@@ -10,10 +10,10 @@ from contextlib import suppress
 
 from confluent_kafka import OFFSET_END, Consumer, KafkaError, KafkaException, TopicPartition
 
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster, Properties
 from relay.kafka.errors import BARE_ERROR, translate, translated
 from relay.kafka.group_admin import group_members
-from relay.kafka.topics import Admin
 
 # A topic and a partition's number.
 _Partition = tuple[str, int]

@@ -12,9 +12,9 @@ from confluent_kafka.admin import ListOffsetsResultInfo, OffsetSpec, TopicDescri
 
 from relay.core.errors import BadInput, Retry
 from relay.core.kafka_names import check_topic_name
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translated
-from relay.kafka.topics import Admin
 
 # By partition.
 Offsets = dict[int, int]

@@ -8,10 +8,10 @@ from typing import Self
 from confluent_kafka import KafkaError, KafkaException, Message, TopicPartition
 
 from relay.core.errors import Retry, Stop
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster, Properties
 from relay.kafka.errors import translate, translated
 from relay.kafka.offsets import Offsets, Partitions
-from relay.kafka.topics import Admin
 
 LARGEST_BATCH = 5000
 FETCH_SIZE = 256 * 1024

@@ -6,9 +6,9 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigEntry, ConfigResource, ResourceType
 
 from relay.core.errors import Stop
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translated
-from relay.kafka.topics import Admin
 
 CLEANUP_POLICY = "cleanup.policy"
 

@@ -12,10 +12,10 @@ from confluent_kafka import KafkaError, KafkaException, Message
 from relay.core.errors import RelayError, Retry
 from relay.core.memory import keep_freed_memory
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_SIZE
 from relay.kafka.errors import translate
 from relay.kafka.records import Rejected, Run
-from relay.kafka.topics import Admin
 
 _TIMEOUT = 30
 _WAIT_STEP = 0.5

@@ -12,8 +12,8 @@ from relay.core.advice import command
 from relay.core.checks import enforce
 from relay.core.errors import Stop
 from relay.core.kafka_names import position_topic
+from relay.kafka.admin import Admin
 from relay.kafka.records import Rejected, Run
-from relay.kafka.topics import Admin
 from relay.mysql import catalog
 from relay.mysql.database import Database
 from relay.mysql.session import Session
@@ -74,7 +74,7 @@ class OutboxSource(Source):
         with connect_to_primary(self._database) as session:
             owner.require_no_reset(session, self._name, OutboxPosition.decode(position))
 
-    def open(self, position: Position | None, topics: Admin) -> Generator[Batch, None, None]:
+    def open(self, position: Position | None, admin: Admin) -> Generator[Batch, None, None]:
         with connect_to_primary(self._database) as session:
             start = OutboxPosition.decode(position) if position else self._first_position(session)
             owner.require_same_outbox(session, self._name, start)
@@ -86,7 +86,7 @@ class OutboxSource(Source):
                 poller = Poller(session, start, self._activity)
                 catalog.bypass_statistics_cache(session)
                 throttle = Throttle(partial(catalog.counters, session, None, "outbox"))
-                yield from self._follow(poller, throttle, pruner, topics)
+                yield from self._follow(poller, throttle, pruner, admin)
             for _ in pruner.prune():
                 yield Batch()
 
@@ -128,7 +128,7 @@ class OutboxSource(Source):
             )
         return OutboxPosition(found.token)
 
-    def _follow(self, poller: Poller, throttle: Throttle, pruner: Pruner, topics: Admin) -> Iterator[Batch]:
+    def _follow(self, poller: Poller, throttle: Throttle, pruner: Pruner, admin: Admin) -> Iterator[Batch]:
         yielded = poller.position
         last_event_at = time.monotonic()
         while True:
@@ -140,7 +140,7 @@ class OutboxSource(Source):
             done = self._drain and poller.position.cursor >= goal and not poll.late_left_over
             if done:
                 poller.retire_gaps()
-            batch = Batch(self._route(poll.page, topics), more=poll.more and not done, size=poll.page.size)
+            batch = Batch(self._route(poll.page, admin), more=poll.more and not done, size=poll.page.size)
             if poller.position is not yielded:
                 yielded = poller.position
                 batch.position = yielded.encode()
@@ -164,17 +164,17 @@ class OutboxSource(Source):
                     time.sleep(_LONGEST_PAUSE)
                     yield Batch()
 
-    def _route(self, page: Page, topics: Admin) -> list[Run]:
+    def _route(self, page: Page, admin: Admin) -> list[Run]:
         try:
             runs = self._router.runs(page.events)
         except Unroutable as error:
             raise Stop(f"{error} {_set_aside_hint(page.ids[error.index])}") from None
         # Creating them together is quicker. If that is refused, the loop finds the row to blame.
         with suppress(Stop):
-            topics.ensure_all(topics.unknown(run.topic for run in runs))
+            admin.ensure_all(admin.unknown(run.topic for run in runs))
         for run in runs:
             try:
-                topics.ensure(run.topic)
+                admin.ensure(run.topic)
             except Stop as error:
                 routed = list(map(self._router.topic, page.events.aggregate_types, page.events.topics))
                 raise Stop(f"{error} {_set_aside_hint(page.ids[routed.index(run.topic)])}") from None

@@ -8,9 +8,9 @@ from confluent_kafka.admin import MemberDescription
 
 from relay.core.errors import Retry, Stop
 from relay.core.kafka_names import client_name, position_topic
+from relay.kafka.admin import Admin
 from relay.kafka.group_admin import group_members
 from relay.kafka.membership import GroupMember
-from relay.kafka.topics import Admin
 from relay.publish.position import read_position
 
 # The shortest that a stock broker allows.

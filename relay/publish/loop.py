@@ -13,10 +13,10 @@ from relay.core.backoff import Backoff
 from relay.core.errors import Busy, RelayError, Retry, Stop
 from relay.core.kafka_names import client_name
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin, TopicShape
 from relay.kafka.cluster import LARGEST_RECORD, Cluster
 from relay.kafka.preflight import check_cluster
 from relay.kafka.records import Rejected
-from relay.kafka.topics import Admin, TopicShape
 from relay.kafka.writer import RequestTooLarge, Writer
 from relay.publish.election import LeaderElection, shared_settings
 from relay.publish.pause import Pause

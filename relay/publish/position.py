@@ -11,10 +11,10 @@ from confluent_kafka import Message
 from relay.core.errors import Retry, Stop
 from relay.core.kafka_names import position_topic
 from relay.core.stored import Damaged, parse, validate, versioned
+from relay.kafka.admin import COMPACTED_CONFIG, Admin
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.records import Run
 from relay.kafka.topic_admin import require_compacted
-from relay.kafka.topics import COMPACTED_CONFIG, Admin
 from relay.publish.source import Position
 
 FORMAT_VERSION = 1

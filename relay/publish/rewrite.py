@@ -6,8 +6,8 @@ from dataclasses import replace
 from relay.core.errors import Retry, Stop
 from relay.core.kafka_names import client_name
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Admin
 from relay.kafka.writer import Writer
 from relay.publish.election import members
 from relay.publish.position import Stored, ensure_position_topic, read_position

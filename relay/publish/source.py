@@ -16,8 +16,8 @@ from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from relay.kafka.admin import Admin
 from relay.kafka.records import Rejected, Run
-from relay.kafka.topics import Admin
 
 # Any JSON object. Only the source that made it looks inside.
 Position = dict[str, Any]

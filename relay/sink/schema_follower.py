@@ -8,10 +8,10 @@ from confluent_kafka import OFFSET_BEGINNING, KafkaError
 
 from relay.core import advice
 from relay.core.errors import Retry, Stop
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import Partitions
 from relay.kafka.reader import LARGEST_BATCH, Reader
-from relay.kafka.topics import Admin
 from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, Stamp, schema_topic
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import Published

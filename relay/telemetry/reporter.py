@@ -14,9 +14,9 @@ from confluent_kafka import KafkaError, Message, Producer
 from relay.core.activity import Activity
 from relay.core.errors import RelayError, Stop
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import COMPACTED_CONFIG, Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translate, translated
-from relay.kafka.topics import COMPACTED_CONFIG, Admin
 from relay.telemetry.report import STATUS_TOPIC, Ending, StatusReport
 
 log = logging.getLogger(__name__)

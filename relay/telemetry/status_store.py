@@ -4,9 +4,9 @@ from collections.abc import Collection
 
 from relay.core.errors import BadInput
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.reader import offset_range, read_committed
 from relay.kafka.records import Run
-from relay.kafka.topics import Admin
 from relay.kafka.writer import Writer
 from relay.telemetry.report import STATUS_TOPIC, StatusReport, read_report
 

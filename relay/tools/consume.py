@@ -11,9 +11,9 @@ from confluent_kafka import Message
 
 from relay.core.errors import BadInput, Retry
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
 from relay.kafka.reader import LARGEST_BATCH, Reader
-from relay.kafka.topics import Admin
 from relay.tools.fetch_size import fitting_fetch
 from relay.tools.group_reader import GroupReader
 

@@ -5,11 +5,11 @@ import time
 from confluent_kafka import Message
 
 from relay.core.errors import Retry
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Properties
 from relay.kafka.membership import GroupMember
 from relay.kafka.offsets import Offsets, Partitions
 from relay.kafka.reader import Reader
-from relay.kafka.topics import Admin
 
 _COMMIT_INTERVAL = 1.0
 _SESSION_TIMEOUT = 10.0

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from relay.core.errors import BadInput
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_TIMEOUT
 from relay.kafka.errors import translate, translated
 from relay.kafka.group_admin import (
@@ -16,7 +17,6 @@ from relay.kafka.group_admin import (
     set_offsets,
 )
 from relay.kafka.offsets import Offsets, Partitions, partitions_of
-from relay.kafka.topics import Admin
 
 
 @dataclass(frozen=True)

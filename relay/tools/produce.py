@@ -11,11 +11,11 @@ from relay.core.counts import counted
 from relay.core.errors import BadInput, RelayError, Stop
 from relay.core.kafka_names import check_topic_name
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import LARGEST_RECORD, REQUEST_SIZE
 from relay.kafka.offsets import partitions_of
 from relay.kafka.records import Rejected, Run
 from relay.kafka.topic_admin import visible_config
-from relay.kafka.topics import Admin
 from relay.kafka.writer import Writer
 from relay.tools.record_json import Record
 from relay.tools.record_lines import LineParser

@@ -11,6 +11,7 @@ from confluent_kafka.cimpl import NewPartitions, NewTopic
 
 from relay.core.errors import BadInput
 from relay.core.kafka_names import check_topic_name
+from relay.kafka.admin import Admin, TopicShape
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translated
 from relay.kafka.offsets import Offsets, Partitions, require_topic
@@ -19,7 +20,6 @@ from relay.kafka.topic_admin import (
     config_entries,
     visible_config,
 )
-from relay.kafka.topics import Admin, TopicShape
 
 _RETENTION = ("retention.ms", "retention.bytes")
 

@@ -4,9 +4,9 @@ from typing import Any
 
 from confluent_kafka import Message
 
+from relay.kafka.admin import Admin
 from relay.kafka.offsets import partitions_of
 from relay.kafka.reader import Reader
-from relay.kafka.topics import Admin
 from relay.tools.record_json import as_json
 
 _MOST_BYTES = 16 * 1024 * 1024

@@ -10,9 +10,9 @@ from relay.core import advice
 from relay.core.errors import RelayError
 from relay.core.kafka_names import client_name, is_reserved_topic
 from relay.core.redact import redact
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.topic_admin import connect
-from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.mysql.errors import Refused
 from relay.sink.dead_letters.table import DeadLetter, read_dead_letters

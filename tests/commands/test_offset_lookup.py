@@ -3,9 +3,9 @@ from types import SimpleNamespace
 
 from confluent_kafka import OFFSET_INVALID
 
+from relay.kafka.admin import Admin, TopicShape
 from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import Partitions
-from relay.kafka.topics import Admin, TopicShape
 
 
 def test_partition_whose_broker_failed_in_mid_request_is_asked_again(kafka, topics, name):

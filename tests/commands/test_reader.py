@@ -5,9 +5,9 @@ from confluent_kafka import KafkaError
 from kafka import TopicPartition
 
 from relay.core.errors import Retry
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.reader import Reader, RecordsDeleted, read_committed
-from relay.kafka.topics import Admin
 from tests.support.transactions import Transactions
 
 

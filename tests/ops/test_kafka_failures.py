@@ -4,9 +4,9 @@ import pytest
 from confluent_kafka.admin import AdminClient, ScramMechanism, UserScramCredentialDeletion
 
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.records import Rejected, Run
-from relay.kafka.topics import Admin
 from relay.kafka.writer import Writer
 from tests.ops.secure import PASSWORD, SecureKafka
 from tests.ops.shop import Shop

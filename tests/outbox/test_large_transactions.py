@@ -5,8 +5,8 @@ from itertools import islice
 import pytest
 
 from relay.core.activity import Activity
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.poller.routing import Router
 from relay.poller.source import OutboxSource

@@ -2,9 +2,9 @@ import psutil
 import pytest
 
 from relay.core.errors import Stop
+from relay.kafka.admin import Admin, TopicShape
 from relay.kafka.cluster import Cluster
 from relay.kafka.reader import offset_range, read_committed
-from relay.kafka.topics import Admin, TopicShape
 from tests.stream.support import TABLE, WITHOUT_GTIDS, Recorder, created, fill, insert
 from tests.support.waiting import wait_until
 

@@ -9,9 +9,9 @@ from confluent_kafka.admin import OffsetSpec, TopicDescription
 from relay.cdc.generations.schema_topics import require_sole_writer
 from relay.cdc.generations.state import GenerationState, Offsets
 from relay.core.errors import Retry
+from relay.kafka.admin import Admin
 from relay.kafka.offsets import find_offsets
 from relay.kafka.topic_ids import topic_id
-from relay.kafka.topics import Admin
 from relay.model.generation import Generation
 
 # Wait this long, so that a rival relay's claim on the same topic is committed and visible.

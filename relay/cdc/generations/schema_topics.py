@@ -8,8 +8,8 @@ from relay.cdc.hidden_writers import hides_schema_topics, require_no_hidden_writ
 from relay.core import advice
 from relay.core.errors import Retry, Stop
 from relay.core.stored import Damaged
+from relay.kafka.admin import Admin
 from relay.kafka.reader import offset_range, read_committed
-from relay.kafka.topics import Admin
 from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, schema_topic
 
 

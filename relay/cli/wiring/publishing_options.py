@@ -3,7 +3,7 @@
 import click
 
 from relay.cli.wiring.options import bundle, option
-from relay.kafka.topics import BROKER_DEFAULT, TopicShape
+from relay.kafka.admin import BROKER_DEFAULT, TopicShape
 from relay.publish.loop import Publishing
 
 

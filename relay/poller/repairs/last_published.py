@@ -9,10 +9,10 @@ from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
+from relay.kafka.admin import Admin
 from relay.kafka.headers import kept_headers
 from relay.kafka.offsets import Partitions, choose_partitions
 from relay.kafka.reader import Reader
-from relay.kafka.topics import Admin
 from relay.mysql.session import Session
 from relay.poller.position import OutboxPosition
 from relay.poller.routing import Router
@@ -44,18 +44,18 @@ def candidates(session: Session, old: OutboxPosition, router: Router) -> list[Ca
     ]
 
 
-def newest_in_kafka(topics: Admin, rows: Sequence[Candidate]) -> int | None:
+def newest_in_kafka(admin: Admin, rows: Sequence[Candidate]) -> int | None:
     # With good clocks it is the first, which takes only a short look.
-    return _search(topics, rows[:1]) or _search(topics, rows[1:])
+    return _search(admin, rows[:1]) or _search(admin, rows[1:])
 
 
-def _search(topics: Admin, rows: Sequence[Candidate]) -> int | None:
+def _search(admin: Admin, rows: Sequence[Candidate]) -> int | None:
     by_topic = defaultdict(list)
     for row in rows:
         by_topic[row.topic].append(row)
     found = [
-        _search_topic(Partitions(topics, name, choose_partitions(description)), by_topic[name])
-        for name, description in topics.describe_all(by_topic).items()
+        _search_topic(Partitions(admin, name, choose_partitions(description)), by_topic[name])
+        for name, description in admin.describe_all(by_topic).items()
     ]
     return max(found, default=0) or None
 

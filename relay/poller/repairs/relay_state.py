@@ -2,8 +2,8 @@
 
 from relay.core.advice import command
 from relay.core.errors import Stop
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Admin
 from relay.mysql.session import Session
 from relay.poller.owner import require_no_reset
 from relay.poller.position import OutboxPosition

@@ -9,8 +9,8 @@ from relay.core.advice import again
 from relay.core.errors import RelayError, Stop
 from relay.core.kafka_names import client_name
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Admin
 from relay.kafka.writer import Writer
 from relay.mysql.database import Database
 from relay.mysql.session import Row, Session

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from relay.core.advice import command
 from relay.core.errors import Stop
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
-from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.poller.owner import choose_a_start, read_owner, resume_with_all

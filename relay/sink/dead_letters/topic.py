@@ -7,10 +7,10 @@ from confluent_kafka import KafkaError, Message, Producer
 
 from relay.core import advice
 from relay.core.errors import Retry, Stop
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
 from relay.kafka.errors import translate, translated
 from relay.kafka.headers import HeaderList, kept_headers
-from relay.kafka.topics import Admin
 from relay.mysql.session import Session
 from relay.sink.applier import Partition
 from relay.sink.dead_letters.table import DeadLetter, mark_copied, read_dead_letters, read_record

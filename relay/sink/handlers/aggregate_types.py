@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from relay.core.errors import Stop
 from relay.core.kafka_names import position_topic
-from relay.kafka.topics import Admin
+from relay.kafka.admin import Admin
 from relay.mysql.session import Session
 from relay.poller.routing import DEFAULT_TEMPLATE, Router
 from relay.publish.position import read_position

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import NamedTuple
 
-from relay.kafka.topics import Admin
+from relay.kafka.admin import Admin
 from relay.mysql.database import Database
 from relay.sink.applier import Applier
 from relay.sink.handlers.aggregate_types import AggregateTypes, find_templates

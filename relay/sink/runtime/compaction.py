@@ -20,9 +20,9 @@ from typing import cast
 from confluent_kafka import Message
 from confluent_kafka.admin import OffsetSpec
 
+from relay.kafka.admin import Admin
 from relay.kafka.offsets import find_offsets
 from relay.kafka.topic_admin import visible_configs
-from relay.kafka.topics import Admin
 from relay.model.sink_tables import READ_TIMES
 from relay.sink.applier import Applier, Partition, PartitionOffsets
 from relay.sink.runtime import discovery

@@ -7,9 +7,9 @@ from typing import NamedTuple
 from confluent_kafka.admin import OffsetSpec
 
 from relay.core.kafka_names import is_reserved_topic
+from relay.kafka.admin import Admin
 from relay.kafka.offsets import find_offsets
 from relay.kafka.topic_ids import topic_id
-from relay.kafka.topics import Admin
 from relay.sink.applier import Partition, PartitionOffsets
 from relay.sink.settings import SinkSettings
 

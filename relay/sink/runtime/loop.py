@@ -14,7 +14,7 @@ from relay.core.activity import Activity
 from relay.core.counts import counted
 from relay.core.errors import BadRecord, RelayError, Retry
 from relay.core.shutdown import Shutdown
-from relay.kafka.topics import Admin
+from relay.kafka.admin import Admin
 from relay.sink.applier import Partition, PartitionOffsets, Write
 from relay.sink.errors import Fenced, InstanceFenced, Outdated
 from relay.sink.runtime import discovery

@@ -7,11 +7,11 @@ from contextlib import suppress
 from confluent_kafka import KafkaError
 
 from relay.core.errors import RelayError
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.errors import translate
 from relay.kafka.group_admin import group_members
 from relay.kafka.membership import GroupMember
-from relay.kafka.topics import Admin
 from relay.sink.applier import Partition
 from relay.sink.errors import Fenced, InstanceFenced
 from relay.sink.runtime.discovery import wanted

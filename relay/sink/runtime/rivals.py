@@ -7,8 +7,8 @@ from collections.abc import Callable
 from relay.core import advice
 from relay.core.errors import Stop
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.group_admin import describe_group, group_members
-from relay.kafka.topics import Admin
 from relay.sink.offsets import Offsets
 from relay.sink.runtime.discovery import wanted
 from relay.sink.settings import SinkSettings

@@ -9,9 +9,9 @@ from relay.core.activity import Activity
 from relay.core.checks import enforce
 from relay.core.errors import Retry
 from relay.core.shutdown import Shutdown
+from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.preflight import check_cluster
-from relay.kafka.topics import Admin
 from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8
 from relay.sink.dead_letters.topic import DeadLetterTopic

@@ -8,10 +8,10 @@ import orjson
 
 from relay.core.errors import Stop
 from relay.core.kafka_names import check_topic_name, relay_name
+from relay.kafka.admin import Admin
 from relay.kafka.group_admin import committed_offsets, offset_notes, require_unused
 from relay.kafka.offsets import Offsets, Partitions, choose_partitions, require_topic
 from relay.kafka.topic_ids import topic_id
-from relay.kafka.topics import Admin
 from relay.tools.replay.job import Job
 from relay.tools.replay.progress import Progress, distance
 

@@ -9,12 +9,12 @@ from functools import partial
 
 from relay.core.activity import Activity
 from relay.core.errors import RelayError, Stop
+from relay.kafka.admin import Admin
 from relay.kafka.group_admin import set_offsets
 from relay.kafka.offsets import Offsets, Partitions, choose_partitions, require_topic
 from relay.kafka.reader import LARGEST_BATCH, Reader, RecordsDeleted
 from relay.kafka.records import Rejected
 from relay.kafka.topic_ids import topic_id
-from relay.kafka.topics import Admin
 from relay.publish.rewrite import stored_position
 from relay.publish.source import Batch, Position, Source
 from relay.tools.fetch_size import fitting_fetch

@@ -7,13 +7,13 @@ from confluent_kafka import Message
 
 from relay.core.errors import Stop
 from relay.core.kafka_names import client_name, position_topic
+from relay.kafka.admin import BROKER_DEFAULT, DATA_CONFIG, Admin
 from relay.kafka.headers import headers_of
 from relay.kafka.offsets import partitions_of, require_topic
 from relay.kafka.reader import partition_of
 from relay.kafka.records import Run
 from relay.kafka.topic_admin import visible_config
 from relay.kafka.topic_ids import topic_id
-from relay.kafka.topics import BROKER_DEFAULT, DATA_CONFIG, Admin
 from relay.tools.replay.plan import Plan
 
 log = logging.getLogger(__name__)
