@@ -31,7 +31,7 @@ class Backlog(Source):
 
 @pytest.mark.parametrize("exactly_once", [True, False])
 def test_source_waits_for_the_broker_inside_a_transaction(kafka, name, monkeypatch, exactly_once):
-    monkeypatch.setattr("relay.kafka.publisher._TRANSACTION_SECONDS", 20)
+    monkeypatch.setattr("relay.publish.loop._TRANSACTION_SECONDS", 20)
     held = []
     write = Writer.write
     monkeypatch.setattr(

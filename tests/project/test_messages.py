@@ -43,11 +43,11 @@ def messages():
 
 
 def test_no_message_spells_a_command_by_hand():
-    assert [place for place, text in messages() if BY_HAND.search(text)] == [], "Use relay.advice."
+    assert [place for place, text in messages() if BY_HAND.search(text)] == [], "Use relay.core.advice."
 
 
 def test_no_message_leaves_the_plural_to_the_reader():
-    assert [place for place, text in messages() if re.search(r"[a-z]\(s\)", text)] == [], "Use relay.counts."
+    assert [place for place, text in messages() if re.search(r"[a-z]\(s\)", text)] == [], "Use relay.core.counts."
 
 
 @pytest.mark.parametrize("running", ["outbox", "cdc", "sink"])

@@ -2,6 +2,7 @@
 
 import pytest
 
+from relay.core import shutdown
 from relay.tools import pace
 from relay.tools.pace import Pace
 
@@ -19,6 +20,7 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     monkeypatch.setattr(pace, "time", clock := Clock())
+    monkeypatch.setattr(shutdown, "time", clock)
     return clock
 
 
