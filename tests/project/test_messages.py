@@ -47,7 +47,9 @@ def test_no_message_spells_a_command_by_hand():
 
 
 def test_no_message_leaves_the_plural_to_the_reader():
-    assert [place for place, text in messages() if re.search(r"[a-z]\(s\)", text)] == [], "Use relay.core.counts."
+    assert [place for place, text in messages() if re.search(r"[a-z]\(s\)", text)] == [], (
+        "Use relay.core.counts."
+    )
 
 
 @pytest.mark.parametrize("running", ["outbox", "cdc", "sink"])
