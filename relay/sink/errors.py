@@ -2,7 +2,7 @@
 
 from pymysql.constants import ER
 
-from relay.core.errors import BadRecord, RelayError, Retry
+from relay.core.errors import BadRecord, RelayError, Retry, Stop
 from relay.mysql.errors import Refused
 
 ANOTHER_DATABASE = "Give --db (RELAY_SINK_DB) another database."
@@ -55,6 +55,18 @@ class Fenced(Retry):
 
 class InstanceFenced(Fenced):
     """Someone has joined with this member's instance id: a rival, or its own client after a lost session."""
+
+
+class Parked(Stop):
+    """One table cannot be written. A running sink sets its topic aside, goes on, and tries it again later.
+
+    `cause` names the table, what is wrong and the fix. Any other command stops with it.
+    """
+
+    def __init__(self, topic: str, cause: str) -> None:
+        super().__init__(cause)
+        self.topic = topic
+        self.cause = cause
 
 
 class Duplicate(BadRecord):
