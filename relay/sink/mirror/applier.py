@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import NoReturn, Protocol
+from itertools import groupby
+from typing import NamedTuple, NoReturn, Protocol
 
 from confluent_kafka import Message
 from pymysql.constants import ER
@@ -34,6 +35,15 @@ class PublishedTables(Protocol):
     def explain(self, topic: str, stamp: Stamp) -> Published: ...
 
     def servers(self, relay: str) -> set[str]: ...
+
+
+class _Part(NamedTuple):
+    """Statements for the records of one topic that have the same stamp."""
+
+    topic: str
+    stamp: Stamp
+    # None for a generation that is superseded.
+    statements: list[RowWrite] | None
 
 
 class MirrorApplier(Applier):
@@ -105,11 +115,12 @@ class MirrorApplier(Applier):
             _require_snapshot(mirror, cause)
 
     def prepare(self, runs: Runs) -> Write:
+        """The runs may come from any partitions, and must hold whole batches where those are numbered."""
         by_stamp: dict[tuple[str, bytes | None], list[Message]] = defaultdict(list)
         for (topic, _), run in runs.items():
             for header, records in _by_header(_last_of_each_key(run)):
                 by_stamp[topic, header] += records
-        parts = [self._render(topic, header, records) for (topic, header), records in by_stamp.items()]
+        parts = _deletes_first([self._render(*place, records) for place, records in by_stamp.items()])
 
         def write() -> None:
             tables = {
@@ -125,10 +136,7 @@ class MirrorApplier(Applier):
 
         return write
 
-    def _render(
-        self, topic: str, header: bytes | None, records: list[Message]
-    ) -> tuple[str, Stamp, list[RowWrite] | None]:
-        """There are no statements for a generation that is superseded."""
+    def _render(self, topic: str, header: bytes | None, records: list[Message]) -> _Part:
         if header is None and topic not in self._published.tables:
             raise Stop(
                 f"{topic} was not written by `relay cdc`, so it cannot be mirrored. "
@@ -138,13 +146,13 @@ class MirrorApplier(Applier):
         stamp = Stamp.decode(header)
         published = self._published.explain(topic, stamp)
         if stamp.generation < published.generation.number:
-            return topic, stamp, None
+            return _Part(topic, stamp, None)
         _require_json(topic, stamp.format)
         schema = published.schemas[published.generation.schema_ids.index(stamp.schema_id)]
         # `sync_schema` says why a table without a key cannot be mirrored.
         if not schema.key:
-            return topic, stamp, None
-        return topic, stamp, renderer(schema).statements(records)
+            return _Part(topic, stamp, None)
+        return _Part(topic, stamp, renderer(schema).statements(records))
 
     def _write(self, topic: str, stamp: Stamp, statements: list[RowWrite] | None) -> Mirror | None:
         """Returns the mirror, unless the records were skipped."""
@@ -182,6 +190,15 @@ def _require_json(topic: str, record_format: str) -> None:
         )
 
 
+def _deletes_first(parts: list[_Part]) -> list[_Part]:
+    """MySQL may take two keys for the same, as 'a' and 'A'. The one that is still there must come last."""
+    return [
+        part._replace(statements=part.statements and [s for s in part.statements if s.deletes == deletes])
+        for deletes in (True, False)
+        for part in parts
+    ]
+
+
 def _last_of_each_key(run: Sequence[Message]) -> Collection[Message]:
     last = dict(zip(map(Message.key, run), run, strict=True))
     if last.pop(None, None) is None:
@@ -192,12 +209,8 @@ def _last_of_each_key(run: Sequence[Message]) -> Collection[Message]:
 
 def _by_header(records: Collection[Message]) -> Iterable[tuple[bytes | None, Iterable[Message]]]:
     if have_equal_headers(records):
-        return [(_stamp_of(next(iter(records))), records)]
-    return [(_stamp_of(record), [record]) for record in records]
-
-
-def _stamp_of(record: Message) -> bytes | None:
-    return dict(record_headers(record)).get(HEADER)
+        return [(dict(record_headers(next(iter(records)))).get(HEADER), records)]
+    return [(dict(headers).get(HEADER), list(same)) for headers, same in groupby(records, record_headers)]
 
 
 def refuse_own_source(session: Session, published: Published, servers: set[str]) -> None:

@@ -19,6 +19,7 @@ from relay.sink.mirror.ddl import is_padded
 from relay.sink.target import TargetConnection, joined
 
 _NEW = f"{PREFIX}row"
+_DELETE = f"DELETE {_NEW} FROM ".encode()
 _UPSERTS = ("c", "u", "r")
 _MOST_ROWS = 5000
 # MySQL holds all of a statement's temporary tables until it ends.
@@ -35,6 +36,10 @@ class RowWrite(NamedTuple):
     rows: int = 0
     clearing: bytes = b""
 
+    @property
+    def deletes(self) -> bool:
+        return self.verb == _DELETE
+
     def apply(self, target: TargetConnection, table: str) -> None:
         start = (self.verb, quote(table).encode(), self.rest)
         target.write(statement := b"".join((*start, self.ending)))
@@ -48,7 +53,9 @@ class Renderer:
     def __init__(self, schema: TableSchema) -> None:
         names = [quote(column.name) for column in schema.columns]
         key = schema.key_columns
-        changing = [quote(column.name) for column in schema.columns if column not in key] or names
+        # Under a collation or a prefix, the row that an upsert meets may spell its key another way.
+        exact = {part.name for part in schema.key if not (part.prefix or schema.column(part.name).collation)}
+        changing = [quote(column.name) for column in schema.columns if column.name not in exact] or names
         self._row = row_sql(schema.columns)
         self._values = f" ({','.join(names)}) VALUES ".encode()
         self._update = (
@@ -82,10 +89,7 @@ class Renderer:
             raise BadRecord(
                 "The record is not a change of this table: it lacks op, after or a key."
             ) from None
-        return [
-            *self._upserts(rows),
-            *(RowWrite(f"DELETE {_NEW} FROM ".encode(), self._where + each) for each in deletions),
-        ]
+        return [*(RowWrite(_DELETE, self._where + each) for each in deletions), *self._upserts(rows)]
 
     def _upserts(self, rows: list[bytes]) -> Iterator[RowWrite]:
         groups = [(rows, _MOST_ROWS)]
