@@ -33,7 +33,7 @@ def relay_of(topic: str) -> str:
 
 
 class Stamp(NamedTuple):
-    """The value of every data record's one header."""
+    """The value of every data record's first header."""
 
     format: str
     relay_name: str
@@ -84,6 +84,8 @@ class Generation:
     ends: tuple[Count, ...] | None = None
     # Why the table may differ from its records until the next generation, which is due.
     stale: str | None = None
+    # Whether every one of its records has a `BatchMark`.
+    numbered: bool = False
     # The relay's own state, which only its `GenerationState` reads and writes.
     notes: dict[str, Any] = field(default_factory=dict)
 
@@ -112,6 +114,10 @@ def server_message(server_uuid: str) -> Message:
     return _message(f"server {server_uuid}", {})
 
 
+def span_end_message(batch: int) -> Message:
+    return _message("span end", {"batch": batch})
+
+
 def private_message(key: str, body: dict[str, Any]) -> Message:
     return _message(f"private {key}", body)
 
@@ -126,6 +132,8 @@ class SchemaTopic:
     schemas: dict[str, TableSchema] = field(default_factory=dict)
     # The latest generation of each data topic.
     generations: dict[str, Generation] = field(default_factory=dict)
+    # The last batch that ended a span. Every span that began at or before it is over. See `BatchMark`.
+    span_end: int = 0
     # What the relay stores for itself, by key. Readers ignore it.
     private: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -139,6 +147,8 @@ class SchemaTopic:
                 self.schemas[name] = TableSchema.from_json(stored.get("schema"))
             elif kind == "server":
                 self.servers.add(name)
+            elif kind == "span":
+                self.span_end = validate(int, stored.get("batch"))
             elif kind == "private":
                 self.private[name] = stored
         except Damaged as damage:
