@@ -90,6 +90,8 @@ class BinlogStream:
     def read(self, max_bytes: int, wait: float) -> Generator[RowsEvent | Notice, None, None]:
         """Yields committed rows events in binlog order, until a notice, the limit or the end of what arrived.
 
+        A read that begins inside a transaction ends with it, so that the caller can end a batch there.
+
         A rows event counts as handled, and so enters `position`, once the caller asks for the next item.
         To stop before an event, close the generator: the next read begins with that event. A notice counts
         at once. Finish or close the generator before calling any other method.
@@ -102,6 +104,7 @@ class BinlogStream:
         self.more, reader = True, self._reader
         deadline = time.monotonic() + wait + _LONGEST_READ
         is_plain = not (self._skips or self._barrier or self._refusal) and self._has_passed_start()
+        began_inside = self.is_inside_transaction
         notice: Notice | None = None
         if self._moved:
             self._moved, notice = False, Skipped(f"{self._start.file}:{self._start.offset}", None)
@@ -111,6 +114,8 @@ class BinlogStream:
                 if self._steps:
                     size, notice = yield from self._continue_transaction(self._steps, max_bytes, deadline)
                     max_bytes, wait = max_bytes - size, 0
+                    if began_inside and not self.is_inside_transaction:
+                        break
                     continue
                 if is_plain and not self._partial and reader.between_transactions:
                     try:
@@ -137,6 +142,11 @@ class BinlogStream:
         The stream then ends there, with a `Stop` that adds the place and the command that skips it.
         """
         self._refusal = cause
+
+    @property
+    def is_inside_transaction(self) -> bool:
+        """Whether only a part of some transaction is handled, be it by an earlier stream."""
+        return any(self._partial.values())
 
     def position(self) -> dict[str, Any]:
         file, offset = self._boundary()

@@ -6,6 +6,8 @@ from relay.kafka.records import Run
 # A request to Kafka carries one partition's records, and costs about as much as this many bytes do.
 _BYTES_PER_TOPIC = 120_000
 _MOST_BYTES = 8_000_000
+# To end between two source transactions, a batch may be this much larger.
+_OVERRUN_BYTES = 2_000_000
 
 
 class BatchBuilder:
@@ -15,7 +17,15 @@ class BatchBuilder:
 
     @property
     def is_enough(self) -> bool:
-        return self.size >= min(_BYTES_PER_TOPIC * max(len(self._by_topic), 1), _MOST_BYTES)
+        return self.size >= self._usual_size
+
+    @property
+    def is_full(self) -> bool:
+        return self.size >= self._usual_size + _OVERRUN_BYTES
+
+    @property
+    def _usual_size(self) -> int:
+        return min(_BYTES_PER_TOPIC * max(len(self._by_topic), 1), _MOST_BYTES)
 
     def add(self, runs: list[Run]) -> None:
         """Do not use the runs afterwards: their lists may be extended with later records."""

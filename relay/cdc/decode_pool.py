@@ -132,7 +132,9 @@ class DecodePool:
     def _with_records(self, batch: Batch) -> Batch:
         if not self._decoded:
             return batch
-        return replace(batch, runs=[self._decoded.pop(id(run), run) for run in batch.runs])
+        # The headers are taken only now, because the batch's number is added after the job has begun.
+        runs = [replace(self._decoded.pop(id(run), run), headers=run.headers) for run in batch.runs]
+        return replace(batch, runs=runs)
 
     def _collect(self) -> None:
         assert self._worker is not None
@@ -146,7 +148,7 @@ class DecodePool:
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
             raise Retry("Some changes have to be read again, and decoded in smaller steps.")
         for run, (keys, values) in zip(runs, result, strict=True):
-            self._decoded[id(run)] = Run(run.topic, keys, values, run.headers)
+            self._decoded[id(run)] = Run(run.topic, keys, values)
             self.row_sizes[run.topic] = run.event_bytes // (len(keys) or 1) or 1
 
     @contextmanager

@@ -7,12 +7,14 @@ import msgspec
 
 from relay.binlog.position import StreamPosition
 from relay.cdc.outbox.sent_events import SentEvents
-from relay.core.stored import validate, versioned
+from relay.core.stored import Count, validate, versioned
 from relay.publish.position import DECODERS_BY_KIND
 from relay.publish.source import Position
 
 # 2 is written only while events are sent from an outbox table, which a reader of 1 would leave undone.
-_VERSION = 2
+# 3 is written while batches are numbered. A reader of 2 would add records without numbers to a generation
+# that promises them.
+_VERSION = 3
 _REQUIRED = ("stream", "database", "revision", "cursors", "due", "requested", "requested_all")
 
 
@@ -46,6 +48,10 @@ class CapturePosition:
     outboxes: list[tuple[str, str, SentEvents]] = field(default_factory=list)
     # The ids of the outbox events that `relay skip` has asked to leave out.
     skipped_events: list[str] = field(default_factory=list)
+    # No batch so far has a higher number. None where batches are not numbered.
+    batch: Count | None = None
+    # The first batch of the span that has not ended yet. See `BatchMark`.
+    span_start: Count | None = None
 
     def encode(self) -> Position:
         outboxes = [[database, table, msgspec.to_builtins(sent)] for database, table, sent in self.outboxes]
@@ -53,7 +59,7 @@ class CapturePosition:
         fields = vars(self) | {"outboxes": outboxes}
         # It is written with every batch, so a field that is rarely set is left out until it is.
         kept = {name: value for name, value in fields.items() if name in _REQUIRED or value not in (None, [])}
-        return {"version": _VERSION if is_recovering else 1, **kept}
+        return {"version": 3 if self.batch else 2 if is_recovering else 1, **kept}
 
     @classmethod
     def decode(cls, stored: Position | None) -> Self:

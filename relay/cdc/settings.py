@@ -23,6 +23,8 @@ class CaptureSettings:
     chunk_rows: int = DEFAULT_CHUNK_ROWS
     start_at: StartAt | None = None
     outbox_topic_template: str = DEFAULT_TEMPLATE
+    # It takes exactly-once delivery, without which a batch is not committed as a whole.
+    numbers_batches: bool = True
 
     def __post_init__(self) -> None:
         if self.start_at and self.snapshots:

@@ -16,6 +16,7 @@ from relay.cdc.inventory import (
     list_columns,
     list_tables,
 )
+from relay.cdc.numbering import BatchNumbers, review_numbering
 from relay.cdc.opening import (
     adopt,
     choose_start,
@@ -55,7 +56,7 @@ class ChangeSource(Source):
     ) -> None:
         self.settings = options.shared()
         self._database = database
-        self._options = options
+        self._options = replace(options, numbers_batches=transactional)
         self._activity = activity
         self._name = activity.name
         self._drain = drain
@@ -121,6 +122,8 @@ class ChangeSource(Source):
                 outboxes.note_passed(None)
             stored, start = refuse_impossible_snapshots(session, options, store, stored, start)
             review_generations(schema_topic, store, admin, options, stored)
+            review_numbering(store, options)
+            numbers = BatchNumbers(stored, schema_topic, is_on=options.numbers_batches)
             if is_first or stored.requested_all:
                 adopt(store, tables, requested=stored.requested_all)
             start = replace(start, database=self._database.name, due=None, requested=[], requested_all=False)
@@ -131,7 +134,16 @@ class ChangeSource(Source):
                 closing(self._pool),
             ):
                 task = CaptureTask(
-                    session, options, store, wanted, outboxes, self._pool, stream, start, self._activity
+                    session,
+                    options,
+                    store,
+                    wanted,
+                    outboxes,
+                    self._pool,
+                    stream,
+                    numbers,
+                    start,
+                    self._activity,
                 )
                 for row in self._rejected_rows.values():
                     task.stop_before(row)

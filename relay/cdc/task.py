@@ -20,6 +20,7 @@ from relay.cdc.decode_pool import DecodePool
 from relay.cdc.dispatcher import TableDispatcher
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.inventory import list_columns
+from relay.cdc.numbering import BatchNumbers
 from relay.cdc.opening import adopt
 from relay.cdc.outbox.catch_up import OutboxTables
 from relay.cdc.position import CapturePosition
@@ -45,8 +46,8 @@ _PARTS_OF_A_SHORT_READ = 3
 _LONGEST_BATCH = 0.5
 _IDLE_WAIT = 0.4
 _SHORT_WAIT = 0.02
-# A position that only other tables have moved is stored this often.
-_QUIET_POSITION_INTERVAL = 2.0
+# A position that only other tables have moved is stored this often. `relay wait` may have to wait for that.
+_QUIET_POSITION_INTERVAL = 0.2
 _REPORT_INTERVAL = 0.5
 _CHECK_INTERVAL = 10.0
 
@@ -61,6 +62,7 @@ class CaptureTask:
         outboxes: OutboxTables,
         pool: DecodePool,
         stream: BinlogStream,
+        numbers: BatchNumbers,
         position: CapturePosition,
         activity: Activity,
     ) -> None:
@@ -72,6 +74,7 @@ class CaptureTask:
         self._dispatcher = TableDispatcher(settings, tables, store, outboxes)
         self._pool = pool
         self._stream = stream
+        self._numbers = numbers
         self._stored = position
         self._stored_at = time.monotonic()
         reader = ChunkReader(session, settings, store.exclusions)
@@ -133,7 +136,12 @@ class CaptureTask:
 
     def _is_settled(self) -> bool:
         store = self._store
-        return self._listed is None and not (store.outstanding or store.has_changes or self._outboxes.due)
+        has_work = store.outstanding or store.has_changes or self._outboxes.due
+        return self._listed is None and not (has_work or self._is_inside_transaction())
+
+    def _is_inside_transaction(self) -> bool:
+        """Whether the records so far hold only a part of some source transaction."""
+        return self._stream.is_inside_transaction
 
     def _stop_if_only_the_rejected_row_is_left(self) -> None:
         store, row, scheduler = self._store, self._rejected, self._snapshots.scheduler
@@ -174,9 +182,16 @@ class CaptureTask:
                 builder.add(self._apply_statement(result.notice))
             elif result.notice:
                 self._apply_skip(result.notice)
-            if not stream.more or builder.is_enough or self._outboxes.due or time.monotonic() > deadline:
+            if not stream.more or self._may_end(builder) or self._outboxes.due or time.monotonic() > deadline:
                 return builder
             wait = 0
+
+    def _may_end(self, builder: BatchBuilder) -> bool:
+        """A batch ends between source transactions where it can, and a span ends with its transaction."""
+        is_in_span = self._numbers.span_start is not None
+        if self._is_inside_transaction():
+            return builder.is_enough if is_in_span else builder.is_full
+        return builder.is_enough or is_in_span
 
     def _longest_wait(self) -> float:
         store, end = self._store, self._snapshots.high_watermark
@@ -184,7 +199,10 @@ class CaptureTask:
             return 0
         if self._listed is not None:
             return 0 if self._stream.reached(self._end_at_start) else _SHORT_WAIT
-        return _SHORT_WAIT if store.outstanding > len(self._snapshots.scheduler.blocked) else _IDLE_WAIT
+        if store.outstanding > len(self._snapshots.scheduler.blocked):
+            return _SHORT_WAIT
+        until_position_is_due = self._stored_at + _QUIET_POSITION_INTERVAL - time.monotonic()
+        return until_position_is_due if until_position_is_due > 0 else _IDLE_WAIT
 
     def _apply_statement(self, statement: LoggedStatement) -> list[Run]:
         tokens = tokens_of(statement)
@@ -237,7 +255,8 @@ class CaptureTask:
 
     def _batch(self, builder: BatchBuilder, *, more: bool, final: bool = False) -> Batch:
         store, on_commit = self._store, None
-        runs = data = builder.runs()
+        data = builder.runs()
+        runs = data + self._numbers.mark(data, continues=self._is_inside_transaction())
         if store.has_changes:
             messages, on_commit = store.save()
             runs = [messages, *runs]
@@ -260,6 +279,8 @@ class CaptureTask:
             revision=store.revision,
             cursors=self._snapshots.cursors(),
             due=due,
+            batch=self._numbers.last,
+            span_start=self._numbers.span_start,
         )
         if not runs and position == self._stored:
             return Batch(more=more)

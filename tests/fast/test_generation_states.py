@@ -25,7 +25,7 @@ def whole(rig):
     return rig.store.live[ORDERS]
 
 
-def test_first_message_has_the_released_bytes(rig):
+def test_first_message_has_the_released_fields(rig):
     rig.kafka.ends = (3, 4)
     rig.store.begin(ORDERS, "it is new", requested=True)
     rig.save()
@@ -35,7 +35,7 @@ def test_first_message_has_the_released_bytes(rig):
         b'{"version":1,"topic":"cdc.shop.orders","database":"shop","table":"orders","number":1000000,'
         b'"format":"json","snapshot":"rows","cause":"it is new","starts":[3,4],"topic_id":"id",'
         b'"whole_at":null,"schema_ids":[],"fills":{},"excluded":[],"ended":null,"ends":null,"stale":null,'
-        b'"notes":{"unseen":true,"requested":true,"revision":1}}',
+        b'"numbered":true,"notes":{"unseen":true,"requested":true,"revision":1}}',
     )
 
 

@@ -125,6 +125,11 @@ class GenerationState(Generation):
         """A row or a chunk has shown that the table has the last schema."""
         return replace(self._noting(unseen=False, added=None), excluded=tuple(sorted(excluded)))
 
+    def set_numbered(self, numbered: bool) -> Self:
+        """Only a generation without records can become numbered."""
+        assert not (numbered and self.schema_ids)
+        return replace(self, numbered=numbered)
+
     def mark_stale(self, reason: str) -> Self:
         return self if self.stale is not None else replace(self, stale=reason)
 

@@ -115,7 +115,7 @@ class GenerationStore:
                 snapshot="empty" if empty else "rows" if self._settings.snapshots else "never",
                 requested=requested,
                 now=self._clock(),
-            )
+            ).set_numbered(self._settings.numbers_batches)
         )
 
     def end(self, topic: str, ending: Ending) -> None:
@@ -137,6 +137,9 @@ class GenerationStore:
 
     def cancel_snapshot(self, name: TableName) -> None:
         self._put(self.live[name].cancel_snapshot())
+
+    def set_numbered(self, name: TableName, numbered: bool) -> None:
+        self._put(self.live[name].set_numbered(numbered))
 
     def mark_stale(self, names: Iterable[TableName], reason: str) -> None:
         for name in names:
