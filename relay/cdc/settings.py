@@ -21,6 +21,8 @@ class CaptureSettings:
     truncate_records: bool = False
     allows_filters: bool = False
     chunk_rows: int = DEFAULT_CHUNK_ROWS
+    # Rows a second, for all snapshots together.
+    snapshot_rate: int | None = None
     start_at: StartAt | None = None
     outbox_topic_template: str = DEFAULT_TEMPLATE
     # It takes exactly-once delivery, without which a batch is not committed as a whole.

@@ -38,6 +38,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
         truncate_records=options["truncate_records"],
         allows_filters=options["allow_binlog_filters"],
         chunk_rows=options["chunk_rows"],
+        snapshot_rate=options["snapshot_rate"],
         start_at=options["start_at"],
         outbox_topic_template=options["outbox_topic_template"],
     )
@@ -111,6 +112,12 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
     default=DEFAULT_CHUNK_ROWS,
     metavar="N",
     help="The most rows that a snapshot reads at once.",
+)
+@option(
+    "--snapshot-rate",
+    type=click.IntRange(1),
+    metavar="N",
+    help="The most rows a second that snapshots read, all tables together.  [default: no limit]",
 )
 @publishing_options
 @drain_option

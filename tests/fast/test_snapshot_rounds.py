@@ -33,7 +33,7 @@ class FakeServer:
         self.schemas = {}
         self.errors = {}
         self.binlog_end = self.stream_offset = 0
-        self.commits_are_visible = True
+        self.commits_are_visible = self.has_estimates = True
         self.tasks = []
 
     def reached(self, end):
@@ -47,6 +47,9 @@ class FakeServer:
 
     def high_watermark(self):
         return End("server", "binlog.000001", self.binlog_end)
+
+    def estimated_rows(self, table):
+        return len(self.rows[table]) if self.has_estimates else 0
 
     def keyless_error(self, table, waiting):
         return Stop(f"{table[1]} has no key")
@@ -68,8 +71,8 @@ class FakeServer:
         if isinstance(task.rows, KeyList):
             return [each for each in self.rows[task.table] if [each] in task.rows.keys], None
         [after] = task.rows.after or [0]
-        ids = [each for each in self.rows[task.table] if each > after][:CHUNK_ROWS]
-        return ids, ids[-1:] if len(ids) == CHUNK_ROWS else None
+        ids = [each for each in self.rows[task.table] if each > after][: task.rows.most_rows]
+        return ids, ids[-1:] if len(ids) == task.rows.most_rows else None
 
 
 class Rig(StoreRig):
@@ -81,7 +84,7 @@ class Rig(StoreRig):
             self.store.begin(table, "it is new")
 
     def restart(self, cursors=None, **options):
-        super().restart(**options)
+        super().restart(**{"chunk_rows": CHUNK_ROWS} | options)
         server = self.server
         self.snapshots = Snapshots(server, self.settings, self.store, server, cursors or {}, lambda: self.now)
 
@@ -204,9 +207,9 @@ def test_locked_table_that_is_dropped_is_no_longer_reported():
 def test_list_of_keys_is_merged_like_a_range_and_leaves_the_cursor_alone(monkeypatch):
     rig = Rig({ORDERS: [1, 2, 3, 4, 5]})
     scheduler = rig.snapshots.scheduler
-    task = replace(scheduler.task_for(ORDERS), rows=KeyList([[4], [5], [9]]))
+    task = replace(scheduler.task_for(ORDERS, CHUNK_ROWS), rows=KeyList([[4], [5], [9]]))
     with monkeypatch.context() as patch:
-        patch.setattr(scheduler, "task_for", lambda name: task)
+        patch.setattr(scheduler, "task_for", lambda name, rows: task)
         rig.turn()
 
     rig.snapshots.note([Run("cdc.shop.orders", [key(4)], [b""])])
@@ -226,6 +229,56 @@ def test_small_tables_share_a_round():
     rig.turn()
 
     assert rig.turn() == [("orders", 1), ("items", 7)]
+
+
+def test_tables_take_turns():
+    rig = Rig({ORDERS: [1, 2, 3, 4, 5], ITEMS: [11, 12, 13, 14, 15]})
+
+    assert rig.ids(turns=8) == [1, 2, 11, 12, 3, 4, 13, 14, 5, 15]
+
+
+@pytest.mark.parametrize(("has_estimates", "small_rows"), [(True, 1), (True, 9), (False, 1)])
+def test_small_table_passes_many_large_ones_while_the_position_stays_small(has_estimates, small_rows):
+    large = {("shop", f"large{number}"): list(range(1, 100)) for number in range(40)}
+    rig = Rig(large)
+    rig.server.has_estimates = has_estimates
+    published = [row for _ in range(50) for row in rig.turn()]
+
+    rig.server.rows[ITEMS], rig.server.schemas[ITEMS] = list(range(1, small_rows + 1)), schema_of(ITEMS)
+    rig.store.begin(ITEMS, "it is new")
+    published += [row for _ in range(3 + 3 * small_rows) for row in rig.turn()]
+
+    assert [name for name, each in rig.store.live.items() if each.phase is Phase.WHOLE] == [ITEMS]
+    while rig.store.due:
+        published += rig.turn()
+        assert len(rig.snapshots.cursors()) <= (4 if has_estimates else 16)
+    assert sorted(published) == sorted((name, n) for (_, name), ids in rig.server.rows.items() for n in ids)
+
+
+def test_locked_tables_leave_their_room_to_others():
+    tables = [("shop", f"t{number}") for number in range(5)]
+    rig = Rig({table: list(range(1, 10)) for table in tables})
+    rig.ids(turns=7)
+    rig.server.errors = dict.fromkeys(tables[:4], Busy("locked"))
+
+    rig.ids(turns=10)
+
+    assert list(rig.store.due) == tables[:4]
+
+
+def test_rate_holds_for_all_tables_together_and_delays_no_look_at_the_columns():
+    empty = ("shop", "empty")
+    rig = Rig({ORDERS: list(range(1, 999)), ITEMS: list(range(1, 999))}, snapshot_rate=20, chunk_rows=500)
+    rows = 0
+    for _ in range(320):
+        rows += len(rig.turn())
+        rig.now += 1 / 64
+    assert 90 <= rows <= 100
+
+    rig.server.schemas[empty] = schema_of(empty)
+    rig.store.begin(empty, "of the CREATE", empty=True)
+    rig.ids()
+    assert (rig.ids(), rig.store.live[empty].phase) == ([], Phase.WHOLE)
 
 
 def test_look_at_the_columns_does_not_wait_behind_a_snapshot():

@@ -27,6 +27,7 @@ class KeyRange:
 
     # In `json` values. None stands for the table's start.
     after: list[Any] | None
+    most_rows: int
 
 
 @dataclass(frozen=True)

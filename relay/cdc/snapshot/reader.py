@@ -2,6 +2,7 @@
 
 import logging
 import time
+from dataclasses import dataclass
 from typing import Any
 
 from pymysql.constants import ER
@@ -14,7 +15,7 @@ from relay.cdc.snapshot.chunk_task import ChunkResult, ChunkTask, KeyList, ReadD
 from relay.cdc.snapshot.commits import await_commits
 from relay.core.errors import Stop
 from relay.model.schema import TableName, TableSchema
-from relay.mysql.catalog import read_probe, read_schema
+from relay.mysql.catalog import estimated_rows, read_probe, read_schema
 from relay.mysql.errors import Refused
 from relay.mysql.scan import TableScan
 from relay.mysql.server import current_account
@@ -32,6 +33,16 @@ _LOCK_WAIT_MS = 200
 _SCHEMA_TRUST_SECONDS = 1.0
 _COMMIT_WAIT_SECONDS = 0.1
 _COMMIT_WAITS_BEFORE_WARNING = 10
+# More than take turns at once. A scan has learned how many rows fit, and starting anew may cost queries.
+_MOST_OPEN_TABLES = 64
+
+
+@dataclass
+class _OpenTable:
+    schema: TableSchema
+    excluded: frozenset[str]
+    scan: TableScan
+    trusted_until: float = 0.0
 
 
 class ChunkReader:
@@ -45,8 +56,8 @@ class ChunkReader:
         self._exclusions = exclusions
         self._session = session
         self._settings = settings
-        self._last: tuple[TableSchema, frozenset[str], TableScan] | None = None
-        self._trusted_until = 0.0
+        # The least recently used comes first.
+        self._open: dict[TableName, _OpenTable] = {}
         self._failed_waits = 0
         session.execute(SESSION_SETTINGS)
         # The server's default might lock rows, or show uncommitted ones.
@@ -78,20 +89,19 @@ class ChunkReader:
             excluded = result.excluded = self._exclusions.of(schema)
             if any(part.name in excluded for part in schema.key):
                 return result
-            if self._last is None or self._last[:2] != (schema, excluded):
-                self._last = schema, excluded, TableScan(schema, self._settings.record_options(excluded))
-            scan = self._last[2]
+            scan = self._scan(task.table, schema, excluded)
             if isinstance(task.rows, KeyList):
                 result.chunk = scan.read_keys(self._session, task.rows.keys)
             else:
-                result.receive = scan.start(
-                    self._session, task.rows.after, self._settings.chunk_rows, CHUNK_BYTES
-                )
+                result.receive = scan.start(self._session, task.rows.after, task.rows.most_rows, CHUNK_BYTES)
         return result
 
     def high_watermark(self) -> End:
         """The binlog's end. Every change that the chunks read so far can show lies before it."""
         return server_end(self._session)
+
+    def estimated_rows(self, table: TableName) -> int:
+        return estimated_rows(self._session, [table]).get(table, 0)
 
     def keyless_error(self, table: TableName, waiting: list[TableName]) -> Stop:
         """It also names the `waiting` tables that lack a key, so that the operator can fix all at once."""
@@ -99,13 +109,21 @@ class ChunkReader:
         [finding] = keyless_findings(sorted({table, *others}))
         return Stop(str(finding))
 
+    def _scan(self, name: TableName, schema: TableSchema, excluded: frozenset[str]) -> TableScan:
+        table = self._open.pop(name, None)
+        if table is None or (table.schema, table.excluded) != (schema, excluded):
+            table = _OpenTable(schema, excluded, TableScan(schema, self._settings.record_options(excluded)))
+        self._open[name] = table
+        if len(self._open) > _MOST_OPEN_TABLES:
+            del self._open[next(iter(self._open))]
+        return table.scan
+
     def _schema(self, task: ChunkTask) -> TableSchema | None:
-        is_trusted = not task.columns_may_have_changed and time.monotonic() < self._trusted_until
-        if self._last and task.rows and is_trusted:
-            last, excluded, _ = self._last
-            if last.without(excluded) == task.schema:
-                return last
-        self._trusted_until = time.monotonic() + _SCHEMA_TRUST_SECONDS
+        if table := self._open.get(task.table):
+            is_trusted = not task.columns_may_have_changed and time.monotonic() < table.trusted_until
+            if task.rows and is_trusted and table.schema.without(table.excluded) == task.schema:
+                return table.schema
+            table.trusted_until = time.monotonic() + _SCHEMA_TRUST_SECONDS
         return read_schema(self._session, *task.table)
 
     def _exists(self, name: TableName) -> bool:

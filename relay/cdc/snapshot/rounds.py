@@ -14,7 +14,8 @@ from relay.cdc.generations.state import GenerationState
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.position import Cursor
 from relay.cdc.settings import CaptureSettings
-from relay.cdc.snapshot.chunk_task import ChunkResult, KeyList, ReadDenied
+from relay.cdc.snapshot.chunk_task import ChunkResult, ChunkTask, KeyList, ReadDenied
+from relay.cdc.snapshot.pace import SnapshotPace
 from relay.cdc.snapshot.reader import ChunkReader
 from relay.cdc.snapshot.scheduler import ChunkScheduler
 from relay.formats.envelope import SourceInfo
@@ -47,6 +48,8 @@ class Snapshots:
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
         self.scheduler = ChunkScheduler(store, cursors, clock)
+        self._pace = SnapshotPace(settings.snapshot_rate, clock)
+        self._chunk_rows = self._pace.limited(settings.chunk_rows)
         self._reader = reader
         self._settings = settings
         self._store = store
@@ -60,6 +63,7 @@ class Snapshots:
         self._in_flight: ChunkResult | None = None
         self._queued: Iterator[TableName] = iter(())
         self._read_at_us = 0
+        self._started_at = 0.0
 
     def cursors(self) -> dict[str, Cursor]:
         return self.scheduler.cursors()
@@ -104,24 +108,29 @@ class Snapshots:
     def finish_round(self) -> None:
         """Waits for the chunk that MySQL is reading and, if it is small, reads those of further tables."""
         deadline = self._clock() + _ROUND_SECONDS
+        most_rows = self._pace.limited(_ROUND_ROWS)
         rows = size = 0
         while result := self._in_flight:
             result.finish()
             self.scheduler.note_attempt(result.task.table, result.obstacle)
             if chunk := result.chunk:
                 rows, size = rows + chunk.count, size + chunk.size
-            is_full = rows >= _ROUND_ROWS or size >= _ROUND_BYTES or bool(chunk and not chunk.done)
+                self._pace.note_read(chunk.count, self._started_at)
+            is_full = rows >= most_rows or size >= _ROUND_BYTES or bool(chunk and not chunk.done)
             self._in_flight = None if is_full or self._clock() > deadline else self._start_next_task()
             if self._in_flight is None:
                 self.high_watermark = self._reader.high_watermark()
 
     def _start_round(self) -> None:
-        if not (names := self.scheduler.ready_tables()):
+        names = self.scheduler.ready_tables()
+        if self._pace.is_paused:
+            names = [name for name in names if not self._task_for(name).rows]
+        if not names:
             return
-        reads_rows = any(self.scheduler.task_for(name).rows for name in names)
+        reads_rows = any(self._task_for(name).rows for name in names)
         if reads_rows and not self._reader.await_commits(self._stream.position()):
             return
-        self._read_at_us = time.time_ns() // 1000
+        self._read_at_us, self._started_at = time.time_ns() // 1000, self._clock()
         self._queued = iter(names)
         self._in_flight = self._start_next_task()
 
@@ -129,8 +138,11 @@ class Snapshots:
         name = next(self._queued, None)
         if name is None or name not in self._store.live:
             return None
-        result = self._held[self._store.live[name].topic] = self._reader.start(self.scheduler.task_for(name))
+        result = self._held[self._store.live[name].topic] = self._reader.start(self._task_for(name))
         return result
+
+    def _task_for(self, name: TableName) -> ChunkTask:
+        return self.scheduler.task_for(name, self._chunk_rows)
 
     def _accept(self, result: ChunkResult) -> GenerationState | None:
         """Tells the store what the result shows. Returns the generation that its rows belong to, if any."""
@@ -158,6 +170,8 @@ class Snapshots:
         if not result.schema.key:
             self._handle_keyless(generation)
         if result.chunk:
+            if not self.scheduler.admits(generation, result.chunk, self._reader.estimated_rows):
+                return None
             self.scheduler.complete(generation, result.chunk)
         return generation
 

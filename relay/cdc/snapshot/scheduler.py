@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from itertools import count
 from typing import NamedTuple
 
 from relay.cdc.generations.state import GenerationState
@@ -15,6 +16,10 @@ from relay.mysql.scan import Chunk
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 2.0
+# Each snapshot that is under way has a cursor in the position, which is written with every batch. Past the
+# first number, a table begins only if none of about its size is under way. Past the second, none does.
+_CURSORS_FOR_ANY_SIZE = 4
+_MOST_CURSORS = 16
 
 
 class Blocked(NamedTuple):
@@ -24,6 +29,9 @@ class Blocked(NamedTuple):
 
 class ChunkScheduler:
     """A round takes `ready_tables` in order, and asks `task_for` each until it is full.
+
+    Tables take turns. Every table's first chunk is read, and is all that a small one needs. A larger one goes
+    on only if `admits` finds room for its cursor, and otherwise waits for that and begins again.
 
     A task is offered again until `complete` is called for it, so a dropped chunk needs no call.
     """
@@ -36,26 +44,41 @@ class ChunkScheduler:
         self._clock = clock
         self.blocked: dict[TableName, Blocked] = {}
         self.withheld: set[TableName] = set()
+        self._turns = count(1)
+        self._last_turn: dict[TableName, int] = {}
+        # By generation, the expected rows of the tables that are known to need more than one chunk.
+        self._sizes: dict[tuple[str, int], int] = {}
 
     def ready_tables(self) -> list[TableName]:
-        due, now = self._store.due, self._clock()
+        due, live, now = self._store.due, self._store.live, self._clock()
         self.blocked = {name: blocked for name, blocked in self.blocked.items() if name in due}
         retry_at = {name: blocked.retry_at for name, blocked in self.blocked.items()}
-        ready = [name for name in due if retry_at.get(name, 0) <= now and name not in self.withheld]
+        self._last_turn = {name: turn for name, turn in self._last_turn.items() if name in due}
+        under_way = self._under_way()
+        ready = [
+            name
+            for name in due
+            if retry_at.get(name, 0) <= now and name not in self.withheld
+            if self._has_room(live[name], under_way)
+        ]
         # Blocked tables come last: each try takes a moment, so many of them would starve the others.
         # A look at the columns comes first: it is quick, and should not wait behind a long snapshot.
-        return sorted(ready, key=lambda name: (retry_at.get(name, 0), self._store.live[name].needs_rows))
+        return sorted(
+            ready,
+            key=lambda name: (retry_at.get(name, 0), live[name].needs_rows, self._last_turn.get(name, 0)),
+        )
 
-    def task_for(self, name: TableName) -> ChunkTask:
+    def task_for(self, name: TableName, most_rows: int) -> ChunkTask:
         generation = self._store.live[name]
         cursor = self.cursor(generation)
-        rows = KeyRange(cursor["after"] if cursor else None) if generation.needs_rows else None
+        rows = KeyRange(cursor["after"] if cursor else None, most_rows) if generation.needs_rows else None
         return ChunkTask(
             name, generation.number, rows, self._store.schema(generation), generation.needs_columns
         )
 
     def note_attempt(self, name: TableName, obstacle: str | None) -> None:
         """Call it after each read. A table that met an obstacle is left alone for a while."""
+        self._last_turn[name] = next(self._turns)
         earlier = self.blocked.pop(name, None)
         if obstacle:
             self.blocked[name] = Blocked(obstacle, self._clock() + _RETRY_SECONDS)
@@ -65,6 +88,18 @@ class ChunkScheduler:
     def withhold(self, name: TableName) -> None:
         """Offers no more tasks for the table, because Kafka rejects one of its rows."""
         self.withheld.add(name)
+
+    def admits(self, generation: GenerationState, chunk: Chunk, estimate: Callable[[TableName], int]) -> bool:
+        """Whether the chunk may be published. `estimate` gives a table's rows, and is asked once for each."""
+        if chunk.done:
+            return True
+        if (identity := (generation.topic, generation.number)) not in self._sizes:
+            running = {
+                (each.topic, each.number) for each in map(self._store.live.__getitem__, self._store.due)
+            }
+            self._sizes = {each: rows for each, rows in self._sizes.items() if each in running}
+            self._sizes[identity] = max(estimate(generation.table_name), chunk.count)
+        return self._has_room(generation, self._under_way())
 
     def complete(self, generation: GenerationState, chunk: Chunk) -> None:
         """Call it for the batch that publishes the chunk, so that the cursor commits with the rows."""
@@ -90,3 +125,21 @@ class ChunkScheduler:
             running = (self._store.live[name] for name in self._store.due)
             self._cursors = {each.topic: cursor for each in running if (cursor := self.cursor(each))}
         return dict(self._cursors)
+
+    def _under_way(self) -> list[int]:
+        """The size class of each snapshot that has a cursor and can go on."""
+        stuck = {*self.blocked, *self.withheld}
+        running = (self._store.live[name] for name in self._store.due if name not in stuck)
+        return [self._size_class(each) for each in running if self.cursor(each)] if self._cursors else []
+
+    def _has_room(self, generation: GenerationState, under_way: list[int]) -> bool:
+        needs_room = generation.needs_rows and (generation.topic, generation.number) in self._sizes
+        if len(under_way) < _CURSORS_FOR_ANY_SIZE or not needs_room or self.cursor(generation):
+            return True
+        return len(under_way) < _MOST_CURSORS and self._size_class(generation) not in under_way
+
+    def _size_class(self, generation: GenerationState) -> int:
+        """Tables of one class are within a factor of four. The rows read so far correct a low estimate."""
+        cursor = self.cursor(generation)
+        expected = self._sizes.get((generation.topic, generation.number), 0)
+        return max(expected, cursor["rows"] if cursor else 0).bit_length() // 2
