@@ -57,7 +57,8 @@ class Reader:
         self._tolerates = tolerates
         self._heard_at = time.monotonic()
         self._fitting_count = 1
-        self._consumer = cluster.consumer({**_TUNING, **cluster.properties, **_REQUIRED, **settings})
+        tuning = {name: cluster.properties.get(name, value) for name, value in _TUNING.items()}
+        self._consumer = cluster.consumer({**tuning, **_REQUIRED, **settings})
 
     @property
     def done(self) -> bool:

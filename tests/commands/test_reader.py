@@ -52,3 +52,10 @@ def test_deleted_records_stop_a_reader_unless_it_tolerates_that(cluster, topics,
     assert errors(tolerates=lambda _: True) == [KafkaError._AUTO_OFFSET_RESET]
     with Admin(cluster) as admin, pytest.raises(Retry, match="no longer holds"):
         list(read_committed(admin, name, range(2)))
+
+
+def test_stored_state_is_read_under_a_producers_size_limit(kafka, topics, name):
+    topics.write(topics.create(name), [b"position"])
+
+    with Admin(Cluster(kafka.bootstrap, {"message.max.bytes": "8000000"})) as admin:
+        assert [record.value() for record in read_committed(admin, name, range(1))] == [b"position"]
