@@ -146,6 +146,8 @@ class DecodePool:
         if result is None:
             # The stream has moved past the bad row. To stop exactly there, it has to read it again.
             self._paused_until = time.monotonic() + _PAUSE_SECONDS
+            # The job may have had too many rows, and the same guess would make the next one fail too.
+            self.row_sizes.clear()
             raise Retry("Some changes have to be read again, and decoded in smaller steps.")
         for run, (keys, values) in zip(runs, result, strict=True):
             self._decoded[id(run)] = Run(run.topic, keys, values)
