@@ -6,10 +6,11 @@ from contextlib import suppress
 from relay.core.checks import Check, guarded
 from relay.core.errors import RelayError
 from relay.doctor.acls import check_acls, common_needs
-from relay.doctor.servers import check_compaction, check_kafka, check_mysql, check_replication
+from relay.doctor.servers import check_kafka, check_mysql, check_replication
 from relay.doctor.suite import CheckSuite
 from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
+from relay.kafka.topic_admin import check_compaction
 from relay.mysql.database import Database
 from relay.publish.loop import Publishing
 
@@ -41,7 +42,7 @@ def _check_topics(suite: CheckSuite, admin: Admin) -> Iterator[Check]:
     yield from suite.check_topics(admin)
     yield from check_replication(admin, [n for need in needs if need.resource == "topic" for n in need.names])
     if not any(check.is_fatal for check in acls):
-        yield from check_compaction(admin, suite.compacted_topics())
+        yield from check_compaction(admin, admin.describe_all(suite.compacted_topics()))
 
 
 def _passes(kind: str | None, subject: str, checks: Iterable[Check]) -> Generator[Entry, None, bool]:

@@ -90,15 +90,6 @@ def check_replication(admin: Admin, names: Sequence[str]) -> Iterator[Check]:
         yield ok("replication", f"No topic was seen with under {wanted} replicas.")
 
 
-def check_compaction(admin: Admin, names: Sequence[str]) -> Iterator[Check]:
-    for name in admin.describe_all(names):
-        if (policy := visible_config(admin, name).get("cleanup.policy", "compact")) != "compact":
-            message = f"{name} has cleanup.policy={policy}, so Kafka will delete what the relay keeps there."
-            yield fault(
-                "topics", message, command_line("topics alter", name, config="cleanup.policy=compact")
-            )
-
-
 def _failure_to_connect(address: Address) -> str | None:
     try:
         socket.create_connection(address, _CONNECT_TIMEOUT).close()

@@ -1,10 +1,11 @@
 """Reads the settings of topics."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import ConfigEntry, ConfigResource, ResourceType
 
+from relay.core.checks import Check, fault
 from relay.core.errors import Stop
 from relay.kafka.admin import Admin
 from relay.kafka.cluster import REQUEST_TIMEOUT, Cluster
@@ -32,12 +33,20 @@ def visible_configs(admin: Admin, names: Collection[str]) -> dict[str, dict[str,
     }
 
 
+def check_compaction(admin: Admin, names: Collection[str]) -> Iterator[Check]:
+    """For topics that exist, and in which a relay keeps its state."""
+    for name, config in visible_configs(admin, names).items():
+        if (policy := config.get(CLEANUP_POLICY, "compact")) != "compact":
+            yield fault(
+                "topics",
+                f"{name} has {CLEANUP_POLICY}={policy}, so Kafka would delete what the relay keeps there.",
+                admin.cluster.command_line("topics alter", name, config=f"{CLEANUP_POLICY}=compact"),
+            )
+
+
 def require_compacted(admin: Admin, name: str) -> None:
-    if (policy := visible_config(admin, name).get(CLEANUP_POLICY, "compact")) != "compact":
-        raise Stop(
-            f"{name} has {CLEANUP_POLICY}={policy}, so Kafka would delete what the relay keeps there. "
-            f"Run {admin.cluster.command('topics alter', name, config=f'{CLEANUP_POLICY}=compact')}."
-        )
+    for problem in check_compaction(admin, [name]):
+        raise Stop(f"{problem.message} Run `{problem.fix}`.")
 
 
 def config_entries(
