@@ -30,6 +30,7 @@ _COMMANDS = {
         "sink": "Apply topics to a MySQL database.",
         "dead-letters": "List, show, retry or discard bad records.",
         "verify": "Compare a mirror with its source.",
+        "wait": "Wait until a mirror has caught up with its source.",
     },
     "Operations": {
         "doctor": "Check settings, grants and ACLs, and print the fixes.",

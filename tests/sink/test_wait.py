@@ -1,0 +1,82 @@
+"""`relay wait` and `wait_for_mirror`: read your own writes."""
+
+import pytest
+
+from relay.wait import MirrorBehind, wait_for_mirror
+from tests.sink.pipelines import Mirror
+from tests.stream.support import TABLE, WITHOUT_GTIDS, fill, insert
+
+
+def wait(mirror, **options):
+    options = {"name": mirror.name, "timeout": 60} | options
+    wait_for_mirror(source=mirror.source.url, target=mirror.url, brokers=mirror.brokers, **options)
+
+
+def command(mirror, *more):
+    where = "--source", mirror.source.url, "--target", mirror.url, "--brokers", mirror.brokers
+    return mirror.relay.run("wait", *where, *more)
+
+
+def cause(mirror, **options):
+    with pytest.raises(MirrorBehind) as raised:
+        wait(mirror, timeout=0, **options)
+    return str(raised.value)
+
+
+def test_mirror_is_equal_the_moment_that_a_wait_returns(mirror, db, make_db):
+    elsewhere = make_db("elsewhere")
+    elsewhere.execute(TABLE)
+    db.execute_all(TABLE, fill(3000))
+    mirror.run()
+    for statements in (
+        [],
+        [insert(-1)],
+        [fill(20_000, first=10_000)],
+        ["CREATE TABLE fresh (id INT PRIMARY KEY)", insert(1, table="fresh")],
+        ["ALTER TABLE t ADD n INT DEFAULT 5"],
+        ["TRUNCATE t", insert(2)],
+        ["ALTER TABLE t MODIFY n CHAR(3)"],
+        ["DROP TABLE fresh"],
+        [f"INSERT INTO {elsewhere.name}.t (id) VALUES (1)"],
+    ):
+        db.execute_all(*statements)
+
+        wait(mirror)
+
+        mirror.assert_equal()
+    assert command(mirror).code == 0
+
+
+def test_wait_that_runs_out_names_what_is_in_the_way(mirror, db):
+    db.execute_all(TABLE, "CREATE TABLE other (id INT PRIMARY KEY)", insert(1))
+    assert f"The relay {mirror.name} has stored no position" in cause(mirror)
+    mirror.sync()
+    db.execute(insert(2))
+
+    behind = command(mirror, "--timeout", "100ms").last_words(4)
+
+    assert f"The relay {mirror.name} has come to binlog." in behind
+    assert f"The status of {mirror.name} is: not running." in behind
+
+    # Other tests write to this server too, so only a live relay reaches its end.
+    mirror.relay.start(*mirror.cdc)
+    wait(mirror, tables="other")
+    with pytest.raises(
+        MirrorBehind, match=f"has not applied the latest changes to {db.name}.t. The status of"
+    ):
+        wait(mirror, timeout=3)
+    assert "matches 'ohter'" in command(mirror, "--table", "ohter").last_words(2)
+
+
+@pytest.mark.slow
+def test_wait_needs_no_gtids(relay, own_mysql, make_db, target, kafka, topics, name):
+    source = make_db(server=own_mysql(options=WITHOUT_GTIDS))
+    mirror = Mirror(relay, source, target, kafka, topics, name)
+    source.execute(TABLE)
+    mirror.run()
+    for statement in (insert(1), insert(2), "FLUSH BINARY LOGS", insert(3)):
+        source.execute(statement)
+
+        wait(mirror)
+
+        mirror.assert_equal()
