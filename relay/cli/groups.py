@@ -10,7 +10,7 @@ from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import group_name
 from relay.kafka.topic_admin import connect
 from relay.tools import groups
-from relay.tools.groups import Destination
+from relay.tools.groups import OffsetReset
 
 own = own_options("groups")
 group_argument = click.argument("group", type=group_name)
@@ -65,7 +65,7 @@ def describe(group: str, cluster: Cluster, as_json: bool) -> None:
 @own("--partition", "number", type=partition, metavar="N", help="Only in this partition.")
 @bundle(
     "destination",
-    Destination,
+    OffsetReset,
     own("--to-earliest", is_flag=True, help="To the first record."),
     own("--to-latest", is_flag=True, help="Past the last record."),
     own("--to-offset", type=offset, metavar="N", help="To this offset."),
@@ -80,7 +80,7 @@ def reset(
     cluster: Cluster,
     names: tuple[str, ...],
     number: int | None,
-    destination: Destination,
+    destination: OffsetReset,
     dry_run: bool,
     yes: bool,
     as_json: bool,

@@ -1,4 +1,4 @@
-"""What a long-running command is doing. It writes here; progress, metrics and status only read."""
+"""What a long-running command is doing. The command updates it, and progress, metrics and status read it."""
 
 import time
 from dataclasses import dataclass, field
@@ -9,7 +9,7 @@ from relay.core.redact import for_status
 
 Role = Literal["starting", "standby", "leader", "member", "waiting"]
 
-# Longer than any one attempt during an outage.
+# A loop that is silent for this long is stuck. No single attempt during an outage takes as long.
 STUCK_SECONDS = 180
 
 
@@ -53,7 +53,7 @@ class Activity:
         return self.role in ("standby", "leader", "member") and not self.is_stuck
 
     def stand_by(self) -> None:
-        """What it knew as a leader is out of date from now on."""
+        """Also clears the figures from its time as leader, which another relay now changes."""
         self.role = "standby"
         self.position = self.backlog = self.oldest_pending_at = None
         self.open_gaps, self.snapshots, self.notices = 0, {}, {}
@@ -65,7 +65,7 @@ class Activity:
         self.note_error(error)
 
     def note_error(self, error: Exception) -> None:
-        # Only our own messages are known to be fit for others to read.
+        # A library's message may quote a secret or a record, so only our own go into the status.
         text = str(error) if isinstance(error, RelayError) else f"An unexpected {type(error).__name__}."
         self.last_error = for_status(text)
         self.last_error_at = time.time()

@@ -21,7 +21,7 @@ def address(text: str) -> Address:
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone: what a name resolves to can change, and can be forged."""
+    """It does not resolve the name, because the answer could change or be forged."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:

@@ -22,13 +22,13 @@ class BadInput(Stop):
 
 
 class Retry(RelayError):
-    """An outage that may pass. It ends a command only at its start, where a typo looks the same."""
+    """An outage that may pass. A service gives up on it only at its start, where the cause may be a typo."""
 
     exit_code = 3
 
 
 class Busy(Retry):
-    """The server answers, but someone else's lock is in the way. That is no typo, so a service waits."""
+    """Someone else's lock is in the way. The server has answered, so a service waits even at its start."""
 
 
 # `verify`, `doctor` and `status` ran to their end and found something wrong.

@@ -24,7 +24,7 @@ class Memo(dict[K, V]):
 
 
 class Frequent:
-    """Tells when a thing has come often enough to be worth code of its own."""
+    """Counts patterns, such as JSON shapes, and tells when one is common enough to generate code for it."""
 
     def __init__(self, often: int, limit: int) -> None:
         self._often = often

@@ -5,8 +5,9 @@ from functools import cache
 
 @cache
 def keep_freed_memory() -> None:
-    """Otherwise glibc returns each batch's memory to the kernel, and faults it in again for the next one.
+    """Stops glibc from returning each batch's memory to the kernel, and faulting it in again for the next.
 
-    It keeps twice the largest block that it has seen freed (mallopt(3)). This one is never touched.
+    glibc keeps up to twice the largest block that has been freed (mallopt(3)), so this frees a large one.
+    The block is never written to, and so takes no real memory.
     """
     bytes(16 * 1024 * 1024)

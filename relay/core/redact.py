@@ -30,14 +30,14 @@ def redact(text: str) -> str:
 
 
 def may_quote_record(cause: str) -> str:
-    """Returns the cause of a record's failure, and keeps it out of what `for_status` returns next."""
+    """Marks the cause of a record's failure as private, so that `for_status` hides it. Returns it as is."""
     if cause:
         _recent_causes.append(cause)
     return cause
 
 
 def for_status(text: str) -> str:
-    """The status topic has readers who may not see the records, unlike the process's own log."""
+    """Hides secrets, and causes that may quote a record: the status topic has more readers than the log."""
     for cause in sorted(_recent_causes, key=len, reverse=True):
         text = text.replace(cause, "The cause may quote a record, so only the process's log has it.")
     return redact(text)
@@ -56,5 +56,5 @@ def url_without_secrets(url: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Other people's text must not steer the terminal."""
+    """Escapes control characters, so that other people's text cannot send commands to the terminal."""
     return text if text.isprintable() else repr(text)[1:-1]

@@ -1,4 +1,4 @@
-"""A request to end, which every wait honours."""
+"""Turns SIGTERM and SIGINT into a flag, which every wait checks."""
 
 import signal
 import socket
@@ -16,7 +16,7 @@ _links_lock = threading.Lock()
 
 
 def cut_when_overdue(link: socket.socket) -> None:
-    """For a link whose reads cannot look at the flag. If it is silent, it must not hold up the end."""
+    """Has this socket cut a few seconds after a signal, since a blocked read cannot check the flag."""
     with _links_lock:
         _links.add(link)
 
@@ -28,7 +28,7 @@ def _cut_links_after(requests: SimpleQueue[None]) -> None:
         with _links_lock:
             for link in _links:
                 with suppress(OSError):
-                    # Beneath TLS, whose state belongs to the thread that reads.
+                    # The plain socket's method, because only the reading thread may touch the TLS state.
                     socket.socket.shutdown(link, socket.SHUT_RDWR)
 
 

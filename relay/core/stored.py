@@ -1,7 +1,7 @@
 """The one way to read back what a relay or a sink has stored: first its version, then its shape.
 
 A shape is a type, usually a dataclass, and its annotations are the rules. Unknown fields are ignored.
-Whoever knows where the thing lies catches `Damaged`, and names the place and the fix.
+The caller knows where the value is stored, so it catches `Damaged` and adds the place and the fix.
 """
 
 from typing import Annotated, Any, TypeVar
@@ -18,11 +18,11 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Damaged(Stop):
-    """No release writes this. The message is only the cause, and has no full stop."""
+    """A stored value that no release would write. The message is only the cause, with no full stop."""
 
 
 class LaterRelease(Stop):
-    """It may be sound, so nothing may replace it."""
+    """A later release stored the value. It is probably intact, so no repair may overwrite it."""
 
 
 def require(condition: object, cause: str) -> None:

@@ -41,6 +41,12 @@ def last_result(connection: Any) -> tuple[int, bytes]:
     return connection._result.affected_rows, connection._result.message or b""
 
 
+def warning_count(connection: Any) -> int:
+    """Of the last statement."""
+    count: int = connection._result.warning_count
+    return count
+
+
 @contextmanager
 def undecoded(connection: Any) -> Iterator[None]:
     """Inside this block, queries return every value as bytes."""

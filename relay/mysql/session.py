@@ -49,7 +49,7 @@ class Session:
 
     def may_have_warned(self, *codes: int) -> bool:
         """Of the last statement. Under max_error_count=0, MySQL counts its warnings but lists none."""
-        if not self.connection._result.warning_count:  # type: ignore[attr-defined]
+        if not pymysql_internals.warning_count(self.connection):
             return False
         listed = self.rows("SHOW WARNINGS")
         return not listed or any(int(code) in codes for _, code, _ in listed)

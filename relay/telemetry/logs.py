@@ -18,7 +18,7 @@ class _Handler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         time = datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
         level = record.levelname.lower()
-        # Names and records come from other people, and must neither steer a terminal nor forge a line.
+        # A name or a record may hold control characters, which could fake a log line.
         message = printable(redact(record.getMessage()))
         if record.exc_info:
             lines = redact("".join(traceback.format_exception(*record.exc_info))).splitlines()

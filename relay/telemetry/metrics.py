@@ -1,4 +1,4 @@
-"""Health checks and Prometheus metrics. Both read the activity when asked, so the work pays nothing."""
+"""Health checks and Prometheus metrics. Both read the activity on request, which slows no batch."""
 
 import logging
 import time
@@ -32,7 +32,7 @@ def serving_metrics(address: Address, activity: Activity) -> Iterator[None]:
             case "/metrics":
                 return Response(200, generate_latest(registry), _TEXT_FORMAT)
             case "/healthz":
-                # A restart cures no outage.
+                # It stays healthy during an outage, because a restart would not help.
                 return Response(503 if activity.is_stuck else 200, f"{state}\n".encode())
             case "/readyz":
                 return Response(200 if activity.is_ready else 503, f"{state}\n".encode())
@@ -69,7 +69,7 @@ class _ActivityCollector(Collector):
         yield "retries_total", "Attempts that an outage ended.", activity.retries
         yield "pruned_total", "Outbox rows pruned.", activity.pruned
         if activity.role in ("starting", "standby"):
-            # Only whoever does the work knows the rest.
+            # The other figures are known only to a leader or a sink's member.
             return
         now = time.time()
         age = max(now - (activity.oldest_pending_at or now), 0)

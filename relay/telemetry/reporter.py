@@ -26,7 +26,7 @@ _IDLE_INTERVAL = 10.0
 _LAST_REPORT_TIMEOUT = 1.5
 # A process that is killed leaves its key behind, which compaction alone would keep for ever.
 _TOPIC_CONFIG = COMPACTED_CONFIG | {"cleanup.policy": "compact,delete", "retention.ms": str(30 * 86_400_000)}
-# Plain writes, which any broker takes. A report that is late is of no use.
+# Without idempotence, so that any broker takes the writes. The timeout drops reports that are out of date.
 _SETTINGS = {"enable.idempotence": False, "max.in.flight": 1, "linger.ms": 0, "message.timeout.ms": 10_000}
 
 
@@ -118,7 +118,7 @@ class _Reporter:
             with translated(str(self._cluster)):
                 yield
         except RelayError as error:
-            # The relay or sink itself reports an outage, or a fault at the start.
+            # Outages and faults at the start need no warning here, since the main loop logs them.
             if isinstance(error, Stop) and self._activity.role != "starting" and not self._warned:
                 self._warned = True
                 log.warning("`relay status` cannot show this process. %s", error)

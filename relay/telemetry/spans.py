@@ -33,7 +33,7 @@ class Spans:
         self._provider = TracerProvider(resource=Resource.create(named), shutdown_on_exit=False)
         timeout = None if any(map(os.environ.get, _TIMEOUTS)) else _EXPORT_TIMEOUT
         self._provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=timeout)))
-        # A handler's own spans go the same way, unless its module has chosen another.
+        # A handler's own spans use this exporter too, unless its module has set up a provider.
         if isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider):
             trace.set_tracer_provider(self._provider)
         self._tracer = self._provider.get_tracer("relay")
@@ -67,7 +67,7 @@ class Spans:
         try:
             yield
         except Exception as error:
-            # Only its kind: the message may quote a record.
+            # Only the error's type, because its message may quote a record.
             for span in self._applying.values():
                 span.set_status(StatusCode.ERROR, type(error).__name__)
             raise

@@ -9,7 +9,7 @@ from relay.core import advice, counts
 from relay.core.activity import STUCK_SECONDS
 from relay.telemetry.report import StatusReport
 
-# How long a name that never got to work is shown. It may be a typo.
+# A name whose every start was refused may be a typo, so it is shown for only this many seconds.
 _REFUSAL_SHOWN = 600
 
 
@@ -68,7 +68,7 @@ def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> Se
     counted = working or [next((each for each in reports if each.position), reports[0])]
     first = counted[0]
     backlogs = [each.backlog for each in counted if each.backlog is not None]
-    # A working process has probably handled that change since its report. If none works, it still waits.
+    # A working process may have caught up since its report. If none works, the change goes on ageing.
     ages = [(each.at if working else now) - since for each in counted if (since := each.oldest_pending_at)]
     age = max([0, *ages])
     erred = max(reports, key=lambda each: each.last_error_at or 0)

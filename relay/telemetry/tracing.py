@@ -1,4 +1,4 @@
-"""Where the loops touch tracing. Until `traced_service` turns it on, each of these does nothing."""
+"""The tracing hooks that the loops call. They do nothing until `traced_service` turns tracing on."""
 
 import logging
 import os
@@ -47,7 +47,7 @@ def traced_service(name: str) -> Iterator[None]:
 def _is_wanted() -> bool:
     if _setting("OTEL_SDK_DISABLED") == "true" or _setting("OTEL_TRACES_EXPORTER") == "none":
         return False
-    # Platforms set these for every process, so this is no reason to stop.
+    # Only a warning, because a platform may set these variables for all its processes.
     if (_setting("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL") or _setting("OTEL_EXPORTER_OTLP_PROTOCOL")) == "grpc":
         log.warning(
             "No spans are sent, because the relay does not speak gRPC. Give it the collector's HTTP port, "

@@ -57,7 +57,7 @@ class Move:
 
 
 @dataclass(frozen=True)
-class Destination:
+class OffsetReset:
     to_earliest: bool
     to_latest: bool
     to_offset: int | None
@@ -115,7 +115,7 @@ def group_details(admin: Admin, name: str) -> GroupDetails | None:
 
 
 def plan_reset(
-    admin: Admin, group: str, topic_names: Sequence[str], partition: int | None, destination: Destination
+    admin: Admin, group: str, topic_names: Sequence[str], partition: int | None, destination: OffsetReset
 ) -> list[Move]:
     """Without `topic_names`, for every topic in which the group has offsets."""
     require_unused(admin, group)

@@ -28,7 +28,7 @@ _MOST_ROWS = 50
 _MOST_RECORDS = 25
 _LONGEST_TEXT = 20_000
 
-Query = dict[str, str]
+Parameters = dict[str, str]
 
 
 class Views:
@@ -59,7 +59,7 @@ class Views:
         lags = {each.name: each.oldest_pending_seconds for each in working}
         self._history.append({"at": now, "rate": rates, "lag": lags})
 
-    def pipeline(self, _query: Query) -> object:
+    def pipeline(self, _query: Parameters) -> object:
         return {
             "brokers": self._cluster.brokers,
             "now": time.time(),
@@ -68,20 +68,20 @@ class Views:
             "history": list(self._history),
         }
 
-    def topics(self, _query: Query) -> object:
+    def topics(self, _query: Parameters) -> object:
         return sorted(list_topics(self._cluster), key=lambda topic: is_reserved_topic(topic.name))
 
-    def topic(self, query: Query) -> object:
+    def topic(self, query: Parameters) -> object:
         with Admin(self._cluster) as admin:
             return describe_topic(admin, query.get("name", ""))
 
-    def records(self, query: Query) -> object:
+    def records(self, query: Parameters) -> object:
         text = query.get("partition", "")
         partition = int(text) if text.isascii() and text.isdigit() and len(text) < 10 else None
         with Admin(self._cluster) as admin:
             return shortened(latest_records(admin, query.get("name", ""), _MOST_RECORDS, partition))
 
-    def groups(self, _query: Query) -> object:
+    def groups(self, _query: Parameters) -> object:
         # A relay's own group only elects its leader.
         elections = {client_name(each.name) for each in self._statuses if each.kind != "sink"}
         with Admin(self._cluster) as admin:
@@ -90,7 +90,7 @@ class Views:
         listing = advice.command_line("groups list")
         return {"total": len(names), "groups": list(filter(None, details)), "command": listing}
 
-    def dead_letters(self, _query: Query) -> object:
+    def dead_letters(self, _query: Parameters) -> object:
         """The oldest. None without a sink's database."""
         if self._sink_database is None:
             return None
