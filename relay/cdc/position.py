@@ -26,6 +26,14 @@ class Cursor(TypedDict):
     rows: int
 
 
+class Repair(TypedDict):
+    """The keys of a table's rows that are still to be published again, in `json` values."""
+
+    topic: str
+    generation: int
+    keys: list[list[Any]]
+
+
 @dataclass(frozen=True)
 class CapturePosition:
     # None until a relay has chosen where to start.
@@ -40,6 +48,8 @@ class CapturePosition:
     # What `relay resnapshot` has asked for: these topics, or all.
     requested: list[str] = field(default_factory=list)
     requested_all: bool = False
+    # What `relay verify --repair` has asked for.
+    repairs: list[Repair] = field(default_factory=list)
     # The server's GTIDs when the relay took it as it was, which need not come through the binlog.
     accepted_gtids: str | None = None
     # The transaction at which the stream has stopped, as FILE:OFFSET. `relay skip` takes no other.

@@ -78,7 +78,7 @@ class CaptureTask:
         self._stored = position
         self._stored_at = time.monotonic()
         reader = ChunkReader(session, settings, store.exclusions)
-        self._snapshots = Snapshots(reader, settings, store, stream, position.cursors)
+        self._snapshots = Snapshots(reader, settings, store, stream, position)
         self._unlogged = UnloggedWatch(session, position)
         self._refresh_pacer = RefreshPacer()
         self._reporter = Reporter(activity, session, store)
@@ -136,7 +136,7 @@ class CaptureTask:
 
     def _is_settled(self) -> bool:
         store = self._store
-        has_work = store.outstanding or store.has_changes or self._outboxes.due
+        has_work = self._snapshots.outstanding or store.has_changes or self._outboxes.due
         return self._listed is None and not (has_work or self._is_inside_transaction())
 
     def _is_inside_transaction(self) -> bool:
@@ -199,7 +199,7 @@ class CaptureTask:
             return 0
         if self._listed is not None:
             return 0 if self._stream.reached(self._end_at_start) else _SHORT_WAIT
-        if store.outstanding > len(self._snapshots.scheduler.blocked):
+        if self._snapshots.outstanding > len(self._snapshots.scheduler.blocked):
             return _SHORT_WAIT
         until_position_is_due = self._stored_at + _QUIET_POSITION_INTERVAL - time.monotonic()
         return until_position_is_due if until_position_is_due > 0 else _IDLE_WAIT
@@ -262,7 +262,8 @@ class CaptureTask:
             runs = [messages, *runs]
             self._dispatcher.recheck_routes()
         store.note_written(run.topic for run in data)
-        due = None if self._listed is not None else store.outstanding + len(store.stale) + self._outboxes.due
+        waiting = self._snapshots.outstanding + len(store.stale) + self._outboxes.due
+        due = None if self._listed is not None else waiting
         now = time.monotonic()
         if not (runs or final or due != self._stored.due or now - self._stored_at > _QUIET_POSITION_INTERVAL):
             return Batch(more=more)
@@ -278,6 +279,7 @@ class CaptureTask:
             skipped_events=list(self._outboxes.skipped_events),
             revision=store.revision,
             cursors=self._snapshots.cursors(),
+            repairs=self._snapshots.scheduler.repairs.stored(),
             due=due,
             batch=self._numbers.last,
             span_start=self._numbers.span_start,

@@ -10,12 +10,14 @@ from relay.cli.wiring.cluster_options import cluster_options
 from relay.cli.wiring.database_options import database_options
 from relay.cli.wiring.options import json_option, option
 from relay.cli.wiring.output import print_json, print_table
-from relay.core.errors import FINDINGS_EXIT_CODE
+from relay.core.counts import counted
+from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.core.redact import printable
 from relay.core.times import duration
 from relay.kafka.cluster import Cluster
 from relay.mysql.database import Database
-from relay.verify.report import Report, TableReport
+from relay.verify.repair import verify_and_repair
+from relay.verify.report import Report, TableReport, repair_command
 from relay.verify.run import Options, VerifyProgress, verify
 
 
@@ -39,6 +41,7 @@ from relay.verify.run import Options, VerifyProgress, verify
     metavar="N",
     help="Keys to name for each table.",
 )
+@option("--repair", is_flag=True, help="Have the relay publish the rows that differ, and compare again.")
 @cluster_options(required=False)
 @json_option
 def command(
@@ -49,24 +52,32 @@ def command(
     excluded_columns: tuple[str, ...],
     wait: float,
     max_keys: int,
+    repair: bool,
     cluster: Cluster | None,
     as_json: bool,
 ) -> None:
     """Compare a mirror with its source, while both are in use.
 
-    It locks nothing and writes nothing. It exits with 0 if they are proved equal, and with 4 if not.
-    The Kafka options only go into the command that it prints for a repair.
+    It locks nothing and writes nothing to MySQL. It exits with 0 if they are proved equal, and with 4 if not.
+    Only --repair talks to Kafka.
 
     \b
     relay verify --source mysql://reader:secret@primary/shop --target mysql://reader:secret@replica/shop
     """
     options = Options(Selection(source.name, tables, excluded_tables, excluded_columns), wait, max_keys)
+    if repair and cluster is None:
+        raise BadInput("--repair reaches the relay through Kafka. Add --brokers, or set RELAY_BROKERS.")
     with _progress_bar() as show:
-        report = verify(source, target, options, show)
+        if repair and cluster:
+            report = verify_and_repair(source, target, cluster, options, show)
+        else:
+            report = verify(source, target, options, show)
     if as_json:
         print_json(report)
     else:
-        _print_report(report, wait, knows_brokers=cluster is not None)
+        _print_report(report, wait, has_repaired=repair)
+        if not repair and (advised := repair_command(report)):
+            click.echo(f"To repair it{'' if cluster else ', set RELAY_BROKERS and run'}:\n  {advised}")
     sys.exit(0 if report.equal else FINDINGS_EXIT_CODE)
 
 
@@ -90,7 +101,7 @@ def _progress_bar() -> Iterator[Callable[[VerifyProgress], None]]:
         )
 
 
-def _print_report(report: Report, wait: float, *, knows_brokers: bool) -> None:
+def _print_report(report: Report, wait: float, *, has_repaired: bool) -> None:
     print_table(
         ["table", "rows", "missing", "extra", "different", "result"],
         [
@@ -106,7 +117,7 @@ def _print_report(report: Report, wait: float, *, knows_brokers: bool) -> None:
         ],
     )
     for table in report.tables:
-        if lines := list(_details(table, knows_brokers)):
+        if lines := list(_details(table, has_repaired)):
             click.echo("\n" + "\n  ".join(map(printable, [table.source, *lines])))
     if report.equal:
         click.echo("\nThe target is equal to its source.")
@@ -119,7 +130,10 @@ def _print_report(report: Report, wait: float, *, knows_brokers: bool) -> None:
         )
 
 
-def _details(table: TableReport, knows_brokers: bool) -> Iterator[str]:
+def _details(table: TableReport, has_repaired: bool) -> Iterator[str]:
+    if table.repaired:
+        published = counted(table.repaired_rows, "row") if table.repaired == "rows" else "a new snapshot"
+        yield f"The relay has published {published} to repair it."
     yield from table.problems
     for each in table.differences:
         columns = f" in {', '.join(each.columns)}" if each.columns else ""
@@ -131,6 +145,6 @@ def _details(table: TableReport, knows_brokers: bool) -> Iterator[str]:
     if table.unproved:
         yield f"{table.unproved:,} kept changing, and never showed a version seen in the source."
     yield from table.notes
-    if table.repair:
-        yield f"To snapshot it again{'' if knows_brokers else ', set RELAY_BROKERS and run'}:"
+    if has_repaired and table.repair:
+        yield "To snapshot it again:"
         yield f"  {table.repair}"

@@ -76,10 +76,15 @@ def target_command_line(subcommand: str, /, *arguments: object, **options: objec
 
 def again(**options: object) -> str:
     """This process's own command with all its options, and these too. A list adds to the values given."""
+    return f"`{again_line(**options)}`"
+
+
+def again_line(**options: object) -> str:
+    """Like `again`, but bare, for a line of its own."""
     merged = dict(_given.options)
     for flag, value in _flags(options).items():
         merged[flag] = [*_values(merged.get(flag)), *value] if isinstance(value, list) else value
-    return f"`{_spell(_given.subcommand, [], merged)}`"
+    return _spell(_given.subcommand, [], merged)
 
 
 def doctor() -> str | None:

@@ -43,7 +43,7 @@ def has_key_among(schema: TableSchema, keys: Sequence[Sequence[Any]]) -> str:
     if not needs_index_walk(schema, None):
         return key_in(key, keys)
     # MySQL scans the table for a plain list of VARCHAR values that are longer than their prefix.
-    rows = ",".join(f"ROW({','.join(map(_typed_literal, key, values))})" for values in keys)
+    rows = ",".join(f"ROW({','.join(map(typed_literal, key, values))})" for values in keys)
     pairs = [(quote(column.name), f"listed.column_{number}") for number, column in enumerate(key)]
     # 'ßa' and 'ssa' are equal, but their prefixes differ, so they can be two rows.
     texts = [pair for pair, column in zip(pairs, key, strict=True) if column.collation]
@@ -52,7 +52,7 @@ def has_key_among(schema: TableSchema, keys: Sequence[Sequence[Any]]) -> str:
     return f"({stored_sql}) IN (SELECT {listed_sql} FROM (VALUES {rows}) listed)"
 
 
-def _typed_literal(column: Column, value: Any) -> str:
+def typed_literal(column: Column, value: Any) -> str:
     sql = literal(column, value)
     return (
         f"CONVERT({sql} USING {column.charset}) COLLATE {quote(column.collation)}"

@@ -21,8 +21,8 @@ _REQUIRED = (
     "ending stuck records records_per_second position backlog backlog_unit oldest_pending_at open_gaps "
     "dead_letters snapshots_due snapshots notices last_error last_error_at"
 )
-# A snapshot's cursor is a row's key, and everyone who may read the status topic would see it.
-_CURSORS = "cursors"
+# These hold the keys of rows, which everyone who may read the status topic would see.
+_PRIVATE_PARTS = ("cursors", "repairs")
 
 # "finished" is the end of --drain. "refused" is a failure before any work, which may be just a typo.
 Ending = Literal["finished", "stopped", "failed", "refused"]
@@ -139,6 +139,6 @@ def _abridged(position: dict[Any, Any]) -> dict[str, Any]:
         return value if size <= _LONGEST_POSITION_PART else f"({size} bytes)"
 
     # A sink's has an entry for each partition.
-    items = [(name, value) for name, value in position.items() if name != _CURSORS]
+    items = [(name, value) for name, value in position.items() if name not in _PRIVATE_PARTS]
     rest = {"…": f"{len(items) - _MOST_ENTRIES:,} more"} if len(items) > _MOST_ENTRIES else {}
     return {str(name): part(value) for name, value in items[:_MOST_ENTRIES]} | rest

@@ -8,6 +8,8 @@ from relay.core import advice
 
 Kind = Literal["missing", "extra", "different", "unproved"]
 
+_MOST_NAMED_TABLES = 10
+
 
 @dataclass(frozen=True)
 class Difference:
@@ -37,7 +39,11 @@ class TableReport:
     # What differs besides rows, such as a missing column.
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The command that snapshots it again.
     repair: str | None = None
+    # How --repair mended it, before this comparison.
+    repaired: Literal["rows", "snapshot"] | None = None
+    repaired_rows: int = 0
 
     @property
     def differing_rows(self) -> int:
@@ -58,6 +64,17 @@ class Report:
 
 
 def resnapshot_command(relay: str, table: str) -> str:
+    return advice.command_line("resnapshot", name=relay, table=_pattern(table))
+
+
+def repair_command(report: Report) -> str | None:
+    """This run's own command, for the mirrors that it found damaged. None if there are none."""
+    # A tuple replaces the patterns that this run was given.
+    patterns = tuple(_pattern(each.source) for each in report.tables if each.repair)
+    narrowed = {"table": patterns} if len(patterns) <= _MOST_NAMED_TABLES else {}
+    return advice.again_line(repair=True, **narrowed) if patterns else None
+
+
+def _pattern(table: str) -> str:
     # --table takes globs, with commas between them. A report can't print a control character either.
-    pattern = "".join(each if each.isprintable() and each != "," else "?" for each in glob.escape(table))
-    return advice.command_line("resnapshot", name=relay, table=pattern)
+    return "".join(each if each.isprintable() and each != "," else "?" for each in glob.escape(table))

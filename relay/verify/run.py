@@ -43,6 +43,10 @@ class Options:
     # How far the target may be behind, in seconds.
     wait: float
     max_keys: int
+    # A table with no more differences than this has them all named, whatever `max_keys` is.
+    repairable_keys: int = 0
+    # Narrows the selection to these tables, as database.table.
+    only: frozenset[str] | None = None
 
 
 @dataclass(frozen=True)
@@ -111,8 +115,14 @@ class _Verification:
                 self._compare(self._due.popleft())
             else:
                 self._recheck(wait_until_due=True)
+            self._forget_surplus_keys()
             self._watching = {name: each for name, each in self._watching.items() if each[1].watched_cells}
         return self._conclude(subjects)
+
+    def _forget_surplus_keys(self) -> None:
+        for _, check in self._watching.values():
+            if check.report.differing_rows > self._options.repairable_keys:
+                del check.report.differences[self._options.max_keys :]
 
     def _settled_subjects(self) -> list[Subject]:
         """A table or a column that one side lacks may be on its way, just as a row may."""
@@ -121,6 +131,8 @@ class _Verification:
         while True:
             subjects = find_subjects(self._source, self._target, self._target_name, self._options.selection)
             self._require_matches(subjects)
+            if (only := self._options.only) is not None:
+                subjects = [each for each in subjects if str(each) in only]
             settled |= {str(each) for each in subjects if str(each) not in settled and self._is_settled(each)}
             unsettled = [each for each in subjects if str(each) not in settled]
             if not unsettled or time.monotonic() > deadline:
@@ -157,7 +169,8 @@ class _Verification:
             return
         ours, theirs = pair.schemas
         sides = Sides(Side(self._source, ours, theirs), Side(self._target, theirs, ours), self._helper)
-        check = TableCheck(sides, report, self._options.wait, self._options.max_keys)
+        max_keys = max(self._options.max_keys, self._options.repairable_keys)
+        check = TableCheck(sides, report, self._options.wait, max_keys)
         self._watching[name] = subject, check
         with self._retried_after_ddl(subject):
             for _ in check.scan(same_order=pair.same_order):

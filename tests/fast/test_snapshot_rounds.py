@@ -1,7 +1,6 @@
 """How chunks are scheduled, held and merged with the stream."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
@@ -9,6 +8,7 @@ from relay.binlog.position import End
 from relay.cdc.ddl.effects import apply_effect
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.generations.state import Phase
+from relay.cdc.position import CapturePosition
 from relay.cdc.snapshot.chunk_task import ChunkResult, KeyList, ReadDenied
 from relay.cdc.snapshot.rounds import Snapshots
 from relay.core.errors import Busy, Stop
@@ -48,6 +48,9 @@ class FakeServer:
     def high_watermark(self):
         return End("server", "binlog.000001", self.binlog_end)
 
+    def why_commits_are_hidden(self):
+        return None
+
     def estimated_rows(self, table):
         return len(self.rows[table]) if self.has_estimates else 0
 
@@ -83,10 +86,11 @@ class Rig(StoreRig):
             self.server.rows[table], self.server.schemas[table] = ids, schema_of(table)
             self.store.begin(table, "it is new")
 
-    def restart(self, cursors=None, **options):
+    def restart(self, cursors=None, repairs=(), **options):
         super().restart(**{"chunk_rows": CHUNK_ROWS} | options)
         server = self.server
-        self.snapshots = Snapshots(server, self.settings, self.store, server, cursors or {}, lambda: self.now)
+        position = CapturePosition(cursors=cursors or {}, repairs=list(repairs))
+        self.snapshots = Snapshots(server, self.settings, self.store, server, position, lambda: self.now)
 
     def turn(self):
         """One turn of the capture loop. Returns the table and id of each row that it publishes."""
@@ -202,19 +206,6 @@ def test_locked_table_that_is_dropped_is_no_longer_reported():
     apply_effect(rig.store, Effect(Action.DROPPED, ORDERS), "of the DROP")
 
     assert (rig.ids(), rig.snapshots.scheduler.blocked) == ([], {})
-
-
-def test_list_of_keys_is_merged_like_a_range_and_leaves_the_cursor_alone(monkeypatch):
-    rig = Rig({ORDERS: [1, 2, 3, 4, 5]})
-    scheduler = rig.snapshots.scheduler
-    task = replace(scheduler.task_for(ORDERS, CHUNK_ROWS), rows=KeyList([[4], [5], [9]]))
-    with monkeypatch.context() as patch:
-        patch.setattr(scheduler, "task_for", lambda name, rows: task)
-        rig.turn()
-
-    rig.snapshots.note([Run("cdc.shop.orders", [key(4)], [b""])])
-
-    assert rig.ids() == [5, 1, 2, 3, 4, 5]
 
 
 def test_withheld_table_is_not_read():

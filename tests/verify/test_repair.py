@@ -31,7 +31,7 @@ def test_pasted_command_restores_the_types_inside_json(relay, db, make_db, mysql
 
     found = relay.run(*verify, "--brokers", kafka.bootstrap)
     assert (found.code, found.stdout.count("} in doc")) == (4, 3)
-    paste(relay, found.stdout, "resnapshot")
+    paste(relay, found.stdout, "verify", code=4)
     mirror.sync()
 
     relay.ok(*verify)

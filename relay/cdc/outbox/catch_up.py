@@ -13,8 +13,8 @@ from relay.cdc.outbox.sent_events import ForgottenIds, IdRanges, SentEvents
 from relay.cdc.position import CapturePosition
 from relay.cdc.preflight import is_denied
 from relay.cdc.settings import CaptureSettings
+from relay.cdc.snapshot.chunk_task import CHUNK_BYTES
 from relay.cdc.snapshot.commits import await_commits, why_commits_are_hidden
-from relay.cdc.snapshot.reader import CHUNK_BYTES
 from relay.core import advice
 from relay.core.errors import Busy, Retry, Stop
 from relay.kafka.records import Rejected, Run

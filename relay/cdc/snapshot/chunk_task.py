@@ -14,7 +14,10 @@ from relay.model.schema import TableName, TableSchema
 from relay.mysql.errors import Refused
 from relay.mysql.scan import Chunk
 
+CHUNK_BYTES = 3_000_000
 _MOST_NOTED_KEYS = 20_000
+# Past this many, a list of keys is read again, since MySQL may have to compare each with those it lacks.
+_MOST_CHANGES_BESIDE_A_LIST = 5_000
 
 
 class ReadDenied(Stop):
@@ -32,7 +35,7 @@ class KeyRange:
 
 @dataclass(frozen=True)
 class KeyList:
-    """The rows that exist among at most 1,000 keys. Reading them does not move the table's cursor."""
+    """At most 1,000 keys, of which one without a row is a delete. The table's cursor does not move."""
 
     keys: Sequence[list[Any]]
 
@@ -68,7 +71,9 @@ class ChunkResult:
     failure: Stop | None = None
     # Why the table cannot be read for now, as when it is locked or its tablespace is discarded.
     obstacle: str | None = None
-    _changed_keys: set[bytes | None] = field(default_factory=set)
+    changed_keys: set[bytes | None] = field(default_factory=set)
+    # Whether so much changed that `changed_keys` is incomplete, and the task must be read again.
+    is_outrun: bool = False
 
     def finish(self) -> None:
         """Blocks until MySQL has sent the rows."""
@@ -78,11 +83,13 @@ class ChunkResult:
 
     def note_changes(self, keys: Iterable[bytes | None]) -> None:
         """Takes the keys that the stream has published since the chunk was read."""
-        if self.chunk and not self.failure:
-            self._changed_keys.update(keys)
-            if len(self._changed_keys) > _MOST_NOTED_KEYS + self.chunk.count:
+        if self.chunk and not (self.failure or self.is_outrun):
+            self.changed_keys.update(keys)
+            if isinstance(self.task.rows, KeyList):
+                self.is_outrun = len(self.changed_keys) > _MOST_CHANGES_BESIDE_A_LIST
+            elif len(self.changed_keys) > _MOST_NOTED_KEYS + self.chunk.count:
                 with self.deferring_failure():
-                    self._changed_keys.intersection_update(self.chunk.encoded.keys)
+                    self.changed_keys.intersection_update(self.chunk.encoded.keys)
 
     def records(self, source: SourceInfo) -> tuple[Sequence[bytes | None], Sequence[bytes | None]]:
         """The keys and values of the rows that the stream has not changed. It raises the failure, if any."""
@@ -93,9 +100,9 @@ class ChunkResult:
                 keys, values = self.chunk.encoded.keys, self.chunk.encoded.values(source)
         if self.failure:
             raise self.failure
-        if not self._changed_keys:
+        if not self.changed_keys:
             return keys, values
-        kept = [key not in self._changed_keys for key in keys]
+        kept = [key not in self.changed_keys for key in keys]
         return list(compress(keys, kept)), list(compress(values, kept))
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,12 +12,14 @@ from relay.binlog.position import End, server_end
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.inventory import keyless_findings, keyless_tables
 from relay.cdc.settings import CaptureSettings
-from relay.cdc.snapshot.chunk_task import ChunkResult, ChunkTask, KeyList, ReadDenied
-from relay.cdc.snapshot.commits import await_commits
+from relay.cdc.snapshot.chunk_task import CHUNK_BYTES, ChunkResult, ChunkTask, KeyList, ReadDenied
+from relay.cdc.snapshot.commits import await_commits, why_commits_are_hidden
 from relay.core.errors import Stop
 from relay.model.schema import TableName, TableSchema
 from relay.mysql.catalog import estimated_rows, read_probe, read_schema
+from relay.mysql.equal_keys import equal_to_any
 from relay.mysql.errors import Refused
+from relay.mysql.metadata_locks import LocksHidden
 from relay.mysql.scan import TableScan
 from relay.mysql.server import current_account
 from relay.mysql.session import Session, quote
@@ -24,7 +27,6 @@ from relay.mysql.sql import SESSION_SETTINGS
 
 log = logging.getLogger(__name__)
 
-CHUNK_BYTES = 3_000_000
 _MISSING = {ER.NO_SUCH_TABLE, ER.BAD_DB_ERROR}
 _DENIED = {ER.TABLEACCESS_DENIED_ERROR, ER.COLUMNACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR}
 # The wait for a locked table is short, because the stream stands still meanwhile.
@@ -99,6 +101,14 @@ class ChunkReader:
     def high_watermark(self) -> End:
         """The binlog's end. Every change that the chunks read so far can show lies before it."""
         return server_end(self._session)
+
+    def why_commits_are_hidden(self) -> LocksHidden | None:
+        return why_commits_are_hidden(self._session)
+
+    def equal_to_any(
+        self, schema: TableSchema, keys: Sequence[list[Any]], others: Sequence[list[Any]]
+    ) -> set[int]:
+        return equal_to_any(self._session, schema.key_columns, keys, others)
 
     def estimated_rows(self, table: TableName) -> int:
         return estimated_rows(self._session, [table]).get(table, 0)

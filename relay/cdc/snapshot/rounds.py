@@ -12,9 +12,10 @@ from relay.binlog.position import End
 from relay.binlog.stream import BinlogStream
 from relay.cdc.generations.state import GenerationState
 from relay.cdc.generations.store import GenerationStore
-from relay.cdc.position import Cursor
+from relay.cdc.position import CapturePosition, Cursor
 from relay.cdc.settings import CaptureSettings
 from relay.cdc.snapshot.chunk_task import ChunkResult, ChunkTask, KeyList, ReadDenied
+from relay.cdc.snapshot.deletes import deletes_of
 from relay.cdc.snapshot.pace import SnapshotPace
 from relay.cdc.snapshot.reader import ChunkReader
 from relay.cdc.snapshot.scheduler import ChunkScheduler
@@ -34,7 +35,8 @@ class Snapshots:
     """The capture loop calls, in each turn:
 
     1. `note` with the records of each read of the stream, and `discard` for each table that met DDL.
-    2. `advance`, whose records go after the stream's, in a batch whose position has `cursors()`.
+    2. `advance`, whose records go after the stream's, in a batch whose position has `cursors()` and the
+       scheduler's repairs.
     3. `finish_round`, before the stream or the reader's session is used again.
     """
 
@@ -44,10 +46,10 @@ class Snapshots:
         settings: CaptureSettings,
         store: GenerationStore,
         stream: BinlogStream,
-        cursors: dict[str, Cursor],
+        position: CapturePosition,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.scheduler = ChunkScheduler(store, cursors, clock)
+        self.scheduler = ChunkScheduler(store, position, clock)
         self._pace = SnapshotPace(settings.snapshot_rate, clock)
         self._chunk_rows = self._pace.limited(settings.chunk_rows)
         self._reader = reader
@@ -64,9 +66,19 @@ class Snapshots:
         self._queued: Iterator[TableName] = iter(())
         self._read_at_us = 0
         self._started_at = 0.0
+        # Only a relay that takes no snapshots runs on such a server.
+        if position.repairs and (hidden := reader.why_commits_are_hidden()):
+            for name in self.scheduler.repairs.tables():
+                self.scheduler.repairs.abandon(name, f"The relay cannot see commits in flight. {hidden}")
 
     def cursors(self) -> dict[str, Cursor]:
         return self.scheduler.cursors()
+
+    @property
+    def outstanding(self) -> int:
+        """The store's count, and the tables that wait only for a repair."""
+        repaired = self.scheduler.repairs.tables()
+        return self._store.outstanding + sum(name not in self._store.due for name in repaired)
 
     @property
     def is_reading(self) -> bool:
@@ -97,8 +109,9 @@ class Snapshots:
         held, self._held, self.high_watermark = self._held, {}, None
         accepted = [(generation, each) for each in held.values() if (generation := self._accept(each))]
         source = SourceInfo(self._read_at_us, file=mark.file, position=mark.offset) if mark else SourceInfo()
+        # Deletes come first, since the row that replaces one may have a key that compares equal.
+        runs = [run for generation, result in accepted for run in self._deletes(generation, result, source)]
         self._start_round()
-        runs = []
         for generation, result in accepted:
             keys, values = result.records(source)
             if keys:
@@ -120,6 +133,11 @@ class Snapshots:
             self._in_flight = None if is_full or self._clock() > deadline else self._start_next_task()
             if self._in_flight is None:
                 self.high_watermark = self._reader.high_watermark()
+
+    def _deletes(self, generation: GenerationState, result: ChunkResult, source: SourceInfo) -> list[Run]:
+        options = self._settings.record_options(frozenset())
+        keys, values = deletes_of(result, generation, self._reader, options, source)
+        return [Run(generation.topic, keys, values, self._store.headers(generation))] if keys else []
 
     def _start_round(self) -> None:
         names = self.scheduler.ready_tables()
@@ -148,7 +166,10 @@ class Snapshots:
         """Tells the store what the result shows. Returns the generation that its rows belong to, if any."""
         store, name, number = self._store, result.task.table, result.task.generation
         generation = store.live.get(name)
-        if generation is None or generation.number != number or result.obstacle:
+        if generation is None or generation.number != number or result.obstacle or result.is_outrun:
+            return None
+        if result.failure and isinstance(result.task.rows, KeyList):
+            self.scheduler.repairs.abandon(name, str(result.failure))
             return None
         if isinstance(result.failure, ReadDenied) and not (self._settings.snapshots or generation.needs_rows):
             store.trust_columns(name)
@@ -164,6 +185,8 @@ class Snapshots:
         if result.chunk and result.excluded != set(generation.excluded):
             return None  # The stream has shown a column's rename since, so the chunk is read again.
         if isinstance(result.task.rows, KeyList):
+            if result.chunk:
+                self.scheduler.repairs.complete(name, result.task.rows, result.chunk)
             return generation
         if not generation.needs_rows:
             return None

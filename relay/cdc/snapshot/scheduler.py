@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from relay.cdc.generations.state import GenerationState
 from relay.cdc.generations.store import GenerationStore
-from relay.cdc.position import Cursor
+from relay.cdc.position import CapturePosition, Cursor
 from relay.cdc.snapshot.chunk_task import ChunkTask, KeyRange
+from relay.cdc.snapshot.repairs import RepairQueue
 from relay.core.counts import counted
 from relay.model.schema import TableName
 from relay.mysql.scan import Chunk
@@ -36,11 +37,10 @@ class ChunkScheduler:
     A task is offered again until `complete` is called for it, so a dropped chunk needs no call.
     """
 
-    def __init__(
-        self, store: GenerationStore, cursors: dict[str, Cursor], clock: Callable[[], float]
-    ) -> None:
+    def __init__(self, store: GenerationStore, position: CapturePosition, clock: Callable[[], float]) -> None:
         self._store = store
-        self._cursors = dict(cursors)
+        self._cursors = dict(position.cursors)
+        self.repairs = RepairQueue(store, position.repairs)
         self._clock = clock
         self.blocked: dict[TableName, Blocked] = {}
         self.withheld: set[TableName] = set()
@@ -50,7 +50,8 @@ class ChunkScheduler:
         self._sizes: dict[tuple[str, int], int] = {}
 
     def ready_tables(self) -> list[TableName]:
-        due, live, now = self._store.due, self._store.live, self._clock()
+        due = self._store.due | dict.fromkeys(self.repairs.tables())
+        live, now = self._store.live, self._clock()
         self.blocked = {name: blocked for name, blocked in self.blocked.items() if name in due}
         retry_at = {name: blocked.retry_at for name, blocked in self.blocked.items()}
         self._last_turn = {name: turn for name, turn in self._last_turn.items() if name in due}
@@ -73,7 +74,11 @@ class ChunkScheduler:
         cursor = self.cursor(generation)
         rows = KeyRange(cursor["after"] if cursor else None, most_rows) if generation.needs_rows else None
         return ChunkTask(
-            name, generation.number, rows, self._store.schema(generation), generation.needs_columns
+            name,
+            generation.number,
+            self.repairs.next_keys(name, most_rows) or rows,
+            self._store.schema(generation),
+            generation.needs_columns,
         )
 
     def note_attempt(self, name: TableName, obstacle: str | None) -> None:
@@ -88,6 +93,7 @@ class ChunkScheduler:
     def withhold(self, name: TableName) -> None:
         """Offers no more tasks for the table, because Kafka rejects one of its rows."""
         self.withheld.add(name)
+        self.repairs.abandon(name, "Kafka rejects one of its rows.")
 
     def admits(self, generation: GenerationState, chunk: Chunk, estimate: Callable[[TableName], int]) -> bool:
         """Whether the chunk may be published. `estimate` gives a table's rows, and is asked once for each."""
