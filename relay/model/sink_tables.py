@@ -7,6 +7,7 @@ MIRRORS = "_relay_mirrors"
 DEAD_LETTERS = "_relay_dead_letters"
 READ_TIMES = "_relay_read_times"
 TEMPLATES = "_relay_templates"
+VIEWS = "_relay_views"
 INBOX = "_relay_inbox"
 
 

@@ -5,7 +5,8 @@ means all its tables. They send one query however many tables that is. Each resu
 server spells it. A table that is missing, or that the user has no privilege on, is left out without an error.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class Index(NamedTuple):
     unique: bool
     kind: str
     parts: list[IndexPart]
+    comment: str
 
 
 class ForeignKeyInfo(NamedTuple):
@@ -84,6 +86,20 @@ def tables(session: Session, database: str | None, names: list[str] | None = Non
     return list(map(TableInfo._make, rows))
 
 
+def views(session: Session, databases: list[str]) -> list[TableName]:
+    query = "SELECT table_schema, table_name FROM information_schema.views WHERE table_schema IN %s"
+    return _rows(session, query, [databases]) if databases else []
+
+
+@contextmanager
+def reading_definitions(session: Session) -> Iterator[None]:
+    """Inside it, SHOW CREATE shows every column, and waits only a second for a lock."""
+    session.execute(_SHOW_GENERATED_KEYS)
+    session.execute("SET @relay_lock_wait = @@lock_wait_timeout, lock_wait_timeout = 1")
+    yield
+    session.execute("SET lock_wait_timeout = @relay_lock_wait")
+
+
 def tables_like(session: Session, pattern: str) -> list[str]:
     """The names of the tables and views in the session's database that match this LIKE pattern."""
     return [name for (name,) in _rows(session, "SHOW TABLES LIKE %s", [pattern])]
@@ -108,7 +124,7 @@ def columns(session: Session, database: str | None, names: list[str] | None = No
     return list(map(ColumnInfo._make, rows))
 
 
-def column_names(session: Session, database: str) -> list[tuple[str, str, bool]]:
+def column_names(session: Session, database: str | None) -> list[tuple[str, str, bool]]:
     """The table, the name and whether it is in the key. For a whole database, `columns` is much slower."""
     rows = _select(session, "table_name, column_name, column_key = 'PRI'", "columns", database, None)
     return [(table, name, bool(in_key)) for table, name, in_key in rows]
@@ -122,7 +138,7 @@ def keyed_tables(session: Session, database: str) -> set[str]:
 
 
 def indexes(session: Session, database: str | None, names: list[str] | None = None) -> list[Index]:
-    fields = "table_name, non_unique, index_name, column_name, collation, sub_part, index_type"
+    fields = "table_name, non_unique, index_name, column_name, collation, sub_part, index_type, index_comment"
     return _as_indexes(_select(session, fields, "statistics", database, names, "ORDER BY seq_in_index"))
 
 
@@ -130,7 +146,7 @@ def ordered_indexes(session: Session, database: str, table: str) -> list[Index]:
     """The index that MySQL uses as the primary key comes first. Raises `Refused` for a missing table."""
     # information_schema does not have this order.
     rows = _rows(session, f"SHOW INDEX FROM {quote(database, table)}")
-    return _as_indexes((*row[:3], row[4], row[5], row[7], row[10]) for row in rows)
+    return _as_indexes((*row[:3], row[4], row[5], row[7], row[10], row[12]) for row in rows)
 
 
 def foreign_keys(session: Session, rules: Sequence[str]) -> list[ForeignKeyInfo]:
@@ -261,8 +277,8 @@ def _rows(session: Session, query: str, parameters: Sequence[object] | None = No
 
 def _as_indexes(parts: Iterable[Row]) -> list[Index]:
     found: dict[tuple[str, str], Index] = {}
-    for table, non_unique, name, column, order, prefix, kind in parts:
-        index = found.setdefault((table, name), Index(table, name, not int(non_unique), kind, []))
+    for table, non_unique, name, column, order, prefix, kind, comment in parts:
+        index = found.setdefault((table, name), Index(table, name, not int(non_unique), kind, [], comment))
         index.parts.append(IndexPart(column, int(prefix) if prefix else None, order == "D"))
     return list(found.values())
 

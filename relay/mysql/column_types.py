@@ -5,12 +5,11 @@ from dataclasses import replace
 
 from relay.model.charsets import charset
 from relay.model.schema import Column
+from relay.model.sql_text import unquote
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session, quote
 
 _LABEL = re.compile(r"x'([0-9a-fA-F]*)'|'((?:[^'\\]|''|\\.)*)'", re.DOTALL)
-_ESCAPE = re.compile(r"''|\\.", re.DOTALL)
-_ESCAPED = {r"\0": "\0", r"\n": "\n", r"\r": "\r", r"\Z": "\x1a"}
 
 
 def parse_column(
@@ -44,7 +43,7 @@ def parse_column(
 def _label(found: re.Match[str], charset_name: str) -> bytes:
     if found[1] is not None:
         return bytes.fromhex(found[1])
-    return charset(charset_name).encode(_ESCAPE.sub(lambda e: _ESCAPED.get(e[0], e[0][1]), found[2]))
+    return charset(charset_name).encode(unquote(found[0]))
 
 
 def with_real_labels(session: Session, database: str, table: str, column: Column) -> Column:

@@ -67,6 +67,10 @@ class Refused(Stop):
         super().__init__(message)
         self.code = code
 
+    @property
+    def is_denial(self) -> bool:
+        return self.code == ER.DBACCESS_DENIED_ERROR or _FIXES.get(self.code) == _GRANT_FIX
+
 
 def translate(error: pymysql.Error, place: str) -> RelayError:
     code = error.args[0] if error.args and isinstance(error.args[0], int) else 0

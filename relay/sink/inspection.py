@@ -1,6 +1,6 @@
 """What the target's tables look like, and whether rows can be applied to them in any order."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from itertools import count
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from relay.model.names import fold_name
 from relay.mysql import catalog
 from relay.mysql.catalog import Index
 from relay.mysql.session import Session, quote
+from relay.sink.errors import Parked
 
 # Other collations take 'a' for 'A', or at least for 'a '.
 EXACT_COLLATION = "utf8mb4_0900_bin"
@@ -51,8 +52,13 @@ def renaming(session: Session, table: str) -> str:
     return f"RENAME TABLE {qualified(session, table)} TO {qualified(session, free)};"
 
 
-def require_plain(session: Session, table: str, key: Collection[str] | None) -> None:
-    """`key` is None for a table whose key the sink has made itself."""
+def require_plain(
+    session: Session, table: str, topic: str | None, key: Mapping[str, str | None] | None = None
+) -> None:
+    """Parks the `topic` of a mirror, and stops for any other table.
+
+    `key` is for a user's own table: each column, with a collation that it may have besides the exact one.
+    """
     found = indexes(session, table)
     # Foreign keys first, since MySQL keeps an index that one of them needs.
     faults = _attachments(session, table) + [
@@ -70,15 +76,19 @@ def require_plain(session: Session, table: str, key: Collection[str] | None) -> 
         if len(removals) == len(faults)
         else f"Change that, or have the sink create its own table. For that, run: {renaming(session, table)}"
     )
-    raise Stop(
-        f"{session.place}: the table {table} has {' and '.join(each.what for each in faults)}. Partitions "
-        f"move at different speeds, so a change could hit the wrong row or be lost. {fix}"
+    cause = (
+        f"{session.place}: the table {table} has {' and '.join(each.what for each in faults)}, "
+        f"so a change could hit the wrong row or be lost. {fix}"
     )
+    raise Parked(topic, cause) if topic else Stop(cause)
 
 
 @contextmanager
-def staying_plain(session: Session, tables: Collection[str]) -> Iterator[None]:
-    """Checks the tables after a write, since they then gain nothing until the transaction ends."""
+def staying_plain(session: Session, tables: Mapping[str, str | None]) -> Iterator[None]:
+    """Checks the tables after a write, since they then gain nothing until the transaction ends.
+
+    A mirror comes with its topic.
+    """
     try:
         yield
     except BadRecord:
@@ -88,10 +98,10 @@ def staying_plain(session: Session, tables: Collection[str]) -> Iterator[None]:
     _require_still_plain(session, tables)
 
 
-def _require_still_plain(session: Session, tables: Collection[str]) -> None:
+def _require_still_plain(session: Session, tables: Mapping[str, str | None]) -> None:
     """Normally one query, which is quick enough for every batch."""
     for table in catalog.constrained_tables(session, list(tables)):
-        require_plain(session, table, None)
+        require_plain(session, table, tables.get(table))
 
 
 def _attachments(session: Session, table: str) -> list[_Fault]:
@@ -107,7 +117,9 @@ def _attachments(session: Session, table: str) -> list[_Fault]:
     return [*keys, *triggers, *(_Fault(f"the engine {name}", None) for name in engines if name != "InnoDB")]
 
 
-def _key_faults(session: Session, table: str, primary: Index | None, key: Collection[str]) -> list[str]:
+def _key_faults(
+    session: Session, table: str, primary: Index | None, key: Mapping[str, str | None]
+) -> list[str]:
     wanted = {(fold_name(name), None) for name in key}
     if primary is None or {(fold_name(str(part.column)), part.prefix) for part in primary.parts} != wanted:
         return [f"no primary key on exactly ({', '.join(key)})"]
@@ -116,7 +128,7 @@ def _key_faults(session: Session, table: str, primary: Index | None, key: Collec
         f"a key column {name} that does not compare bytes (collation {collation}, not {EXACT_COLLATION})"
         for name in key
         for kind, collation in [found[fold_name(name)]]
-        if collation not in (None, EXACT_COLLATION)
+        if collation not in (None, EXACT_COLLATION, key[name])
         and kind not in ("enum", "set")
         # CHAR keeps no trailing space to be ignored.
         and not (kind == "char" and str(collation).endswith("_bin"))

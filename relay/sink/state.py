@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Self, get_args
 
 import orjson
@@ -14,6 +14,7 @@ from relay.core import advice
 from relay.core.errors import Stop
 from relay.core.stored import Damaged, parse, require, require_version, validate
 from relay.model import sink_tables
+from relay.model.definitions import TableDefinition
 from relay.model.generation import Generation
 from relay.model.schema import TableSchema
 from relay.mysql.errors import Refused
@@ -74,6 +75,10 @@ _OPTIONAL_TABLES = {
         group_id VARCHAR(255) NOT NULL,
         template VARCHAR(500) NOT NULL,
         PRIMARY KEY (group_id, template)""",
+    sink_tables.VIEWS: """
+        view_name VARCHAR(64) NOT NULL PRIMARY KEY,
+        group_id VARCHAR(255) NOT NULL,
+        digest VARCHAR(64) NOT NULL""",
 }
 
 # What it means to go on without each table.
@@ -95,6 +100,8 @@ class Published:
     generation: Generation
     # The generation's schemas, oldest first.
     schemas: tuple[TableSchema, ...]
+    # The latest, which may be for another schema. The sink does not store it.
+    definition: TableDefinition | None = field(default=None, compare=False)
 
     @property
     def progress(self) -> tuple[int, int, bool, bool]:
@@ -143,6 +150,17 @@ class Mirror:
     def schema(self) -> TableSchema:
         """The source's table, less the excluded columns."""
         return self.published.schemas[-1]
+
+    @property
+    def definition(self) -> TableDefinition | None:
+        """None until the relay has read it for this generation and this schema."""
+        found, generation = self.published.definition, self.generation
+        fits = (
+            found
+            and found.generation == generation.number
+            and generation.schema_ids[-1:] == (found.schema_id,)
+        )
+        return found if fits else None
 
     @property
     def excluded(self) -> tuple[str, ...]:
@@ -222,6 +240,15 @@ def store_templates(session: Session, group: str, templates: Iterable[str]) -> N
     for template in templates:
         ensure_optional_table(session, sink_tables.TEMPLATES)
         session.execute(f"INSERT IGNORE INTO {sink_tables.TEMPLATES} VALUES (%s, %s)", [group, template])
+
+
+def stored_views(session: Session, group: str) -> dict[str, str]:
+    """The digest of each view that the group has made."""
+    if inspection.comment(session, sink_tables.VIEWS) is None:
+        return {}
+    return dict(
+        session.rows(f"SELECT view_name, digest FROM {sink_tables.VIEWS} WHERE group_id = %s", [group])
+    )
 
 
 def read_mirrors(session: Session) -> list[Mirror]:

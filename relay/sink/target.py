@@ -2,17 +2,19 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 
 from pymysql.constants import ER
 
-from relay.core.errors import Retry, Stop
+from relay.core.errors import RelayError, Retry, Stop
 from relay.mysql.database import READ_TIMEOUT, Database
 from relay.mysql.errors import Refused
+from relay.mysql.server import current_account
 from relay.mysql.session import Session
 from relay.mysql.sql import SESSION_SETTINGS
+from relay.sink.blocking import giving_way
 from relay.sink.errors import blame
 
 _STATEMENT_BYTES = 1_000_000
@@ -21,11 +23,15 @@ _DDL_TIMEOUT = 6 * 3600
 _SETTINGS = (
     # Gap locks would make members deadlock although their keys differ.
     "SET transaction_isolation = 'READ-COMMITTED', innodb_lock_wait_timeout = 5, "
-    # DDL that waits for a long reader holds up all later readers, so it gives way soon.
     f"lock_wait_timeout = {_LOCK_WAIT}, "
     # Past the default limit, a long list of keys becomes a full scan.
     "range_optimizer_max_mem_size = 0, explicit_defaults_for_timestamp = ON"
 )
+# A source may have made its table with one of these checks off: of ENUM('y', 'Y'), and of a row's size.
+_LENIENCIES: dict[int, dict[str, object]] = {
+    ER.DUPLICATED_VALUE_IN_TYPE: {"sql_mode": "ALLOW_INVALID_DATES,NO_ENGINE_SUBSTITUTION"},
+    ER.TOO_BIG_ROWSIZE: {"innodb_strict_mode": 0},
+}
 
 
 def joined(parts: Sequence[bytes], most: int = 5000, separator: bytes = b",") -> Iterator[bytes]:
@@ -84,14 +90,41 @@ class TargetConnection:
         except Refused as error:
             raise blame(error) from None
 
-    def alter(self, statement: str) -> None:
-        """Runs DDL, which may copy a large table."""
+    def alter(self, statement: str, settings: Mapping[str, object] | None = None) -> None:
+        """Runs DDL, which may copy a large table. It raises `Busy` rather than keep readers waiting."""
+        settings = dict(settings or {})
+        while True:
+            try:
+                with self._set_for_ddl(settings), giving_way(self.database, self.token):
+                    self.session.execute(statement)
+                return
+            except Refused as error:
+                lenient = settings | _LENIENCIES.get(error.code, {})
+                if lenient == settings:
+                    raise
+                settings = lenient
+
+    @contextmanager
+    def _set_for_ddl(self, settings: Mapping[str, object]) -> Iterator[None]:
         session = self.session
+        before = {name: session.value(f"SELECT @@{name}") for name in settings}
+        try:
+            _set(session, settings)
+        except Refused as error:
+            grant = f"GRANT SESSION_VARIABLES_ADMIN ON *.* TO {current_account(session)};"
+            cause = f"{session.place}: this table needs another {' and '.join(settings)}. Run: {grant}"
+            raise Refused(cause, 0) if error.is_denial else error from None
         session.set_read_timeout(_DDL_TIMEOUT)
         try:
-            session.execute(statement)
+            yield
         finally:
             session.set_read_timeout(READ_TIMEOUT)
+            try:
+                _set(session, before)
+            except RelayError:
+                # No row may be written under these settings.
+                self.disconnect()
+                raise
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -117,6 +150,11 @@ class TargetConnection:
         finally:
             with suppress(Retry):
                 session.execute("DO RELEASE_LOCK(%s)", [name])
+
+
+def _set(session: Session, settings: Mapping[str, object]) -> None:
+    if settings:
+        session.execute(f"SET {', '.join(f'{name} = %s' for name in settings)}", list(settings.values()))
 
 
 def _lock(session: Session, name: str, holder: str) -> None:

@@ -72,7 +72,7 @@ class Projection(Applier):
                 f"Choose a new --table, or give it these columns: {_DEFINITION}. "
                 f"To have the sink create its own, run: {inspection.renaming(session, table)}"
             )
-        inspection.require_plain(session, table, _KEY)
+        inspection.require_plain(session, table, None, dict.fromkeys(_KEY))
 
     def start(self) -> None:
         session, table = self._target.session, self.table
@@ -109,7 +109,7 @@ class Projection(Applier):
                     untyped.append((topic, kind, records.keys()))
 
         def write() -> None:
-            with inspection.staying_plain(self._target.session, [self.table]):
+            with inspection.staying_plain(self._target.session, {self.table: None}):
                 # Where no template shows the type, only an aggregate's next event does.
                 for topic, kind, keys in untyped:
                     if self._keys(topic, 1):

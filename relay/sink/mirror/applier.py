@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby
 from typing import NamedTuple, NoReturn, Protocol
 
@@ -13,17 +14,21 @@ from relay.core.errors import Stop
 from relay.kafka.headers import have_equal_headers, record_headers
 from relay.kafka.offsets import LARGEST_OFFSET
 from relay.model.generation import HEADER, Stamp
+from relay.model.names import fold_name
 from relay.mysql.errors import Refused
-from relay.mysql.session import Session
+from relay.mysql.session import Row, Session
 from relay.sink.applier import Applier, Partition, PartitionOffsets, Runs, Write
 from relay.sink.errors import ANOTHER_DATABASE, Outdated
 from relay.sink.inspection import staying_plain
+from relay.sink.mirror.options import MirrorOptions
 from relay.sink.mirror.rows import RowWrite, renderer
 from relay.sink.mirror.tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
 from relay.sink.schema_follower import covers
 from relay.sink.state import Mirror, Published, are_current
 from relay.sink.target import TargetConnection
+
+_DEFAULT_OPTIONS = MirrorOptions()
 
 
 class PublishedTables(Protocol):
@@ -52,19 +57,27 @@ class MirrorApplier(Applier):
     # The delete itself, and its tombstone.
     records_per_delete = 2
 
-    def __init__(self, target: TargetConnection, offsets: Offsets, published: PublishedTables) -> None:
+    def __init__(
+        self,
+        target: TargetConnection,
+        offsets: Offsets,
+        published: PublishedTables,
+        options: MirrorOptions = _DEFAULT_OPTIONS,
+    ) -> None:
         self._target = target
         self._published = published
-        self._tables = MirrorTables(target, offsets)
+        self._tables = MirrorTables(target, offsets, options)
         self._mirrors: dict[str, Mirror] = {}
 
     def clear_cache(self) -> None:
         self._mirrors.clear()
+        self._tables.clear_cache()
 
     def sync_schema(self, topics: Collection[str]) -> None:
         for topic in sorted(topics):
             if (published := self._published.tables.get(topic)) is None:
                 continue
+            self._tables.require_writable(topic)
             mirror = self._mirrors.get(topic)
             if mirror is None or self._is_behind(mirror, published) or self._tables.is_due(mirror):
                 _require_json(topic, published.generation.format)
@@ -73,7 +86,8 @@ class MirrorApplier(Applier):
 
     def _is_behind(self, mirror: Mirror, published: Published) -> bool:
         if published.progress == mirror.published.progress:
-            return published.generation.stale != mirror.generation.stale
+            is_redefined = published.definition is not mirror.published.definition
+            return is_redefined or published.generation.stale != mirror.generation.stale
         return published.progress > mirror.published.progress
 
     def resume_at(self, held: PartitionOffsets, topic_id: str, offset: int | None) -> int:
@@ -124,7 +138,7 @@ class MirrorApplier(Applier):
 
         def write() -> None:
             tables = {
-                name
+                name: topic
                 for topic, _ in runs
                 if (each := self._mirrors.get(topic)) and (name := destination(each))
             }
@@ -214,10 +228,14 @@ def _by_header(records: Collection[Message]) -> Iterable[tuple[bytes | None, Ite
 
 
 def refuse_own_source(session: Session, published: Published, servers: set[str]) -> None:
-    server, is_same_name = session.rows(
-        "SELECT @@server_uuid, IF(@@lower_case_table_names, LOWER(%s) = LOWER(DATABASE()), "
-        "CAST(%s AS BINARY) = CAST(DATABASE() AS BINARY))",
-        [published.generation.database] * 2,
-    )[0]
-    if server in servers and is_same_name:
+    server, database, ignores_case = _identity(session)
+    source = published.generation.database
+    if server in servers and (
+        fold_name(source) == fold_name(database) if ignores_case else source == database
+    ):
         raise Stop(f"{session.place} is where {published.generation.topic} comes from. {ANOTHER_DATABASE}")
+
+
+@lru_cache(maxsize=1)
+def _identity(session: Session) -> Row:
+    return session.rows("SELECT @@server_uuid, DATABASE(), @@lower_case_table_names")[0]

@@ -1,10 +1,10 @@
 """Whether a table of the user's own stores the source's values as they are."""
 
-from relay.core.errors import Stop
 from relay.model.names import fold_name
 from relay.model.schema import BLOB_TYPES, INTEGER_BYTES, TEXT_TYPES, Column
 from relay.mysql.catalog import may_hide_characters, read_schema
 from relay.mysql.session import Session
+from relay.sink.errors import Parked
 from relay.sink.inspection import printable
 from relay.sink.mirror.ddl import modify_columns
 from relay.sink.state import Mirror
@@ -22,11 +22,12 @@ def require_faithful_types(session: Session, database: str, mirror: Mirror) -> N
     theirs = {fold_name(column.name): column for column in found.columns} if found else {}
     schema = mirror.schema
     if lossy := [each for each in schema.columns if not _keeps(theirs.get(fold_name(each.name), each), each)]:
-        statement = modify_columns(mirror.table, schema, mirror.generation.fills, lossy)
-        raise Stop(
+        statement = modify_columns(mirror.table, mirror, lossy)
+        raise Parked(
+            mirror.topic,
             f"{session.place}: the types in {mirror.table} would change the values of "
             f"{', '.join(each.name for each in lossy)}. "
-            f"Run: {printable(session, mirror.table, statement)}"
+            f"Run: {printable(session, mirror.table, statement)}",
         )
 
 

@@ -10,6 +10,7 @@ batch ends by checking what is stored, so older records never commit in a newer 
 
 import logging
 from dataclasses import replace
+from functools import partial
 
 from relay.core import advice
 from relay.core.errors import Stop
@@ -19,8 +20,14 @@ from relay.mysql import catalog
 from relay.mysql.errors import Refused
 from relay.mysql.session import quote
 from relay.sink import inspection
+from relay.sink.errors import Parked
 from relay.sink.mirror import ddl
+from relay.sink.mirror.alterations import Alterations
+from relay.sink.mirror.attributes import follow_attributes
 from relay.sink.mirror.faithful_types import require_faithful_types
+from relay.sink.mirror.indexes import IndexBuilder
+from relay.sink.mirror.options import MirrorOptions
+from relay.sink.mirror.survey import Survey
 from relay.sink.offsets import Offsets
 from relay.sink.state import Mirror, Phase, Published, store_mirror, stored_mirrors
 from relay.sink.target import TargetConnection
@@ -40,9 +47,21 @@ def _shadow(mirror: Mirror) -> str:
 
 
 class MirrorTables:
-    def __init__(self, target: TargetConnection, offsets: Offsets) -> None:
+    def __init__(self, target: TargetConnection, offsets: Offsets, options: MirrorOptions) -> None:
         self._target = target
         self._offsets = offsets
+        self._alterations = Alterations(target, waits=options.waits_for_ddl)
+        self._indexes = IndexBuilder(target, options.excluded_indexes, waits=options.waits_for_ddl)
+        self._survey: Survey | None = None
+
+    def clear_cache(self) -> None:
+        self._survey = None
+        self._indexes.forget()
+
+    def require_writable(self, topic: str) -> None:
+        """Raises `Parked` while DDL locks the topic's table."""
+        self._alterations.require_idle(topic)
+        self._indexes.require_writable(topic)
 
     def is_due(self, mirror: Mirror) -> bool:
         """Whether the offsets have come far enough for a swap or an ending."""
@@ -51,10 +70,28 @@ class MirrorTables:
             return False
         if generation.ended:
             return self._offsets.have_passed(generation, generation.ends)
+        if self._indexes.is_pending(mirror.topic):
+            return False
         return mirror.filling and self._offsets.have_passed(generation, generation.whole_at)
 
     def sync(self, published: Published) -> Mirror:
         """Returns the mirror as stored afterwards. Another member may have taken it past `published`."""
+        self._survey = self._survey or Survey(self._target.session, self._offsets.group)
+        if mirror := self._survey.take_if_current(published):
+            if mirror.phase == "live" and any(
+                self._indexes.changes(mirror, self._survey.indexes[mirror.table])
+            ):
+                self._indexes.follow(mirror, mirror.table)
+            return mirror
+        try:
+            return self._sync(published)
+        except Refused as error:
+            if error.is_denial:
+                raise
+            cause = f"The mirror of {published.generation} cannot be made as its source is. {error}"
+            raise Parked(published.generation.topic, cause) from None
+
+    def _sync(self, published: Published) -> Mirror:
         session = self._target.session
         table = published.generation.table
         if session.value("SELECT @@lower_case_table_names"):
@@ -67,6 +104,8 @@ class MirrorTables:
             mirror = self._advance(table, self._ours(stored, published), published)
             if mirror != stored:
                 store_mirror(session, mirror)
+            if mirror.phase != "adopted" and not mirror.generation.ended and (name := destination(mirror)):
+                self._indexes.follow(mirror, name)
             if self.is_due(mirror):
                 mirror = self._end(mirror) if mirror.generation.ended else self._swap(mirror)
                 store_mirror(session, mirror)
@@ -81,9 +120,10 @@ class MirrorTables:
         if not self._exists(destination(stored)):
             return None
         if stored.topic != generation.topic:
-            raise Stop(
+            raise Parked(
+                generation.topic,
                 f"{place}: {stored.topic} and {generation.topic} would both be mirrored as {stored.table}. "
-                "Narrow --topic, and run another sink with another database."
+                "Narrow --topic, and run another sink with another database.",
             )
         raise Stop(
             f"{place}: the table {stored.table} is kept by the group {stored.group}, not {group}. "
@@ -121,14 +161,15 @@ class MirrorTables:
         elif generation.snapshot == "never":
             # A member may have died after it created this generation's table.
             if marked not in (None, generation.number):
-                raise Stop(
+                raise Parked(
+                    generation.topic,
                     f"{generation} has changed in a way that needs a snapshot ({generation.cause}), and its "
-                    f"relay has --snapshot never. Run {published.resnapshot}."
+                    f"relay has --snapshot never. Run {published.resnapshot}.",
                 )
             log.warning("%s has no snapshot, so its mirror holds only rows that change.", generation)
             phase = "live"
         mirror = Mirror(table, self._offsets.group, phase, published)
-        self._drop_work_tables(table)
+        self._drop_work_tables(mirror)
         if generation.ended and before is not None:
             self._end(mirror)
         return mirror
@@ -138,17 +179,18 @@ class MirrorTables:
         # Only a snapshot's rows arrive, so nothing would ever delete one that the source has lost.
         may_hold_rows = before is None and generation.snapshot == "never"
         if not may_hold_rows and session.row(f"SELECT 1 FROM {quote(table)} LIMIT 1"):
-            raise Stop(
+            raise Parked(
+                generation.topic,
                 f"{session.place}: {generation} starts from nothing ({generation.cause}), and the sink "
                 f"never replaces a table that it did not create. Give {table} the source's columns and empty "
-                f"it, or have the sink create its own. For that, run: {inspection.renaming(session, table)}"
+                f"it, or have the sink create its own. For that, run: {inspection.renaming(session, table)}",
             )
 
     def _recover(self, mirror: Mirror) -> Mirror:
         """The table is not where it was: a member died after its RENAME, or somebody has replaced it."""
         generation = mirror.generation
         if self._generation_in(mirror.table) == generation.number:
-            self._drop_work_tables(mirror.table)
+            self._drop_work_tables(mirror)
             return replace(mirror, phase="live")
         if generation.ended:
             return self._end(mirror)
@@ -168,33 +210,57 @@ class MirrorTables:
                 if stored.phase == "adopted"
                 else f"DROP TABLE {inspection.qualified(session, name)};"
             )
-            raise Stop(
+            raise Parked(
+                stored.topic,
                 f"{session.place}: the table {name} has lost the column {lost[0]}. "
-                f"To have the mirror built again, run: {removal}"
+                f"To have the mirror built again, run: {removal}",
             )
 
     def _create_or_extend(self, name: str, mirror: Mirror) -> None:
         session, generation, schema = self._target.session, mirror.generation, mirror.schema
         if not schema.key:
-            raise Stop(
+            raise Parked(
+                generation.topic,
                 f"{generation} has no primary key, so its changes cannot be applied. Give it one and run "
-                f"{mirror.published.resnapshot}, or leave it out of --topic."
+                f"{mirror.published.resnapshot}, or leave it out of --topic.",
             )
         if not (present := inspection.columns(session, name)):
-            mark = ddl.mark(mirror.table, generation.number)
-            self._target.alter(ddl.create_table(name, schema, generation.fills, mark))
-            return
+            self._create(name, mirror)
+            present = inspection.columns(session, name)
         adopted = mirror.phase == "adopted"
-        inspection.require_plain(session, name, [part.name for part in schema.key] if adopted else None)
-        if statement := ddl.add_columns(name, schema, generation.fills, present):
+        inspection.require_plain(session, name, mirror.topic, _key_collations(mirror) if adopted else None)
+        if statement := ddl.add_columns(name, mirror, present):
             if adopted:
-                raise Stop(
+                raise Parked(
+                    mirror.topic,
                     f"{session.place}: {name} lacks columns of {generation}, and the sink never alters "
-                    f"a table that it did not create. Run: {inspection.printable(session, name, statement)}"
+                    f"a table that it did not create. Run: {inspection.printable(session, name, statement)}",
                 )
-            self._target.alter(statement)
+            self._alter(mirror, name, statement)
         if adopted:
             require_faithful_types(session, self._target.database.name, mirror)
+        else:
+            follow_attributes(session, mirror, name, partial(self._alter, mirror, name))
+
+    def _create(self, name: str, mirror: Mirror) -> None:
+        try:
+            self._target.alter(ddl.create_table(name, mirror, self._indexes.wanted(mirror)))
+        except Refused:
+            if (definition := mirror.definition) is None:
+                raise
+            # The attributes and the indexes then follow one by one, and those that MySQL refuses are named.
+            bare = replace(mirror.published, definition=replace(definition, generation=0))
+            self._target.alter(ddl.create_table(name, replace(mirror, published=bare), ()))
+
+    def _alter(self, mirror: Mirror, table: str, statement: str) -> None:
+        """If it takes long, it raises `Parked` and goes on by itself. `sync` then begins anew."""
+        self._indexes.interrupt(mirror.topic)
+        self._alterations.run(mirror.topic, table, statement)
+
+    def _move(self, mirror: Mirror, table: str, statement: str) -> None:
+        """For RENAME and DROP."""
+        self._indexes.interrupt(mirror.topic)
+        self._alterations.run_here(mirror.topic, table, statement)
 
     def _swap(self, mirror: Mirror) -> Mirror:
         session, table, shadow = self._target.session, mirror.table, _shadow(mirror)
@@ -202,40 +268,28 @@ class MirrorTables:
         renames = f"{quote(shadow)} TO {quote(table)}"
         if (comment := inspection.comment(session, table)) is not None:
             if ddl.marked_generation(comment, table) is None:
-                raise Stop(
+                raise Parked(
+                    mirror.topic,
                     f"{session.place}: the mirror of {mirror.generation} is ready, but the sink did not "
-                    f"create the table {table}. Run: {inspection.renaming(session, table)}"
+                    f"create the table {table}. Run: {inspection.renaming(session, table)}",
                 )
-            inspection.require_plain(session, table, None)
-            self._copy_indexes(table, shadow)
+            inspection.require_plain(session, table, mirror.topic)
             renames = f"{quote(table)} TO {quote(old)}, {renames}"
-        self._target.alter(f"RENAME TABLE {renames}")
-        self._drop_work_tables(table)
+        if mirror.generation.snapshot == "rows":
+            # Until InnoDB gets to it, the first reports would be planned as for an empty table.
+            session.execute(f"ANALYZE TABLE {quote(shadow)}")
+        self._move(mirror, table, f"RENAME TABLE {renames}")
+        self._drop_work_tables(mirror)
         log.info("%s: the mirror is complete and live.", mirror.generation)
         return replace(mirror, phase="live")
 
-    def _copy_indexes(self, table: str, shadow: str) -> None:
-        """Gives the shadow table the indexes that users have added to the mirror."""
-        session = self._target.session
-        present = inspection.indexes(session, shadow)
-        for name, index in inspection.indexes(session, table).items():
-            if name in present:
-                continue
-            if any(part.column is None for part in index.parts):
-                log.warning("The index %s of %s is on an expression. Add it again.", name, table)
-                continue
-            try:
-                self._target.alter(ddl.add_index(shadow, name, index))
-            except Refused as error:
-                log.warning("The index %s does not fit the new form of %s: %s", name, table, error)
-
     def _end(self, mirror: Mirror) -> Mirror:
         generation, table = mirror.generation, mirror.table
-        self._drop_work_tables(table)
+        self._drop_work_tables(mirror)
         marked = self._generation_in(table)
         if generation.ended == "dropped" and marked is not None:
             aside = ddl.work_name("dropped", marked, table)
-            self._target.alter(f"RENAME TABLE {quote(table)} TO {quote(aside)}")
+            self._move(mirror, table, f"RENAME TABLE {quote(table)} TO {quote(aside)}")
             log.info("%s has been dropped or renamed. Its mirror is now %s.", generation, aside)
         return replace(mirror, phase="ended")
 
@@ -253,8 +307,16 @@ class MirrorTables:
     def _exists(self, table: str | None) -> bool:
         return table is not None and inspection.comment(self._target.session, table) is not None
 
-    def _drop_work_tables(self, table: str) -> None:
+    def _drop_work_tables(self, mirror: Mirror) -> None:
         """Drops those of every generation, since a member may have died before it stored or dropped one."""
         for name in catalog.tables_like(self._target.session, f"{PREFIX}%"):
-            if ddl.is_work_table_of(name, table):
-                self._target.alter(f"DROP TABLE {quote(name)}")
+            if ddl.is_work_table_of(name, mirror.table):
+                self._move(mirror, name, f"DROP TABLE {quote(name)}")
+
+
+def _key_collations(mirror: Mirror) -> dict[str, str | None]:
+    """Each key column, with the collation that it may have besides the exact one."""
+    return {
+        each.name: each.collation if ddl.has_sources_key(mirror) else None
+        for each in mirror.schema.key_columns
+    }
