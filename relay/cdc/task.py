@@ -13,8 +13,8 @@ from relay.cdc.batch_builder import BatchBuilder
 from relay.cdc.capture_filter import CaptureFilter
 from relay.cdc.cascades.reach import StaleTables
 from relay.cdc.cascades.refresh import RefreshPacer
-from relay.cdc.ddl.copies import mark_changing_copies
-from relay.cdc.ddl.effects import apply_effect, table_effects, tokens_of
+from relay.cdc.ddl.effects import table_effects, tokens_of
+from relay.cdc.ddl.follower import AlterFollower
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.decode_pool import DecodePool
 from relay.cdc.dispatcher import TableDispatcher
@@ -79,6 +79,7 @@ class CaptureTask:
         self._stored_at = time.monotonic()
         reader = ChunkReader(session, settings, store.exclusions)
         self._snapshots = Snapshots(reader, settings, store, stream, position)
+        self._alters = AlterFollower(session, store)
         self._unlogged = UnloggedWatch(session, position)
         self._refresh_pacer = RefreshPacer()
         self._reporter = Reporter(activity, session, store)
@@ -129,6 +130,7 @@ class CaptureTask:
             del builder
             snapshots.finish_round()
             store.seal()
+            self._alters.learn_traits(stream)
             self._housekeeping()
         yield self._batch(builder, more=False, final=True)
         store.check_topics()
@@ -136,7 +138,9 @@ class CaptureTask:
 
     def _is_settled(self) -> bool:
         store = self._store
-        has_work = self._snapshots.outstanding or store.has_changes or self._outboxes.due
+        has_work = (
+            self._snapshots.outstanding or store.has_changes or store.lacking_traits or self._outboxes.due
+        )
         return self._listed is None and not (has_work or self._is_inside_transaction())
 
     def _is_inside_transaction(self) -> bool:
@@ -211,7 +215,6 @@ class CaptureTask:
         verb = tokens[0].keyword if tokens else ""
         if statement.may_be_temporary and verb in ("ALTER", "TRUNCATE"):
             effects = [replace(effect, action=Action.CHANGED) for effect in effects]
-        effects = mark_changing_copies(self._session, statement, tokens, effects, self._tables.captures)
         cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
         self._store.exclusions.lineage.follow(effects)
         runs = []
@@ -220,7 +223,7 @@ class CaptureTask:
                 if verb == "TRUNCATE" and self._settings.truncate_records:
                     runs += self._truncate_record(effect, statement)
                 self._snapshots.discard(effect.table)
-                apply_effect(self._store, effect, cause)
+                self._alters.follow(statement, tokens, effect, cause)
         self._mark_stale(self._tables.missed_cascades(statement, effects))
         self._tables.follow_ddl(tokens, effects, self._stream.position())
         return runs

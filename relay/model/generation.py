@@ -10,7 +10,9 @@ from relay.core.errors import BadRecord, Stop
 from relay.core.stored import Count, Damaged, parse, require, require_version, validate, versioned
 from relay.model.schema import TableSchema
 
-FORMAT_VERSION = 1
+HEADER_VERSION = 1
+# A message has version 2 only where a reader of version 1 would misread it.
+FORMAT_VERSION = 2
 HEADER = "cdc"
 SCHEMA_TOPIC_PATTERN = "relay.*.schema"
 
@@ -41,13 +43,13 @@ class Stamp(NamedTuple):
     schema_id: str
 
     def encode(self) -> bytes:
-        return " ".join(map(str, (FORMAT_VERSION, *self))).encode()
+        return " ".join(map(str, (HEADER_VERSION, *self))).encode()
 
     @classmethod
     def decode(cls, value: bytes | None) -> Self:
         try:
             version, *words = (value or b"").decode().split(" ")
-            require_version(int(version), FORMAT_VERSION, f"A record's {HEADER} header")
+            require_version(int(version), HEADER_VERSION, f"A record's {HEADER} header")
             record_format, relay_name, generation, schema_id = words
             return cls(record_format, relay_name, int(generation), schema_id)
         except (ValueError, Damaged):
@@ -73,9 +75,9 @@ class Generation:
     topic_id: str = ""
     # By partition. The records below these offsets make the table whole. None until that is known.
     whole_at: tuple[Count, ...] | None = None
-    # Oldest first. Each has the columns of the one before it, and more.
+    # Oldest first. `evolution` says how the rows of one become those of the last.
     schema_ids: tuple[str, ...] = ()
-    # For each added column, its value in rows that were published without it, encoded as in the json format.
+    # By identity, each added column's value in rows that were published without it, as in the json format.
     fills: dict[str, Any] = field(default_factory=dict)
     # The source's columns that the schemas and the records leave out.
     excluded: tuple[str, ...] = ()
@@ -86,6 +88,8 @@ class Generation:
     stale: str | None = None
     # Whether every one of its records has a `BatchMark`.
     numbered: bool = False
+    # 2 once a column has changed or gone. Until then, each schema has the columns of the one before it.
+    version: int = 1
     # The relay's own state, which only its `GenerationState` reads and writes.
     notes: dict[str, Any] = field(default_factory=dict)
 
@@ -107,7 +111,7 @@ class Generation:
 
 
 def schema_message(schema: TableSchema) -> Message:
-    return _message(f"schema {schema.id}", {"schema": schema.to_json()})
+    return _message(f"schema {schema.id}", {"version": schema.version, "schema": schema.to_json()})
 
 
 def server_message(server_uuid: str) -> Message:
@@ -174,4 +178,4 @@ class SchemaTopic:
 
 
 def _message(key: str, body: dict[str, Any]) -> Message:
-    return key.encode(), orjson.dumps({"version": FORMAT_VERSION, **body})
+    return key.encode(), orjson.dumps({"version": 1, **body})

@@ -1,7 +1,7 @@
 """A table's shape, as far as both a binlog table map and information_schema know it."""
 
 import hashlib
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Annotated, Any, Self
 
@@ -13,7 +13,7 @@ from relay.core.stored import Count, require, validate, versioned
 
 TableName = tuple[str, str]
 
-SCHEMA_VERSION = 1
+SCHEMA_VERSION = 2
 _Hex = Annotated[str, msgspec.Meta(pattern="^([0-9a-f]{2})*$")]
 
 INTEGER_BYTES = {"tinyint": 1, "smallint": 2, "mediumint": 3, "int": 4, "bigint": 8}
@@ -54,6 +54,8 @@ class Column:
     labels: tuple[bytes, ...] = ()
     """The members of an ENUM or SET, in the column's character set."""
     invisible: bool = False
+    identity: str = field(default="", compare=False)
+    """What outlives its name within a generation. Only a schema of version 2 has it. See `evolution`."""
 
     @property
     def charset(self) -> str | None:
@@ -68,9 +70,10 @@ class Column:
             )
 
     def to_json(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__match_args__} | {
-            "labels": [label.hex() for label in self.labels]
-        }
+        fields = {name: getattr(self, name) for name in self.__match_args__}
+        if not self.identity:
+            del fields["identity"]
+        return fields | {"labels": [label.hex() for label in self.labels]}
 
     @classmethod
     def from_json(cls, stored: dict[str, Any]) -> Self:
@@ -99,8 +102,12 @@ class TableSchema:
 
     @cached_property
     def id(self) -> str:
-        """The same in every process for equal schemas."""
+        """The same in every process for equal schemas whose columns have the same identities."""
         return hashlib.sha256(orjson.dumps(self.to_json())).hexdigest()[:16]
+
+    @property
+    def version(self) -> int:
+        return 2 if any(column.identity for column in self.columns) else 1
 
     @cached_property
     def key_columns(self) -> tuple[Column, ...]:
@@ -121,7 +128,7 @@ class TableSchema:
 
     def to_json(self) -> dict[str, Any]:
         return {
-            "version": SCHEMA_VERSION,
+            "version": self.version,
             "database": self.database,
             "table": self.table,
             "columns": [column.to_json() for column in self.columns],

@@ -11,6 +11,8 @@ class Generated(NamedTuple):
     name: str
     is_stored: bool
     follows_zone: bool
+    # In lower case.
+    expression: str
 
 
 def generated_columns(session: Session, database: str, table: str) -> list[Generated]:
@@ -22,5 +24,5 @@ def generated_columns(session: Session, database: str, table: str) -> list[Gener
         if expression := fold_name(column.expression or ""):
             follows_zone = column.type == "timestamp" or any(mark in expression for mark in marks)
             marks += [quote(fold_name(column.name))] if follows_zone else []
-            found.append(Generated(column.name, "STORED GENERATED" in column.extra, follows_zone))
+            found.append(Generated(column.name, "STORED GENERATED" in column.extra, follows_zone, expression))
     return found

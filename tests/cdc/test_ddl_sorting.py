@@ -28,14 +28,14 @@ STATEMENTS = {
     "ALTER TABLE t COMMENT 'DROP COLUMN, \\' x' ENGINE=InnoDB AUTO_INCREMENT = 5": "KEPT d.t",
     "ALTER TABLE t ALTER COLUMN a SET DEFAULT 4": "KEPT d.t",
     "ALTER TABLE t ADD CONSTRAINT c FOREIGN KEY (a) REFERENCES p (id)": "KEPT d.t",
-    "ALTER TABLE t ADD a INT, ADD COLUMN (b ENUM('x', 'y') DEFAULT 'x', c INT)": "EXTENDED d.t",
+    "ALTER TABLE t ADD a INT, ADD COLUMN (b ENUM('x', 'y') DEFAULT 'x', c INT)": "ALTERED d.t",
     "ALTER TABLE t ENGINE=BLACKHOLE": "CHANGED d.t",
-    "ALTER TABLE t COMMENT 'x' /*!80000 , DROP a */": "CHANGED d.t",
-    "ALTER TABLE t ADD INDEX (a), MODIFY b TINYINT": "CHANGED d.t",
-    "ALTER TABLE t RENAME COLUMN a TO b": "CHANGED d.t",
-    "ALTER TABLE t DROP `index`": "CHANGED d.t",
-    "ALTER TABLE t DROP \u0131ndex": "CHANGED d.t",
-    "ALTER TABLE t DROP FOREIGN KEY c": "CHANGED d.t",
+    "ALTER TABLE t COMMENT 'x' /*!80000 , DROP a */": "ALTERED d.t",
+    "ALTER TABLE t ADD INDEX (a), MODIFY b TINYINT": "ALTERED d.t",
+    "ALTER TABLE t RENAME COLUMN a TO b": "ALTERED d.t",
+    "ALTER TABLE t DROP `index`": "ALTERED d.t",
+    "ALTER TABLE t DROP \u0131ndex": "ALTERED d.t",
+    "ALTER TABLE t DROP FOREIGN KEY c": "KEPT d.t",
     "ALTER TABLE t ADD CONSTRAINT PRIMARY KEY (a)": "CHANGED d.t",
     "ALTER TABLE t TRUNCATE PARTITION p0": "CHANGED d.t",
     "ALTER TABLE t CONVERT TO CHARACTER SET latin1": "CHANGED d.t",
@@ -74,7 +74,7 @@ def test_sql_mode_decides_where_names_and_strings_end():
 
     assert sort('TRUNCATE "a""b"', ansi_quotes=True) == 'EMPTIED d.a"b'
     assert sort(statement) == "KEPT d.t"
-    assert sort(statement, backslash_escapes=False) == "CHANGED d.t"
+    assert sort(statement, backslash_escapes=False) == "ALTERED d.t"
 
 
 def test_no_garbled_statement_raises():

@@ -123,10 +123,10 @@ def test_cancelled_snapshot_forgets_the_request(rig):
 
 
 def test_added_columns_keep_the_generation_across_a_restart(rig, whole):
-    rig.store.recheck_columns(ORDERS, {"a": ("number", "7")})
+    rig.alter(ORDERS, "ADD a INT DEFAULT 7")
     rig.settle()
     rig.restart()
-    rig.store.recheck_columns(ORDERS, {"b": ("null", "")})
+    rig.alter(ORDERS, "ADD b INT")
     assert list(rig.store.due) == [ORDERS]
 
     rig.store.observe(ORDERS, schema_of(ORDERS, "a", "b"))
@@ -193,8 +193,8 @@ def test_diagram_in_the_docs_has_exactly_the_transitions_of_the_code():
         "seal": lambda state: state.seal((1,)),
         "save": lambda state: state.save(1),
         "place": lambda state: state.place("id", (0,)),
-        "add_schema": lambda state: state if state.schema_ids else state.add_schema("s", {}),
-        "doubt_columns": lambda state: state.doubt_columns({}),
+        "add_schema": lambda state: state if state.schema_ids else state.add_schema(schema_of(ORDERS), {}),
+        "doubt_columns": lambda state: state.doubt_columns(),
         "trust_columns": lambda state: state.trust_columns(),
         "confirm_columns": lambda state: state.confirm_columns(()),
         "mark_stale": lambda state: state.mark_stale("cascade"),

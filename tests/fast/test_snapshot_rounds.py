@@ -146,7 +146,7 @@ def test_chunk_of_a_table_that_met_ddl_is_read_again():
     assert rig.ids(turns=2) == [1, 2]
 
     rig.snapshots.discard(ORDERS)
-    apply_effect(rig.store, Effect(Action.KEPT, ORDERS), "of the ALTER")
+    rig.store.recheck_columns(ORDERS)
     rig.server.rows[ORDERS] = [1, 2, 4]
 
     assert rig.ids() == [4]

@@ -2,6 +2,9 @@
 
 import json
 
+from relay.cdc.ddl.judgement import Rules, judge
+from relay.cdc.ddl.parser import effects_of
+from relay.cdc.ddl.tokens import tokenize
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.generations.data_topics import Extent
 from relay.cdc.generations.store import GenerationStore
@@ -52,6 +55,13 @@ class StoreRig:
             contents, self.kafka, "test", self.settings, exclusions, lambda: self.now
         )
         self.store.note_server("server")
+
+    def alter(self, table, clauses):
+        """Follows an ALTER that must keep every value."""
+        effects = effects_of(tokenize(f"ALTER TABLE {table[1]} {clauses}"), table[0])
+        self.store.exclusions.lineage.follow(effects)
+        after = judge(self.store.known_table(self.store.live[table]), *effects, Rules(0, "latin1_bin", {}))
+        self.store.expect_columns(table, after)
 
     def save(self):
         """Returns what to call when the batch commits."""

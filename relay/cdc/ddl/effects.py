@@ -32,7 +32,10 @@ def table_effects(
 
 
 def apply_effect(store: GenerationStore, effect: Effect, cause: str) -> None:
-    """The effect's table must be captured. It raises `Stop` as `Exclusions.check_rename` does."""
+    """For a statement that is not known to keep the values of this table, which must be captured.
+
+    It raises `Stop` as `Exclusions.check_rename` does.
+    """
     if effect.source:
         is_new = not store.knows(effect.table)
         store.exclusions.check_rename(effect.source, effect.table, is_new=is_new)
@@ -43,11 +46,7 @@ def apply_effect(store: GenerationStore, effect: Effect, cause: str) -> None:
     elif effect.action is Action.EMPTIED:
         # Every row that it gets from here on is in the stream.
         store.begin(effect.table, cause, empty=True)
-    elif generation is None or effect.action in (Action.CHANGED, Action.MENTIONED):
+        if traits := effect.traits or (generation and generation.traits):
+            store.note_traits(effect.table, traits)
+    elif generation is None or effect.action is not Action.ENSURED:
         store.begin(effect.table, cause)
-    elif effect.action is not Action.ENSURED:
-        # The default of an excluded column is one of its values.
-        excluded = store.exclusions.lineage.guarded_among(effect.table, effect.added)
-        added = {column: default for column, default in effect.added.items() if column not in excluded}
-        # Even an index can become the key, so the columns get a look after any such statement.
-        store.recheck_columns(effect.table, added)

@@ -1,38 +1,24 @@
 """The value that ADD COLUMN gives to existing rows, where the statement shows it beyond doubt."""
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-from relay.model.schema import INTEGER_BYTES, TEXT_TYPES, Column, TableSchema
+from relay.model.schema import INTEGER_BYTES, TEXT_TYPES, Column
 
 _NUMBER = re.compile(r"(-?)([0-9]{1,65})(?:\.([0-9]{0,30}))?")
 _DATE = r"[0-9]{4}-[0-9]{2}-[0-9]{2}"
 _ASCII_BASED = ("utf8mb4", "utf8mb3", "ascii", "latin1")
 
 
-class _Doubt(Exception):
+class UnknownFill(Exception):
     """MySQL may have rounded, converted or computed the value."""
 
 
-def fills_between(
-    old: TableSchema, new: TableSchema, defaults: Mapping[str, Sequence[str]]
-) -> dict[str, Any] | None:
-    """By added column. None unless `new` is `old` and columns whose value is known."""
-    kept = {column.name for column in old.columns}
-    if replace(new, columns=tuple(each for each in new.columns if each.name in kept)) != old:
-        return None
-    try:
-        return {each.name: _fill(each, *defaults[each.name]) for each in new.columns if each.name not in kept}
-    except (KeyError, _Doubt):
-        return None
-
-
-def _fill(column: Column, kind: str, text: str) -> Any:
+def fill_value(column: Column, kind: str, text: str) -> Any:
+    """Takes a `Default`, and encodes the value as the json format does. Raises `UnknownFill`."""
     if kind == "null" or (kind == "implicit" and column.nullable):
         if not column.nullable:
-            raise _Doubt
+            raise UnknownFill
         return None
     if column.type in INTEGER_BYTES:
         return int(_exact_number(text if kind != "implicit" else "0", 0))
@@ -41,7 +27,7 @@ def _fill(column: Column, kind: str, text: str) -> Any:
     if column.type in ("double", "float") and (kind == "implicit" or re.fullmatch(r"[01](\.0*)?", text)):
         return float(text or 0)
     if kind == "number":
-        raise _Doubt
+        raise UnknownFill
     # A lenient session takes a literal default for TEXT, and then ignores it.
     is_text = column.type in ("char", "varchar") or (column.type in TEXT_TYPES and kind == "implicit")
     # White space beyond the column's length is cut off.
@@ -52,12 +38,12 @@ def _fill(column: Column, kind: str, text: str) -> Any:
             return text
     elif column.type == "date" and re.fullmatch(_DATE, text):
         return text
-    raise _Doubt
+    raise UnknownFill
 
 
 def _exact_number(text: str, scale: int) -> str:
     if not (match := _NUMBER.fullmatch(text)) or len(fraction := (match[3] or "").rstrip("0")) > scale:
-        raise _Doubt
+        raise UnknownFill
     whole = int(match[2])
     sign = match[1] if whole or fraction else ""
     return f"{sign}{whole}.{fraction.ljust(scale, '0')}" if scale else f"{sign}{whole}"

@@ -56,7 +56,9 @@ class Exclusions:
         last = schema_topic.schemas.get(generation.last_schema_id)
         guarded = folded(generation.excluded)
         others = folded(each.name for each in (last.columns if last else ()))
-        if generation.is_live and generation.schema_ids and generation.topic == self._selection.topic(table):
+        # After a rename, the last schema's names may belong to other columns. The stored layout followed it.
+        is_current = generation.schema_ids and not (generation.expected and table in lineage.layouts)
+        if generation.is_live and is_current and generation.topic == self._selection.topic(table):
             named = frozenset(each for each in others if lineage.is_named(table, each))
             lineage.put(table, Layout(guarded | named, others - named, "published"))
         elif guarded and table not in lineage.layouts:

@@ -5,16 +5,16 @@ offsets. docs/architecture.md has the diagram.
 """
 
 from collections.abc import Collection, Mapping
-from dataclasses import replace
+from dataclasses import asdict, replace
 from enum import Enum, auto
 from typing import Any, NotRequired, Self, TypedDict
 
+from relay.cdc.ddl.columns import Traits
+from relay.cdc.ddl.known_table import KnownTable
 from relay.core.stored import validate
 from relay.model.generation import Ending, Generation, SchemaTopic, Snapshot
-from relay.model.schema import TableName
+from relay.model.schema import TableName, TableSchema
 
-# By column: the kind of its default, and the default's text.
-Defaults = Mapping[str, tuple[str, str]]
 Offsets = tuple[int, ...]
 
 
@@ -31,7 +31,8 @@ class _Notes(TypedDict):
     """The notes that hold a value. The others are flags: unseen, requested and scanned."""
 
     revision: int
-    added: NotRequired[dict[str, tuple[str, str]]]
+    expected: NotRequired[dict[str, Any]]
+    traits: NotRequired[Traits]
     ending: NotRequired[Ending]
 
 
@@ -98,9 +99,13 @@ class GenerationState(Generation):
         return int(self.notes.get("revision", 0))
 
     @property
-    def added_defaults(self) -> Defaults:
-        """The defaults of the columns that were added since the columns were last seen."""
-        return dict(self.notes.get("added", {}))
+    def expected(self) -> KnownTable | None:
+        """What statements have made of the columns since those were last seen."""
+        return KnownTable.from_json(self.notes["expected"]) if "expected" in self.notes else None
+
+    @property
+    def traits(self) -> Traits | None:
+        return validate(Traits, self.notes["traits"]) if "traits" in self.notes else None
 
     @property
     def last_schema_id(self) -> str:
@@ -111,19 +116,35 @@ class GenerationState(Generation):
         """Before its first record is written, it learns where its topic ends."""
         return replace(self, topic_id=topic_id, starts=starts)
 
-    def doubt_columns(self, added: Defaults) -> Self:
-        return self._noting(unseen=True, added={**self.added_defaults, **added})
+    def doubt_columns(self) -> Self:
+        return self._noting(unseen=True)
+
+    def expect_columns(self, table: KnownTable, last: TableSchema) -> Self:
+        # A release that ignores this note would take such a table for unchanged.
+        version = 2 if table.hides_a_change_from(last) else self.version
+        return replace(self._noting(unseen=True, expected=table.to_json()), version=version)
+
+    def note_traits(self, traits: Traits) -> Self:
+        return self._noting(traits={kind: list(names) for kind, names in asdict(traits).items()})
 
     def trust_columns(self) -> Self:
         """The table cannot be read, so its columns are left for its next change to show."""
         return self._noting(unseen=False)
 
-    def add_schema(self, schema_id: str, fills: Mapping[str, Any]) -> Self:
-        return replace(self, schema_ids=(*self.schema_ids, schema_id), fills={**self.fills, **fills})
+    def add_schema(self, schema: TableSchema, fills: Mapping[str, Any]) -> Self:
+        return replace(
+            self,
+            schema_ids=(*self.schema_ids, schema.id),
+            fills={**self.fills, **fills},
+            version=max(self.version, schema.version),
+        )
 
     def confirm_columns(self, excluded: Collection[str]) -> Self:
         """A row or a chunk has shown that the table has the last schema."""
-        return replace(self._noting(unseen=False, added=None), excluded=tuple(sorted(excluded)))
+        # The first release noted the defaults of new columns as "added".
+        return replace(
+            self._noting(unseen=False, expected=None, added=None), excluded=tuple(sorted(excluded))
+        )
 
     def set_numbered(self, numbered: bool) -> Self:
         """Only a generation without records can become numbered."""
@@ -171,5 +192,6 @@ class GenerationState(Generation):
 def stored_states(schema_topic: SchemaTopic) -> list[GenerationState]:
     """Raises `Damaged` for notes that no release writes."""
     for generation in schema_topic.generations.values():
-        validate(_Notes, generation.notes)
+        if expected := validate(_Notes, generation.notes).get("expected"):
+            KnownTable.from_json(expected)
     return [GenerationState(**vars(each)) for each in schema_topic.generations.values()]

@@ -3,14 +3,16 @@
 import logging
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from functools import partial
 from itertools import repeat
 from typing import Any
 
-from relay.cdc.ddl.fills import fills_between
+from relay.cdc.ddl.columns import Traits
+from relay.cdc.ddl.known_table import KnownTable
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.generations.data_topics import DataTopics
-from relay.cdc.generations.state import Defaults, GenerationState, stored_states
+from relay.cdc.generations.state import GenerationState, stored_states
 from relay.cdc.settings import CaptureSettings
 from relay.kafka.records import Headers, Run
 from relay.model.generation import (
@@ -55,6 +57,8 @@ class GenerationStore:
         # Ordered sets of live tables: those that need rows or a look at their columns, and the stale ones.
         self.due: dict[TableName, None] = {}
         self.stale: dict[TableName, None] = {}
+        # Those without traits. Their columns have been seen, so the catalog shows all DDL that came before.
+        self.lacking_traits: dict[TableName, None] = {}
         # By topic: each generation as the schema topic has it, and those that have changed since.
         self._saved = {each.topic: each for each in stored_states(schema_topic)}
         self._unsaved: dict[str, GenerationState] = {}
@@ -83,6 +87,13 @@ class GenerationStore:
 
     def schema(self, generation: Generation) -> TableSchema | None:
         return self._schema_topic.schemas[generation.schema_ids[-1]] if generation.schema_ids else None
+
+    def known_table(self, generation: GenerationState) -> KnownTable | None:
+        """The table at the stream's position. None until the generation has a schema."""
+        if (schema := self.schema(generation)) is None:
+            return None
+        table = generation.expected or KnownTable.of(schema, generation.excluded)
+        return replace(table, traits=generation.traits)
 
     def headers(self, generation: Generation) -> Iterable[Headers]:
         stamp = Stamp(generation.format, self._relay_name, generation.number, generation.schema_ids[-1])
@@ -125,8 +136,17 @@ class GenerationStore:
             # A name that a table only had in the middle of a rename needs no topic.
             del self._unsaved[topic], self._unsealed[topic]
 
-    def recheck_columns(self, name: TableName, added: Defaults | None = None) -> None:
-        self._put(self.live[name].doubt_columns(added or {}))
+    def recheck_columns(self, name: TableName) -> None:
+        self._put(self.live[name].doubt_columns())
+
+    def expect_columns(self, name: TableName, table: KnownTable) -> None:
+        """Takes the result of a statement that keeps every value. `observe` publishes it, if it holds."""
+        generation = self.live[name]
+        table = table.without_added(self.exclusions.lineage.guarded_among(name, table.fills))
+        self._put(generation.expect_columns(table, self._schema_topic.schemas[generation.schema_ids[-1]]))
+
+    def note_traits(self, name: TableName, traits: Traits) -> None:
+        self._put(self.live[name].note_traits(traits))
 
     def trust_columns(self, name: TableName) -> None:
         self._put(self.live[name].trust_columns())
@@ -158,16 +178,26 @@ class GenerationStore:
             return None
         published = schema.without(excluded)
         generation = self.live.get(name) or self.begin(name, "the table is new to this relay")
-        known = self.schema(generation)
-        if known != published:
-            fills = fills_between(known, published, generation.added_defaults) if known else {}
-            if fills is None:
-                generation, fills = self.begin(name, "its columns changed"), {}
+        if (step := self._next_schema(generation, published, excluded)) is None:
+            generation, step = self.begin(name, "its columns changed"), (published, {})
+        published, fills = step
+        if generation.schema_ids[-1:] != (published.id,):
             if published.id not in self._schema_topic.schemas:
                 self._schema_topic.schemas[published.id] = published
                 self._messages.append(schema_message(published))
-            generation = generation.add_schema(published.id, fills)
+            generation = generation.add_schema(published, fills)
         return self._put(generation.confirm_columns(excluded))
+
+    def _next_schema(
+        self, generation: GenerationState, seen: TableSchema, excluded: frozenset[str]
+    ) -> tuple[TableSchema, dict[str, Any]] | None:
+        """The generation's schema from here on, and its new fills. None if no statement explains `seen`."""
+        if expected := generation.expected:
+            history = [self._schema_topic.schemas[each] for each in generation.schema_ids]
+            step = expected.without_added(excluded).successor(seen, history)
+            return step if step and step[0].version == 1 else None  # The sink reads no other yet.
+        last = self.schema(generation) or seen
+        return (last, {}) if last == seen else None
 
     def save(self) -> tuple[Run, Callable[[], None]]:
         """The messages for all changes, and what to call once they and all earlier records have committed."""
@@ -222,6 +252,9 @@ class GenerationStore:
             live = generation.is_live
             _set(self.live, name, generation, live)
             _set(self.due, name, None, live and (generation.needs_rows or generation.needs_columns))
+            _set(
+                self.lacking_traits, name, None, live and not (generation.needs_columns or generation.traits)
+            )
             _set(self.stale, name, None, live and generation.stale is not None)
 
 
