@@ -38,7 +38,8 @@ def verdict(
 def read_known_table(session: Session, name: TableName) -> KnownTable | None:
     """The table as it is now, with all its columns. None if it is missing."""
     schema = catalog.read_schema(session, *name)
-    return schema and KnownTable.of(schema, traits=traits_of(catalog.columns(session, name[0], [name[1]])))
+    traits = traits_of(catalog.columns(session, name[0], [name[1]]))
+    return KnownTable.of(schema, traits=traits) if schema else None
 
 
 def traits_of(columns: list[catalog.ColumnInfo]) -> Traits:
