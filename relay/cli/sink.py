@@ -37,6 +37,8 @@ def plan_from(
             "--start-over would leave a mirror with holes. Leave it out: "
             "where records are missing, the sink prints the `relay resnapshot` that repairs the table."
         )
+    if consuming["share_tables"] and (table is not None or handler is not None):
+        raise BadInput("--share-tables is for mirrors. Leave it out: these members share the partitions.")
     named = default_group(database.name, table) if group is None else group
     settings = SinkSettings(group=named, group_is_default=group is None, **consuming)
     destination = table if handler is None else Handler.load(handler, on_handler_error == "dead-letter")
@@ -49,7 +51,13 @@ def plan_from(
 @option(
     "--topic", "patterns", multiple=True, required=True, metavar="PATTERN", help="A name or a shell glob."
 )
-@option("--group", help="Sinks of one group share the partitions.  [default: relay.sink-DATABASE]")
+@option("--exclude-topic", "excluded", multiple=True, metavar="PATTERN", help="Leave these topics out.")
+@option("--group", help="Sinks of one group share the work.  [default: relay.sink-DATABASE]")
+@option(
+    "--share-tables",
+    is_flag=True,
+    help="Members share a mirror's tables. A reader may then see half of a transaction.",
+)
 @option(
     "--table",
     envvar="RELAY_SINK_TABLE",
@@ -100,7 +108,7 @@ def command(database: Database, cluster: Cluster, service: Service, **options: A
     """Apply topics to a MySQL database, each record once.
 
     By default it mirrors the tables that `relay cdc` publishes. For outbox events, give --table or --handler.
-    Run it more than once to share the partitions.
+    Run it more than once: for a mirror the others stand by, and for events they share the partitions.
 
     \b
     relay sink --db mysql://relay:secret@localhost/mirror --brokers localhost:9092 --topic 'cdc.shop.*'

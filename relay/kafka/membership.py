@@ -125,9 +125,10 @@ class GroupMember:
             found = self._consumer.committed(wanted, timeout=REQUEST_TIMEOUT) if wanted else []
         return {(each.topic, each.partition): each.offset for each in found}
 
-    def commit(self, offsets: Mapping[_Partition, int], *, wait: bool) -> None:
+    def commit(self, offsets: Mapping[_Partition, int], *, wait: bool, only_held: bool = True) -> None:
         """Commits the offsets of the partitions that it holds. With `wait`, it blocks for the answer."""
-        if ours := [TopicPartition(*each, offset) for each, offset in offsets.items() if each in self.held]:
+        partitions = offsets.keys() & self.held if only_held else offsets.keys()
+        if ours := [TopicPartition(*each, offsets[each]) for each in partitions]:
             with translated(self.place):
                 self._consumer.commit(offsets=ours, asynchronous=not wait)  # type: ignore[call-overload]
 

@@ -65,6 +65,10 @@ class Offsets:
         if ids := [self._claimed.pop(each) for each in partitions if each in self._claimed]:
             self._update("owner = NULLIF(owner, %s)", [self._target.token], ids)
 
+    @property
+    def claimed(self) -> set[Partition]:
+        return set(self._claimed)
+
     def forget_claims(self) -> None:
         self._claimed.clear()
 

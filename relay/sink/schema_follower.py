@@ -12,7 +12,7 @@ from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import Partitions
 from relay.kafka.reader import LARGEST_BATCH, Reader
-from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, Stamp, schema_topic
+from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, Stamp, relay_of, schema_topic
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import Published
 
@@ -40,7 +40,8 @@ class SchemaFollower:
         self._forbidden: set[str] = set()
         # Raised only once a record needs that topic, so that an unrelated relay's damage stops no sink.
         self._faults: dict[str, Stop] = {}
-        self._has_news = False
+        # Grows whenever a table appears or ends, or has a new generation.
+        self.revision = 0
         # By data topic. A value is replaced, never changed.
         self.tables: dict[str, Published] = {}
 
@@ -52,12 +53,17 @@ class SchemaFollower:
                     self._schema_topics[name] = SchemaTopic(name)
                     self._reader.add(name, {0: OFFSET_BEGINNING})
 
-    def poll(self) -> bool:
-        """Whether a table has appeared since the last call."""
+    def poll(self) -> None:
         with self._lock:
             self._read(0)
-            has_news, self._has_news = self._has_news, False
-        return has_news
+
+    def span_end(self, relay: str) -> int:
+        return self._schema_topics[schema_topic(relay)].span_end
+
+    def read_up_to(self, name: str, revision: int) -> int:
+        """How far this schema topic has been read. -1 if that has led past the revision."""
+        with self._lock:
+            return self._reader.caught_up_at[name].get(0, -1) if revision == self.revision else -1
 
     def catch_up(self, admin: Admin) -> None:
         """Reads all that the relays have committed by now."""
@@ -138,16 +144,19 @@ class SchemaFollower:
             self._publish(self._schema_topics[name])
 
     def _publish(self, stored: SchemaTopic) -> None:
-        before, _, after = SCHEMA_TOPIC_PATTERN.partition("*")
-        relay = stored.topic.removeprefix(before).removesuffix(after)
+        relay = relay_of(stored.topic)
         for topic, generation in stored.generations.items():
             if not self._is_wanted(topic) or not stored.schemas.keys() >= set(generation.schema_ids):
                 continue
             known = self.tables.get(topic)
             news = Published(relay, generation, tuple(stored.schemas[each] for each in generation.schema_ids))
             if known is None or (news.progress >= known.progress and news != known):
-                self._has_news |= known is None
+                self.revision += known is None or _identity(known) != _identity(news)
                 self.tables[topic] = news
+
+
+def _identity(published: Published) -> tuple[int, bool]:
+    return published.generation.number, bool(published.generation.ended)
 
 
 def covers(published: Published, stamp: Stamp) -> bool:

@@ -17,6 +17,8 @@ def default_group(database: str, table: str | None) -> str:
 @dataclass(frozen=True)
 class SinkSettings:
     patterns: tuple[str, ...]
+    excluded: tuple[str, ...]
+    share_tables: bool
     group: str
     # A group that the user did not name is not handed on to another handler.
     group_is_default: bool

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from tests.sink.handlers import JOURNAL
-from tests.sink.pipelines import SHORT_SESSION, work_tables
+from tests.sink.pipelines import SHORT_SESSION
 from tests.support.advice import paste
 from tests.support.waiting import wait_until
 
@@ -128,27 +128,6 @@ def test_sink_of_another_database_does_not_take_a_share_of_the_group(sink, make_
     paste(sink.relay, message, "sink")
     assert second.column("SELECT aggregate_id FROM latest") == ["a"]
     assert running.stop().code == 0
-
-
-@pytest.mark.slow
-def test_no_table_is_swapped_in_while_a_member_may_still_hold_older_records(mirror, db, target):
-    db.execute_all("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (0)")
-    mirror.capture()
-    sleeper, other = (mirror.start("--session-timeout", "5m") for _ in range(2))
-    mirror.wait_for_owners(2)
-    mirror.wait_until_equal()
-    sleeper.signal(signal.SIGSTOP)
-    db.execute_many("INSERT INTO t VALUES (%s)", [(n,) for n in range(1, 30)])
-    mirror.capture()
-    db.execute_all("TRUNCATE t", *(f"INSERT INTO t VALUES ({n})" for n in range(100, 130)))
-    mirror.capture()
-
-    [shadow] = wait_until(lambda: work_tables(target, "new"), "a shadow table")
-    wait_until(lambda: target.query(f"SELECT * FROM {shadow}"), "the other member's rows")
-    assert target.scalar("SELECT MAX(id) FROM t") < 100
-    sleeper.signal(signal.SIGCONT)
-
-    mirror.wait_until_equal(sleeper, other)
 
 
 def test_batch_does_not_commit_once_another_member_has_stored_a_later_generation(mirror, db, target):

@@ -25,7 +25,7 @@ def matches(topic: str, patterns: Iterable[str]) -> bool:
 
 def wanted(topic: str, settings: SinkSettings) -> bool:
     """Kafka's and the relays' own topics are read only when they are named in full."""
-    if topic == settings.dead_letter_topic_name:
+    if topic == settings.dead_letter_topic_name or matches(topic, settings.excluded):
         return False
     return topic in settings.patterns or (not is_reserved_topic(topic) and matches(topic, settings.patterns))
 

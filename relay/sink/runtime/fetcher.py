@@ -8,16 +8,16 @@ from typing import Any, cast
 
 from confluent_kafka import KafkaError, Message, TopicPartition
 
-from relay.kafka.cluster import Cluster
+from relay.kafka.cluster import Cluster, Properties
 from relay.kafka.errors import translate, translated
 from relay.sink.applier import Partition
 from relay.sink.errors import Outdated
 from relay.sink.settings import SinkSettings
 
-_BATCH_BYTES = 8 * 1024 * 1024
+BATCH_BYTES = 8 * 1024 * 1024
 # The size in bytes is checked after each such step.
-_STEP = 2000
-_LONGEST_WAIT = 0.1
+STEP = 2000
+LONGEST_WAIT = 0.1
 _PROPERTIES = {
     # Transaction markers have offsets but never arrive. Only an EOF shows that they were passed.
     "enable.partition.eof": True,
@@ -38,6 +38,10 @@ class FetchedBatch:
     records: int = 0
     size: int = 0
     opened_at: float = 0.0
+    # Whether a source transaction goes on in the next batch, so that the two must commit together.
+    continues: bool = False
+    # By relay, the number of its last batch that is applied once this one is.
+    last_batches: dict[str, int] = field(default_factory=dict)
 
     @property
     def written_at(self) -> float | None:
@@ -46,15 +50,15 @@ class FetchedBatch:
 
 
 class Fetcher:
-    def __init__(self, cluster: Cluster, settings: SinkSettings) -> None:
+    def __init__(self, cluster: Cluster, settings: SinkSettings, tuning: Properties | None = None) -> None:
         self._place = str(cluster)
         self._settings = settings
-        self._consumer = cluster.consumer(_PROPERTIES)
+        self._consumer = cluster.consumer({**_PROPERTIES, **(tuning or {})})
         self._positions: dict[Partition, int] = {}
         self._batch = FetchedBatch()
 
-    def start_at(self, offsets: Mapping[Partition, int]) -> None:
-        """Drops all that was read before."""
+    def start_at(self, offsets: Mapping[Partition, int], batches: Mapping[str, int]) -> None:
+        """Drops all that was read before. `batches` has the last that was applied of each relay."""
         self._positions = dict(offsets)
         self._batch = FetchedBatch()
         with translated(self._place):
@@ -64,19 +68,19 @@ class Fetcher:
         """The next batch, or None if none has closed after a short wait."""
         batch, settings = self._batch, self._settings
         with translated(self._place):
-            while batch.records < settings.batch_size and batch.size < _BATCH_BYTES:
+            while batch.records < settings.batch_size and batch.size < BATCH_BYTES:
                 # With a timeout, `consume` would wait for all that it was asked for.
-                if messages := self._consumer.consume(min(settings.batch_size - batch.records, _STEP), 0):
+                if messages := self._consumer.consume(min(settings.batch_size - batch.records, STEP), 0):
                     self._add(messages)
                     continue
                 left = batch.opened_at + settings.batch_timeout - time.monotonic()
                 if batch.ends and left <= 0:
                     break
-                if batch.ends and left <= _LONGEST_WAIT:
+                if batch.ends and left <= LONGEST_WAIT:
                     # Waking for each record of a steady trickle costs more than the records do.
                     time.sleep(min(left, 0.01))
                     continue
-                if (message := self._consumer.poll(_LONGEST_WAIT)) is not None:
+                if (message := self._consumer.poll(LONGEST_WAIT)) is not None:
                     self._add([message])
                 return None
         self._batch = FetchedBatch()
@@ -94,22 +98,23 @@ class Fetcher:
         self._consumer.close()
 
     def _add(self, messages: list[Message]) -> None:
-        batch = self._batch
-        if not batch.ends:
-            batch.opened_at = time.monotonic()
+        if not self._batch.ends:
+            self._batch.opened_at = time.monotonic()
         # Only C code runs for each record here.
         if signals := list(filter(Message.error, messages)):
             messages = list(filterfalse(Message.error, messages))
         for topic, of_topic in groupby(messages, Message.topic):
             for number, of_partition in groupby(of_topic, Message.partition):
-                run = list(of_partition)
-                partition = cast(Partition, (topic, number))
-                batch.runs.setdefault(partition, []).extend(run)
-                batch.records += len(run)
-                batch.size += sum(map(len, run))
-                self._move(partition, cast(int, run[-1].offset()) + 1)
+                self._add_run(cast(Partition, (topic, number)), list(of_partition))
         for signal in signals:
             self._on_signal(signal)
+
+    def _add_run(self, partition: Partition, run: list[Message]) -> None:
+        batch = self._batch
+        batch.runs.setdefault(partition, []).extend(run)
+        batch.records += len(run)
+        batch.size += sum(map(len, run))
+        self._move(partition, cast(int, run[-1].offset()) + 1)
 
     def _on_signal(self, message: Any) -> None:
         error = message.error()

@@ -21,7 +21,9 @@ from relay.sink.runtime import discovery
 from relay.sink.runtime.compaction import CompactionInfo, read_compaction
 from relay.sink.runtime.fetcher import FetchedBatch, Fetcher
 from relay.sink.runtime.membership import Membership
+from relay.sink.runtime.merging_fetcher import MergingFetcher
 from relay.sink.runtime.rivals import require_like_members, require_no_rival
+from relay.sink.runtime.shares import OneWriter, PartitionShares, TableShares, partitions_of
 from relay.sink.runtime.writer import BatchWriter
 from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings
@@ -58,12 +60,25 @@ class Loop:
         self._activity = activity
         self._shutdown = shutdown
         self._thread = ThreadPoolExecutor(1, "relay-writer")
-        self._fetcher = Fetcher(admin.cluster, settings)
+        self._fetcher = (
+            Fetcher(admin.cluster, settings) if schemas is None else MergingFetcher(admin, settings, schemas)
+        )
+        self._shares = PartitionShares(settings)
+        if schemas:
+            self._shares = (
+                TableShares(settings) if settings.share_tables else OneWriter(settings, admin, schemas)
+            )
+        # The schema topics' revision that `_known` covers.
+        self._revision = -1
+        # Whether the last batch has left its transaction open.
+        self._is_in_transaction = False
         self._membership = self._join()
         self._known: dict[str, discovery.Topic] = {}
         self._applied: dict[Partition, int] = {}
-        self._in_flight: tuple[FetchedBatch, Future[None]] | None = None
+        self._in_flight: tuple[FetchedBatch, Future[dict[Partition, int]]] | None = None
         self._drain_to: dict[Partition, PartitionOffsets] | None = None
+        self._relays: dict[str, str] = {}
+        self._missing_since: dict[str, float] = {}
         self._must_resume = False
         self._may_have_rival = False
         self._failures = 0
@@ -89,12 +104,17 @@ class Loop:
             require_no_rival(self._admin, self._settings, self._pause)
             self._may_have_rival = False
             return False
-        has_new_table = self._schemas is not None and self._schemas.poll()
-        if self._is_due("discovery", _DISCOVERY_INTERVAL) or has_new_table:
+        if self._schemas:
+            self._schemas.poll()
+        has_news = self._schemas is not None and self._schemas.revision != self._revision
+        # A resume would undo the open transaction, so new topics wait for its end.
+        if not self._is_in_transaction and (self._is_due("discovery", _DISCOVERY_INTERVAL) or has_news):
             self._discover()
         if self._must_resume or self._membership.changed:
             self._resume()
-        if self._applied and self._is_due("compaction", _DISCOVERY_INTERVAL):
+        if isinstance(self._fetcher, MergingFetcher):
+            self._fetcher.revision = self._revision
+        if self._applied and not self._is_in_transaction and self._is_due("compaction", _DISCOVERY_INTERVAL):
             compaction = self._read_compaction(
                 {name: self._known[name] for name, _ in self._applied if name in self._known}
             )
@@ -113,6 +133,7 @@ class Loop:
         return self._is_drained()
 
     def _discover(self) -> None:
+        revision = self._schemas.revision if self._schemas else -1
         names = self._admin.names()
         if self._schemas:
             self._schemas.follow(names)
@@ -122,34 +143,62 @@ class Loop:
             if name not in known:
                 log.warning("The topic %s has been deleted.", name)
             self._must_resume |= name not in known or known[name].id != topic.id
-        self._known = known
+        if self._schemas:
+            # A standby looks again each time, since it may be waiting for an older release to leave.
+            is_idle = bool(self._membership.held) and not self._applied
+            relays = {name: each.relay for name, each in list(self._schemas.tables.items())}
+            self._must_resume |= known != self._known or relays != self._relays or is_idle
+            self._relays = relays
+            if self._has_topics_to_come(self._schemas, known):
+                revision = self._revision
+        self._known, self._revision = known, revision
+        patterns = self._shares.patterns(known)
+        if known and self._membership.patterns not in ((), patterns):
+            self._rejoin()
         if known and not self._membership.has_joined:
             require_like_members(self._admin, self._settings, self._client_id, self._shutdown)
-        self._membership.follow(known)
+        self._membership.follow(known, patterns)
         if self._settings.drain and self._drain_to is None:
             self._drain_to = discovery.read_offsets(self._admin, known)
 
+    def _has_topics_to_come(self, schemas: SchemaFollower, known: Mapping[str, discovery.Topic]) -> bool:
+        """Whether a relay has named a topic that the broker does not list yet. It may have been deleted."""
+        now = time.monotonic()
+        missing = [
+            name
+            for name, each in list(schemas.tables.items())
+            if not each.generation.ended and name not in known
+        ]
+        self._missing_since = {name: self._missing_since.get(name, now) for name in missing}
+        return any(now - since < _DISCOVERY_INTERVAL for since in self._missing_since.values())
+
     def _resume(self) -> None:
         self._await_batch()
+        self._is_in_transaction = False
         membership = self._membership
         self._must_resume, membership.changed = True, False
-        held = set(membership.held)
+        held = self._shares.share(self._known, membership.held)
         require_like_members(self._admin, self._settings, self._client_id, self._shutdown)
         if membership.may_have_stale_share and membership.has_joined:
-            partitions = {(name, n) for name, topic in self._known.items() for n in range(topic.partitions)}
-            membership.rebalance_unless_shared(self._admin, partitions)
+            membership.rebalance_unless_shared(self._admin, self._shares.tokens(self._known))
         described = discovery.describe(self._admin, {name for name, _ in held})
         offsets = discovery.read_offsets(self._admin, described)
         compaction = self._read_compaction(described)
         # A topic may have been deleted since its partitions were assigned.
         ours = {partition: found for partition, found in offsets.items() if partition in held}
         applied = self._in_writer(lambda: self._writer.resume(ours, compaction))
-        self._fetcher.start_at(applied)
-        if applied.keys() != self._applied.keys() or self._activity.role == "starting":
-            log.info("%s: applying %s.", self._activity.name, counted(len(applied), "partition"))
+        self._fetcher.start_at(applied, {})
+        activity = self._activity
+        if self._shares.has_standbys and self._known and not held:
+            if membership.has_joined and activity.role != "standby":
+                log.info("%s: standing by, because another member writes the mirror.", activity.name)
+                activity.stand_by()
+        else:
+            if applied.keys() != self._applied.keys() or activity.role == "starting":
+                log.info("%s: applying %s.", activity.name, counted(len(applied), "partition"))
+            activity.role = "member"
         self._applied, self._must_resume = applied, False
         self._resumed_at = time.monotonic()
-        self._activity.role = "member"
 
     def _read_compaction(self, known: Mapping[str, discovery.Topic]) -> CompactionInfo:
         compaction = read_compaction(self._admin, known)
@@ -168,13 +217,17 @@ class Loop:
             self._activity.oldest_pending_at = batch.written_at
             # A busy sink always has a batch in flight, so housekeeping runs right after the batch.
             is_due = self._is_due("housekeeping", _HOUSEKEEPING_INTERVAL)
+            self._is_in_transaction = batch.continues
             self._in_flight = batch, self._thread.submit(self._apply, batch, write, is_due)
             time.sleep(_HEAD_START if batch.records > 1000 else 0)
 
-    def _apply(self, batch: FetchedBatch, write: Write | None, with_housekeeping: bool) -> None:
-        self._writer.apply(batch, write)
+    def _apply(
+        self, batch: FetchedBatch, write: Write | None, with_housekeeping: bool
+    ) -> dict[Partition, int]:
+        committed = self._writer.apply(batch, write)
         if with_housekeeping:
             self._writer.housekeeping()
+        return committed
 
     def _await_batch(self) -> None:
         if self._in_flight is None:
@@ -182,9 +235,9 @@ class Loop:
         batch, future = self._in_flight
         self._await(future)
         self._in_flight = None
-        future.result()
-        self._applied |= batch.ends
-        self._activity.oldest_pending_at = None
+        self._applied |= future.result()
+        if not batch.continues:
+            self._activity.oldest_pending_at = None
         if batch.records:
             self._failures = 0
 
@@ -200,7 +253,11 @@ class Loop:
     def _keep_alive(self) -> None:
         self._activity.beat()
         self._membership.poll()
-        if self._is_due("report", _REPORT_INTERVAL) and self._membership.has_joined:
+        if (
+            self._is_due("report", _REPORT_INTERVAL)
+            and self._activity.role != "standby"
+            and self._membership.has_joined
+        ):
             self._report()
 
     def _report(self) -> None:
@@ -215,7 +272,7 @@ class Loop:
             )
 
     def _is_drained(self) -> bool:
-        if self._drain_to is None or self._must_resume:
+        if self._drain_to is None or self._must_resume or self._is_in_transaction:
             return False
         ends = {
             partition: found
@@ -232,7 +289,8 @@ class Loop:
         return self._in_writer(lambda: self._writer.has_drained(ends))
 
     def _recover(self, error: Retry) -> None:
-        self._must_resume = True
+        self._must_resume, self._is_in_transaction = True, False
+        self._thread.submit(self._writer.roll_back)
         self._thread.submit(self._writer.applier.clear_cache)
         if self._in_flight:
             wait([self._in_flight[1]])
@@ -242,9 +300,7 @@ class Loop:
             self._shutdown.sleep(_SHORT_WAIT)
         elif isinstance(error, Fenced):
             log.warning("%s Joining the group again.", error)
-            self._membership.close()
-            self._thread.submit(self._writer.offsets.forget_claims)
-            self._membership, self._applied = self._join(), {}
+            self._rejoin()
             self._may_have_rival = isinstance(error, InstanceFenced)
             self._due.clear()
         else:
@@ -270,7 +326,15 @@ class Loop:
     def _join(self) -> Membership:
         return Membership(self._admin.cluster, self._settings, self._client_id, self._release)
 
+    def _rejoin(self) -> None:
+        self._membership.close()
+        self._thread.submit(self._writer.offsets.forget_claims)
+        self._membership, self._applied, self._must_resume = self._join(), {}, True
+
     def _release(self, partitions: set[Partition]) -> None:
+        if self._schemas:
+            # A mirror's share is not what the group hands out. The resume claims again what is left of it.
+            partitions = partitions_of(self._known)
         # It queues behind the batch in flight, so the next owner finds that batch committed.
         wait([self._thread.submit(self._writer.release, partitions)], self._settings.session_timeout)
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from confluent_kafka import KafkaError
+from confluent_kafka import KafkaError, TopicPartition
 
 from relay.core.errors import RelayError
 from relay.kafka.admin import Admin
@@ -14,7 +14,6 @@ from relay.kafka.group_admin import group_members
 from relay.kafka.membership import GroupMember
 from relay.sink.applier import Partition
 from relay.sink.errors import Fenced, InstanceFenced
-from relay.sink.runtime.discovery import wanted
 from relay.sink.settings import SinkSettings
 
 _METADATA_REFRESH_MS = 5000
@@ -33,8 +32,9 @@ class Membership:
         release: Callable[[set[Partition]], None],
     ) -> None:
         self._release = release
-        self._regexes = sorted(set(map(_regex, settings.patterns)))
-        self._is_subscribed = False
+        # What it has subscribed to.
+        self.patterns: tuple[str, ...] = ()
+        self._committed: dict[Partition, int] = {}
         self._followed: Mapping[str, object] = {}
         self._settings = settings
         # A static member that comes back gets its old share, even if there are more partitions now.
@@ -50,6 +50,7 @@ class Membership:
             settings.session_timeout,
             {
                 "client.id": client_id,
+                "on_commit": self._on_commit,
                 "heartbeat.interval.ms": min(session_ms // 3, 500),
                 "max.poll.interval.ms": max(session_ms, 300_000),
                 "topic.metadata.refresh.interval.ms": _METADATA_REFRESH_MS,
@@ -66,13 +67,13 @@ class Membership:
 
     @property
     def held(self) -> set[Partition]:
-        return {(topic, number) for topic, number in self._member.held if wanted(topic, self._settings)}
+        return set(self._member.held)
 
-    def follow(self, topics: Mapping[str, object]) -> None:
+    def follow(self, topics: Mapping[str, object], patterns: tuple[str, ...]) -> None:
         """Joins once there are topics, and has the group notice when they change."""
-        if topics and not self._is_subscribed and not self.held:
-            self._member.subscribe(self._regexes)
-            self._is_subscribed = True
+        if topics and not self.patterns and not self.held:
+            self._member.subscribe(sorted(set(map(_regex, patterns))))
+            self.patterns = patterns
         elif topics != self._followed:
             self._member.refresh_topics()
         self._followed = topics
@@ -82,7 +83,7 @@ class Membership:
         self.may_have_stale_share = False
         if partitions - {(each.topic, each.partition) for share in shares for each in share}:
             # The next subscription is that of a known member, which the broker answers with a rebalance.
-            self._is_subscribed = False
+            self.patterns = ()
             self._member.unsubscribe()
 
     def poll(self, timeout: float = 0) -> None:
@@ -98,12 +99,18 @@ class Membership:
         raise self._fence or translate(error, self._member.place)
 
     def commit(self, offsets: Mapping[Partition, int]) -> None:
-        """Only for lag tools: the sink never reads these, so a failure is left to the next commit."""
+        """Commits those that have moved. They are only for lag tools, so a failure is left to the next."""
         with suppress(RelayError):
-            self._member.commit(offsets, wait=False)
+            self._member.commit(dict(offsets.items() - self._committed.items()), wait=False, only_held=False)
+            self._committed = dict(offsets)
 
     def close(self) -> None:
         self._member.close()
+
+    def _on_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
+        for each in partitions:
+            if error or each.error:
+                self._committed.pop((each.topic, each.partition), None)
 
     def _assigned(self, partitions: set[Partition]) -> None:
         self.changed |= bool(partitions) or not self.has_joined

@@ -52,7 +52,7 @@ def require_like_members(admin: Admin, settings: SinkSettings, client_id: str, s
         if time.monotonic() > deadline:
             raise Stop(
                 f"The group {group} has a member on {others[0].host.lstrip('/')} with another database, "
-                "table or handler. Stop it first, or give this sink its own --group with "
+                "table, handler or --share-tables. Stop it first, or give this sink its own --group with "
                 f"{_with_own_group(settings, client_id)}."
             )
         shutdown.sleep(0.25)

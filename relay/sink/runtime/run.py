@@ -71,7 +71,8 @@ def _start_and_run(
         target, applier = sink.target, sink.applier
         if destination is not None:
             sink.schemas.close()
-        client_id = member_id(ensure_state(target.session), applier.description)
+        sharing = " sharing tables" if settings.share_tables else ""
+        client_id = member_id(ensure_state(target.session), applier.description + sharing)
         store_templates(target.session, settings.group, sink.templates)
         applier.start()
         with closing(DeadLetterTopic(cluster, settings.group, settings.dead_letter_topic_name)) as copies:

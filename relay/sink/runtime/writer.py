@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Collection, Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from itertools import chain
 
 from relay.core import advice
@@ -28,6 +29,13 @@ log = logging.getLogger(__name__)
 _CHECK_INTERVAL = 2.0
 
 
+@dataclass
+class _Uncommitted:
+    ends: dict[Partition, int] = field(default_factory=dict)
+    records: int = 0
+    failures: list[Failure] = field(default_factory=list)
+
+
 class BatchWriter:
     def __init__(
         self,
@@ -48,11 +56,16 @@ class BatchWriter:
         self._applied: dict[Partition, int] = {}
         self._tombstones = TombstoneWatch(target, applier, settings)
         self._next_check = 0.0
+        # While a source transaction takes several batches: the open transaction, and what it holds.
+        self._transaction: ExitStack | None = None
+        self._uncommitted = _Uncommitted()
 
     def resume(
         self, held: Mapping[Partition, PartitionOffsets], compaction: CompactionInfo
     ) -> dict[Partition, int]:
         """Claims the partitions, and returns the offsets to read from."""
+        self.roll_back()
+        self.offsets.release(self.offsets.claimed - held.keys())
         self.offsets.claim(held, self.applier.description)
         self.applier.sync_schema({topic for topic, _ in held})
         stored = self.offsets.read()
@@ -74,27 +87,53 @@ class BatchWriter:
         self._count_dead_letters()
         return dict(self._applied)
 
-    def apply(self, batch: FetchedBatch, write: Write | None) -> None:
-        topics = {topic for topic, _ in batch.ends}
-        self.applier.sync_schema(topics)
-        failures: list[Failure] = []
-        with applying(list(chain.from_iterable(batch.runs.values()))), self.target.transaction():
-            self.offsets.lock(batch.starts)
-            self._tombstones.check(batch)
-            if batch.runs:
-                limit = self._settings.max_dead_letters
-                bisection = Bisection(self.target, self.applier, self._dead_letters, limit)
-                failures = bisection.apply(batch.runs, write)
-            # Last, so that a handler which commits by mistake cannot make the sink pass over records.
-            self.offsets.advance(batch.ends)
-        self._applied |= batch.ends
-        self._activity.records += batch.records
+    def apply(self, batch: FetchedBatch, write: Write | None) -> dict[Partition, int]:
+        """Returns the offsets that it has committed. A batch that `continues` stays uncommitted."""
+        transaction, self._transaction = self._transaction, None
+        if transaction is None:
+            # DDL would commit, so every table that a later batch may need is brought up to date now.
+            self.applier.sync_schema(
+                {topic for topic, _ in (self._applied if batch.continues else batch.ends)}
+            )
+            transaction, self._uncommitted = ExitStack(), _Uncommitted()
+            transaction.enter_context(self.target.transaction())
+        with applying(list(chain.from_iterable(batch.runs.values()))), transaction:
+            if batch.ends:
+                self._write(batch, write)
+            if batch.continues:
+                self._transaction = transaction.pop_all()
+                return {}
+        done = self._uncommitted
+        self._applied |= done.ends
+        self._activity.records += done.records
         self._activity.transactions += 1
-        if failures:
-            self._report_failures(failures)
+        if done.failures:
+            self._report_failures(done.failures)
+        return done.ends
+
+    def _write(self, batch: FetchedBatch, write: Write | None) -> None:
+        self.offsets.lock(batch.starts)
+        self._tombstones.check(batch)
+        if batch.runs:
+            limit = self._settings.max_dead_letters
+            bisection = Bisection(self.target, self.applier, self._dead_letters, limit)
+            self._uncommitted.failures += bisection.apply(batch.runs, write)
+        # Last, so that a handler which commits by mistake cannot make the sink pass over records.
+        self.offsets.advance(batch.ends)
+        self._uncommitted.ends |= batch.ends
+        self._uncommitted.records += batch.records
+
+    def roll_back(self) -> None:
+        """Gives up a source transaction that is partly written."""
+        transaction, self._transaction = self._transaction, None
+        if transaction:
+            with suppress(Retry), transaction:
+                raise Outdated("The transaction is given up.")
 
     def housekeeping(self) -> None:
         """The work between batches: swaps tables that are ready, and notices offsets that others moved."""
+        if self._transaction:
+            return
         self.applier.sync_schema({topic for topic, _ in self._applied})
         if time.monotonic() < self._next_check:
             return
@@ -126,6 +165,7 @@ class BatchWriter:
         return not is_behind()
 
     def release(self, partitions: Collection[Partition]) -> None:
+        self.roll_back()
         self._applied = {each: offset for each, offset in self._applied.items() if each not in partitions}
         with suppress(Retry):
             self.offsets.release(partitions)
