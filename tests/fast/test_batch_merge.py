@@ -13,7 +13,7 @@ LARGEST_BATCH = 8
 
 
 class Log:
-    """A relay and its topics. A record is (batch, source transaction, mark), and None only takes an offset."""
+    """A relay and its topics. A record is (batch, source transaction, mark). None is a marker."""
 
     def __init__(self, rng):
         self.rng = rng

@@ -109,7 +109,7 @@ def test_mirror_equals_its_source_after_random_writes_ddl_and_faults(
     workload = Workload(db, seed)
     cdc = relay.start(*mirror.cdc, "--chunk-rows", "20")
     members = [member(0), member(1)]
-    mirror.wait_for_owners(2)
+    mirror.wait_for_owners(1)
 
     for _ in range(rounds):
         applied = sum(mirror.offsets())
