@@ -10,6 +10,7 @@ from relay.cli.wiring.output import print_json, print_table, write_bytes
 from relay.cli.wiring.record_options import count, offset, own_options, partition, separator
 from relay.core.counts import counted
 from relay.core.errors import FINDINGS_EXIT_CODE
+from relay.core.memory import collect_garbage_rarely
 from relay.core.redact import printable
 from relay.core.shutdown import Shutdown
 from relay.core.times import duration, time
@@ -87,6 +88,7 @@ def command(
     relay consume orders --drain --json > orders.jsonl
     relay consume check --verifiable
     """
+    collect_garbage_rarely()
     topics = connect(cluster)
     shutdown = Shutdown()
     shutdown.listen()

@@ -12,6 +12,7 @@ from relay.cli.wiring.service import Service, service_options
 from relay.core.activity import Activity
 from relay.core.counts import counted
 from relay.core.errors import BadInput, Stop
+from relay.core.memory import collect_garbage_rarely
 from relay.core.times import duration, time
 from relay.kafka.cluster import Cluster
 from relay.kafka.group_admin import group_name
@@ -164,6 +165,7 @@ def command(
     relay replay --brokers a:9092 --target-brokers b:9092 --from orders --to orders --follow
     relay replay orders.properties
     """
+    collect_garbage_rarely()
     plan = Plan(job, name)
     if dry_run:
         shown = preview(plan, restart=restart)

@@ -1,6 +1,9 @@
-"""A hint to the C allocator."""
+"""Hints to the C allocator and to the garbage collector."""
 
+import gc
 from functools import cache
+
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @cache
@@ -11,3 +14,8 @@ def keep_freed_memory() -> None:
     The block is never written to, and so takes no real memory.
     """
     bytes(16 * 1024 * 1024)
+
+
+def collect_garbage_rarely() -> None:
+    """For a command that reads topics: a batch keeps many small objects alive, and none is in a cycle."""
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)

@@ -1,6 +1,5 @@
 """Checks a sink and runs it, and starts it again after an outage."""
 
-import gc
 import logging
 import sys
 from contextlib import closing
@@ -8,6 +7,7 @@ from contextlib import closing
 from relay.core.activity import Activity
 from relay.core.checks import enforce
 from relay.core.errors import Retry
+from relay.core.memory import collect_garbage_rarely
 from relay.core.shutdown import Shutdown
 from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
@@ -28,8 +28,6 @@ log = logging.getLogger(__name__)
 
 # After each answer from MySQL, the writer waits this long for the thread that prepares the next batch.
 _SWITCH_INTERVAL = 0.0002
-# A batch keeps many small objects alive, and none of them is in a cycle.
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 def run_sink(
@@ -41,7 +39,7 @@ def run_sink(
     shutdown: Shutdown,
 ) -> None:
     sys.setswitchinterval(_SWITCH_INTERVAL)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    collect_garbage_rarely()
     with database.connect() as session:
         require_mysql_8(session, OLDEST_MYSQL)
     check_cluster(cluster, transactions=False)
