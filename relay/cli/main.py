@@ -25,6 +25,7 @@ _COMMANDS = {
         "resnapshot": "Snapshot tables again.",
         "position": "Show or set the binlog position.",
         "skip": "Pass a change that stopped the relay.",
+        "ddl-cost": "Say what a migration would cost.",
     },
     "Sink": {
         "sink": "Apply topics to a MySQL database.",

@@ -1,4 +1,4 @@
-"""Reads the small files that options name: secrets and settings."""
+"""Reads the small files that options name: secrets, settings and SQL."""
 
 import os
 from pathlib import Path
@@ -6,19 +6,18 @@ from pathlib import Path
 from relay.core.errors import BadInput
 from relay.core.redact import secret
 
-_LARGEST_FILE = 1024 * 1024
 
-
-def read_text(path: str | Path) -> str:
+def read_text(path: str | Path, *, largest_mb: int = 1) -> str:
+    largest = largest_mb * 1024 * 1024
     try:
         with open(path, encoding="utf-8-sig") as file:
-            text = file.read(_LARGEST_FILE + 1)
+            text = file.read(largest + 1)
     except OSError as error:
         raise BadInput(f"{path} cannot be read: {error.strerror}. Check its path and its owner.") from None
     except UnicodeDecodeError:
         raise BadInput(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    if len(text) > _LARGEST_FILE:
-        raise BadInput(f"{path} is larger than 1 MB, so it holds no settings. Check its path.")
+    if len(text) > largest:
+        raise BadInput(f"{path} is larger than {largest_mb} MB, which is the limit. Check its path.")
     return text
 
 

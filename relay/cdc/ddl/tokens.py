@@ -29,7 +29,7 @@ class Token(NamedTuple):
 
 def tokenize(statement: str, *, ansi_quotes: bool = False, backslash_escapes: bool = True) -> list[Token]:
     tokens = []
-    for match in _pattern(ansi_quotes, backslash_escapes).finditer(statement):
+    for match in token_pattern(ansi_quotes, backslash_escapes).finditer(statement):
         kind, text = match.lastgroup, match[0]
         if kind == "name":
             tokens.append(Token("name", text[1:-1].replace(text[0] * 2, text[0])))
@@ -41,7 +41,7 @@ def tokenize(statement: str, *, ansi_quotes: bool = False, backslash_escapes: bo
 
 
 @cache
-def _pattern(ansi_quotes: bool, backslash_escapes: bool) -> re.Pattern[str]:
+def token_pattern(ansi_quotes: bool, backslash_escapes: bool) -> re.Pattern[str]:
     def quoted(quote: str, escapes: bool) -> str:
         inside = rf"[^{quote}\\]++|\\." if escapes else f"[^{quote}]++"
         return f"{quote}(?:{inside}|{quote}{quote})*+{quote}"

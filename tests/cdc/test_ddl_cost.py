@@ -1,0 +1,62 @@
+"""`relay ddl-cost` says beforehand what the relay then does."""
+
+from tests.stream.support import fill
+
+TABLE = "CREATE TABLE {} (id INT PRIMARY KEY, v VARCHAR(10))"
+
+
+def run(cdc, *arguments, **options):
+    return cdc.relay.run("ddl-cost", "--db", cdc.url, *arguments, **options)
+
+
+def costs(result):
+    return [
+        (each["line"], cost["kind"], cost["table"] and cost["table"].partition(".")[2], cost["rows"])
+        for each in result.json()["statements"]
+        for cost in each["costs"]
+    ]
+
+
+def test_each_statement_is_judged_after_the_earlier_ones_and_none_is_run(cdc, db, tmp_path):
+    db.execute_all(*map(TABLE.format, ("t", "u", "skipped")), fill(40), "ANALYZE TABLE t")
+    db.execute("CREATE TABLE loose (a INT NOT NULL)")
+    script = {
+        "BEGIN": [("nothing", None, None)],
+        "ALTER TABLE t CHANGE v w VARCHAR(50)": [("nothing", "t", None)],
+        "ALTER TABLE t MODIFY w VARCHAR(20)": [("snapshot", "t", 40)],
+        "ALTER TABLE t MODIFY w VARCHAR(30)": [("unknown", "t", 40)],
+        "RENAME TABLE t TO renamed": [("nothing", "t", None), ("snapshot", "renamed", 40)],
+        "CREATE TABLE fresh (id INT PRIMARY KEY)": [("nothing", "fresh", None)],
+        "ALTER TABLE fresh MODIFY id CHAR(9)": [("nothing", "fresh", None)],
+        "INSERT INTO fresh SELECT id FROM u": [("records", None, None)],
+        "ALTER TABLE fresh DROP PRIMARY KEY": [("snapshot", "fresh", None)],
+        "ALTER TABLE skipped MODIFY v INT": [("nothing", None, None)],
+        "ALTER TABLE loose ADD UNIQUE (a)": [("unknown", "loose", 0)],
+        "ALTER TABLE missing ADD n INT": [("unknown", "missing", None)],
+        "SET @old = @@sql_mode, sql_mode = 'ANSI'": [("nothing", None, None)],
+        'ALTER TABLE "u" MODIFY "v" INT': [("nothing", "u", None)],
+        "CALL migrate()": [("unknown", None, None)],
+        "CREATE USER someone IDENTIFIED BY 'hunter2'": [("nothing", None, None)],
+        "USE mysql": [("nothing", None, None)],
+        "DROP TABLE u": [("nothing", None, None)],
+    }
+    file = tmp_path / "migration.sql"
+    file.write_bytes(";\r\n".join(script).encode("utf-8-sig"))
+    tables = [db.query(f"SHOW CREATE TABLE {table}") for table in db.column("SHOW TABLES")]
+    options = file, "--exclude-table", "skipped", "--exclude-column", "u.v"
+
+    found, text = costs(run(cdc, *options, "--json")), run(cdc, *options).stdout
+
+    assert found == [(line, *cost) for line, each in enumerate(script.values(), 1) for cost in each]
+    assert f"{db.name}.t: a SNAPSHOT of about 40 rows, because the column w gets a type that may" in text
+    assert "hunter2" not in text
+    assert [db.query(f"SHOW CREATE TABLE {table}") for table in db.column("SHOW TABLES")] == tables
+
+
+def test_missing_semicolon_cannot_hide_a_statement(cdc, db):
+    db.execute(TABLE.format("t"))
+    first = "\nALTER TABLE t ADD INDEX (v)"
+
+    assert run(cdc, "-e", first).code == 0
+    assert "-e:3: MySQL cannot parse" in run(cdc, "-e", f"{first}\nALTER TABLE t MODIFY v INT").last_words(2)
+    assert "no statement in stdin" in run(cdc, "-", stdin="-- The tool before the pipe failed.").last_words(2)
