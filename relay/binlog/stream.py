@@ -63,6 +63,7 @@ class BinlogStream:
         self.stopped_at: FileOffset | None = None
         self._barrier: tuple[FileOffset, Undeliverable] | None = None
         self._name = name
+        self.database = database
         self._place = str(database)
         self._start = start
         self._moved = start.moved

@@ -17,6 +17,7 @@ from relay.cdc.ddl.effects import table_effects, tokens_of
 from relay.cdc.ddl.follower import AlterFollower
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.decode_pool import DecodePool
+from relay.cdc.definitions import Definitions
 from relay.cdc.dispatcher import TableDispatcher
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.inventory import list_columns
@@ -72,6 +73,7 @@ class CaptureTask:
         self._tables = tables
         self._outboxes = outboxes
         self._dispatcher = TableDispatcher(settings, tables, store, outboxes)
+        self._definitions = Definitions(stream.database, session, settings, store)
         self._pool = pool
         self._stream = stream
         self._numbers = numbers
@@ -217,6 +219,7 @@ class CaptureTask:
             effects = [replace(effect, action=Action.CHANGED) for effect in effects]
         cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
         self._store.exclusions.lineage.follow(effects)
+        self._definitions.follow_ddl(tokens, statement.database, effects)
         runs = []
         for effect in effects:
             if self._tables.captures(effect.table):
@@ -260,6 +263,7 @@ class CaptureTask:
         store, on_commit = self._store, None
         data = builder.runs()
         runs = data + self._numbers.mark(data, continues=self._is_inside_transaction())
+        self._definitions.publish()
         if store.has_changes:
             messages, on_commit = store.save()
             runs = [messages, *runs]

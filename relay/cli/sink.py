@@ -59,6 +59,20 @@ def plan_from(
     help="Members share a mirror's tables. A reader may then see half of a transaction.",
 )
 @option(
+    "--exclude-index",
+    "excluded_indexes",
+    multiple=True,
+    metavar="TABLE.INDEX",
+    help="Leave these indexes of the source out of the mirror. A name or a shell glob.",
+)
+@option(
+    "--exclude-view",
+    "excluded_views",
+    multiple=True,
+    metavar="PATTERN",
+    help="Leave these views of the source out of the mirror.",
+)
+@option(
     "--table",
     envvar="RELAY_SINK_TABLE",
     show_envvar=True,

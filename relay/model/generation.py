@@ -1,6 +1,6 @@
 """What a schema topic holds, and the header by which a data record points into it."""
 
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 import orjson
@@ -8,7 +8,8 @@ import orjson
 from relay.core import advice
 from relay.core.errors import BadRecord, Stop
 from relay.core.stored import Count, Damaged, parse, require, require_version, validate, versioned
-from relay.model.schema import TableSchema
+from relay.model.definitions import TableDefinition, ViewDefinition
+from relay.model.schema import TableName, TableSchema
 
 HEADER_VERSION = 1
 # A message has version 2 only where a reader of version 1 would misread it.
@@ -122,6 +123,14 @@ def span_end_message(batch: int) -> Message:
     return _message("span end", {"batch": batch})
 
 
+def definition_message(topic: str, definition: TableDefinition) -> Message:
+    return _message(f"definition {topic}", {"definition": asdict(definition)})
+
+
+def view_message(name: TableName, view: ViewDefinition | None) -> Message:
+    return _message(f"view {orjson.dumps(name).decode()}", {"view": view})
+
+
 def private_message(key: str, body: dict[str, Any]) -> Message:
     return _message(f"private {key}", body)
 
@@ -138,6 +147,9 @@ class SchemaTopic:
     generations: dict[str, Generation] = field(default_factory=dict)
     # The last batch that ended a span. Every span that began at or before it is over. See `BatchMark`.
     span_end: int = 0
+    # By data topic.
+    definitions: dict[str, TableDefinition] = field(default_factory=dict)
+    views: dict[TableName, ViewDefinition] = field(default_factory=dict)
     # What the relay stores for itself, by key. Readers ignore it.
     private: dict[str, dict[str, Any]] = field(default_factory=dict)
 
@@ -153,6 +165,14 @@ class SchemaTopic:
                 self.servers.add(name)
             elif kind == "span":
                 self.span_end = validate(int, stored.get("batch"))
+            elif kind == "definition":
+                self.definitions[name] = validate(TableDefinition, stored.get("definition"))
+            elif kind == "view" and stored.get("view") is None:
+                self.views.pop(validate(tuple[str, str], parse(name.encode())), None)
+            elif kind == "view":
+                self.views[validate(tuple[str, str], parse(name.encode()))] = validate(
+                    ViewDefinition, stored["view"]
+                )
             elif kind == "private":
                 self.private[name] = stored
         except Damaged as damage:

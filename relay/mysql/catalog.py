@@ -5,8 +5,7 @@ means all its tables. They send one query however many tables that is. Each resu
 server spells it. A table that is missing, or that the user has no privilege on, is left out without an error.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -91,13 +90,10 @@ def views(session: Session, databases: list[str]) -> list[TableName]:
     return _rows(session, query, [databases]) if databases else []
 
 
-@contextmanager
-def reading_definitions(session: Session) -> Iterator[None]:
-    """Inside it, SHOW CREATE shows every column, and waits only a second for a lock."""
+def prepare_for_definitions(session: Session) -> None:
+    """Has SHOW CREATE show every column, and wait only a second for a lock."""
     session.execute(_SHOW_GENERATED_KEYS)
-    session.execute("SET @relay_lock_wait = @@lock_wait_timeout, lock_wait_timeout = 1")
-    yield
-    session.execute("SET lock_wait_timeout = @relay_lock_wait")
+    session.execute("SET lock_wait_timeout = 1")
 
 
 def tables_like(session: Session, pattern: str) -> list[str]:

@@ -15,6 +15,7 @@ from relay.cdc.generations.data_topics import DataTopics
 from relay.cdc.generations.state import GenerationState, stored_states
 from relay.cdc.settings import CaptureSettings
 from relay.kafka.records import Headers, Run
+from relay.model.definitions import TableDefinition, ViewDefinition
 from relay.model.generation import (
     HEADER,
     Ending,
@@ -22,8 +23,10 @@ from relay.model.generation import (
     Message,
     SchemaTopic,
     Stamp,
+    definition_message,
     schema_message,
     server_message,
+    view_message,
 )
 from relay.model.schema import TableName, TableSchema
 
@@ -48,7 +51,7 @@ class GenerationStore:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.exclusions = exclusions
-        self._schema_topic = schema_topic
+        self.schema_topic = schema_topic
         self._data_topics = data_topics
         self._relay_name = relay_name
         self._settings = settings
@@ -86,7 +89,7 @@ class GenerationStore:
         return topic in self._saved or topic in self._unsaved
 
     def schema(self, generation: Generation) -> TableSchema | None:
-        return self._schema_topic.schemas[generation.schema_ids[-1]] if generation.schema_ids else None
+        return self.schema_topic.schemas[generation.schema_ids[-1]] if generation.schema_ids else None
 
     def known_table(self, generation: GenerationState) -> KnownTable | None:
         """The table at the stream's position. None until the generation has a schema."""
@@ -100,9 +103,19 @@ class GenerationStore:
         return repeat([(HEADER, stamp.encode())])
 
     def note_server(self, server_uuid: str) -> None:
-        if server_uuid not in self._schema_topic.servers:
-            self._schema_topic.servers.add(server_uuid)
+        if server_uuid not in self.schema_topic.servers:
+            self.schema_topic.servers.add(server_uuid)
             self._messages.append(server_message(server_uuid))
+
+    def define(self, topic: str, definition: TableDefinition) -> None:
+        if definition != self.schema_topic.definitions.get(topic):
+            self.schema_topic.definitions[topic] = definition
+            self._messages.append(definition_message(topic, definition))
+
+    def define_view(self, name: TableName, view: ViewDefinition | None) -> None:
+        if view != self.schema_topic.views.get(name):
+            _set(self.schema_topic.views, name, view, view is not None)
+            self._messages.append(view_message(name, view))
 
     def note_written(self, topics: Iterable[str]) -> None:
         """Takes the data topics of each batch."""
@@ -143,7 +156,7 @@ class GenerationStore:
         """Takes the result of a statement that keeps every value. `observe` publishes it, if it holds."""
         generation = self.live[name]
         table = table.without_added(self.exclusions.lineage.guarded_among(name, table.fills))
-        self._put(generation.expect_columns(table, self._schema_topic.schemas[generation.schema_ids[-1]]))
+        self._put(generation.expect_columns(table, self.schema_topic.schemas[generation.schema_ids[-1]]))
 
     def note_traits(self, name: TableName, traits: Traits) -> None:
         self._put(self.live[name].note_traits(traits))
@@ -182,8 +195,8 @@ class GenerationStore:
             generation, step = self.begin(name, "its columns changed"), (published, {})
         published, fills = step
         if generation.schema_ids[-1:] != (published.id,):
-            if published.id not in self._schema_topic.schemas:
-                self._schema_topic.schemas[published.id] = published
+            if published.id not in self.schema_topic.schemas:
+                self.schema_topic.schemas[published.id] = published
                 self._messages.append(schema_message(published))
             generation = generation.add_schema(published, fills)
         return self._put(generation.confirm_columns(excluded))
@@ -193,7 +206,7 @@ class GenerationStore:
     ) -> tuple[TableSchema, dict[str, Any]] | None:
         """The generation's schema from here on, and its new fills. None if no statement explains `seen`."""
         if expected := generation.expected:
-            history = [self._schema_topic.schemas[each] for each in generation.schema_ids]
+            history = [self.schema_topic.schemas[each] for each in generation.schema_ids]
             step = expected.without_added(excluded).successor(seen, history)
             return step if step and step[0].version == 1 else None  # The sink reads no other yet.
         last = self.schema(generation) or seen
@@ -211,7 +224,7 @@ class GenerationStore:
         unsealed = {topic: self._unsealed[topic] for topic in self._unsaved if topic in self._unsealed}
         keys, values = zip(*self._messages, *self.exclusions.save(), strict=True)
         self._unsaved, self._messages = {}, []
-        run = Run(self._schema_topic.topic, keys, values, partitions=repeat(0), is_internal=True)
+        run = Run(self.schema_topic.topic, keys, values, partitions=repeat(0), is_internal=True)
         return run, partial(self._committed.update, unsealed)
 
     def seal(self) -> None:

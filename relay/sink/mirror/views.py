@@ -36,7 +36,7 @@ class MirrorViews:
         self._group = group
         self._excluded = tuple(map(fold_name, excluded))
         self._followed: Views | None = None
-        # Set while a view is missing.
+        # Set while a view waits for a table or a lock.
         self._retry_at: float | None = None
         self._tables_have_changed = False
         self._warnings: set[str] = set()
@@ -44,14 +44,19 @@ class MirrorViews:
     def note_changed_table(self) -> None:
         self._tables_have_changed = True
 
-    def sync(self, views: Views, tables: Mapping[str, Published]) -> None:
-        """`views` must be another object whenever a view has changed. Otherwise this is cheap."""
+    def sync(self, views: Views | None, tables: Mapping[str, Published]) -> None:
+        """`views` is another object whenever a view has changed, and None where they are unknown."""
         is_due = self._retry_at is not None and time.monotonic() > self._retry_at
-        if views is self._followed and not (is_due or (views and self._tables_have_changed)):
+        if views is None or (
+            views is self._followed and not (is_due or (views and self._tables_have_changed))
+        ):
             return
-        is_whole = self._follow(self._wanted(views, tables), {each.relay for each in list(tables.values())})
+        self._retry_at = None
+        self._followed = None
+        # Without any table, the schema topics may just be unreadable.
+        if tables:
+            self._follow(self._wanted(views, tables))
         self._followed, self._tables_have_changed = views, False
-        self._retry_at = None if is_whole else time.monotonic() + _RETRY_INTERVAL
 
     def _wanted(self, views: Views, tables: Mapping[str, Published]) -> dict[str, ViewDefinition]:
         """Those that read only what this sink mirrors, each after the views that it reads."""
@@ -75,47 +80,31 @@ class MirrorViews:
                 readable.add(name)
         return wanted
 
-    def _follow(self, wanted: dict[str, ViewDefinition], relays: set[str]) -> bool:
-        """Returns whether all is done."""
+    def _follow(self, wanted: dict[str, ViewDefinition]) -> None:
         session = self._target.session
         ours = stored_views(session, self._group)
-        # Without any table, the schema topics may just be unreadable.
-        unwanted = ours.keys() - wanted.keys() if relays else set()
-        fold = fold_name if (wanted or unwanted) and catalog.ignores_case(session) else str
-        names = [fold(name) for name in (*wanted, *unwanted)]
+        fold = fold_name if (wanted or ours) and catalog.ignores_case(session) else str
+        names = [fold(name) for name in wanted | ours]
         is_view = {each.name: each.engine is None for each in catalog.tables(session, None, names)}
-        done = [self._drop(name, exists=is_view.get(fold(name), False)) for name in sorted(unwanted)]
+        for name in sorted(ours.keys() - wanted.keys()):
+            self._drop(name, exists=is_view.get(fold(name), False))
         for name, view in wanted.items():
-            if fold(name) in is_view and not (name in ours and is_view[fold(name)]):
+            exists = fold(name) in is_view
+            if exists and not (name in ours and is_view[fold(name)]):
                 self._warn(f"The view {name} is left out, since {session.place} has another of that name.")
-            elif fold(name) not in is_view or ours[name] != digest(view):
-                done.append(self._create(view))
-        return all(done)
+            elif not exists or ours[name] != digest(view):
+                self._create(view, exists=exists)
 
-    def _create(self, view: ViewDefinition) -> bool:
+    def _create(self, view: ViewDefinition, *, exists: bool) -> None:
         session = self._target.session
         ensure_optional_table(session, VIEWS)
         # The name is stored first, so that a view is known as the sink's even after a crash.
         store = f"REPLACE INTO {VIEWS} VALUES (%s, %s, %s)"
         session.execute(store, [view.name, self._group, ""])
-        statement = (
-            f"CREATE OR REPLACE ALGORITHM={view.algorithm} SQL SECURITY INVOKER VIEW {quote(view.name)}"
-        )
-        if is_done := self._run(view.name, f"{statement} {view.sql}", view.collation):
-            session.execute(store, [view.name, self._group, digest(view)])
-        return is_done
-
-    def _drop(self, name: str, *, exists: bool) -> bool:
-        if is_done := not exists or self._run(name, f"DROP VIEW IF EXISTS {quote(name)}"):
-            self._target.session.execute(f"DELETE FROM {VIEWS} WHERE view_name = %s", [name])
-        return is_done
-
-    def _run(self, name: str, statement: str, collation: str = "") -> bool:
-        session = self._target.session
+        start = f"CREATE OR REPLACE ALGORITHM={view.algorithm} SQL SECURITY INVOKER VIEW {quote(view.name)}"
         try:
-            self._target.alter(statement, {"collation_connection": collation} if collation else {})
-        except Busy:
-            self._warn(f"{session.place}: a change to the view {name} waits. {blockers(session, name)}")
+            if self._run(view.name, f"{start} {view.sql}", {"collation_connection": view.collation}):
+                session.execute(store, [view.name, self._group, digest(view)])
         except Refused as error:
             if error.is_denial:
                 database = quote(self._target.database.name)
@@ -123,10 +112,28 @@ class MirrorViews:
                     f"{session.place} lacks the source's views. Run this, and restart the sink: "
                     f"GRANT CREATE VIEW ON {database}.* TO {current_account(session)};"
                 )
-            elif error.code not in _TOO_EARLY:
-                self._warn(f"The view {name} is left out. {error}")
+            else:
+                self._warn(f"The view {view.name} is left out. {error}")
+            # Its earlier form would give other answers than the source.
+            self._drop(view.name, exists=exists)
+
+    def _drop(self, name: str, *, exists: bool) -> None:
+        if not exists or self._run(name, f"DROP VIEW IF EXISTS {quote(name)}", {}):
+            self._target.session.execute(f"DELETE FROM {VIEWS} WHERE view_name = %s", [name])
+
+    def _run(self, name: str, statement: str, settings: Mapping[str, object]) -> bool:
+        """False if it is to be tried again later."""
+        session = self._target.session
+        try:
+            self._target.alter(statement, settings)
+        except Busy:
+            self._warn(f"{session.place}: a change to the view {name} waits. {blockers(session, name)}")
+        except Refused as error:
+            if error.code not in _TOO_EARLY:
+                raise
         else:
             return True
+        self._retry_at = time.monotonic() + _RETRY_INTERVAL
         return False
 
     def _warn(self, message: str) -> None:
