@@ -12,7 +12,9 @@ from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import Partitions
 from relay.kafka.reader import LARGEST_BATCH, Reader
+from relay.model.definitions import ViewDefinition
 from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, Stamp, relay_of, schema_topic
+from relay.model.schema import TableName
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import Published
 
@@ -44,6 +46,8 @@ class SchemaFollower:
         self.revision = 0
         # By data topic. A value is replaced, never changed.
         self.tables: dict[str, Published] = {}
+        # Those of all relays. The whole dict is replaced, never changed.
+        self.views: dict[TableName, ViewDefinition] = {}
 
     def follow(self, names: Iterable[str]) -> None:
         """Starts to read the schema topics among these."""
@@ -142,6 +146,9 @@ class SchemaFollower:
                     self._forbidden.add(name)
         for name in changed:
             self._publish(self._schema_topics[name])
+        if changed:
+            views = {name: view for each in self._schema_topics.values() for name, view in each.views.items()}
+            self.views = self.views if views == self.views else views
 
     def _publish(self, stored: SchemaTopic) -> None:
         relay = relay_of(stored.topic)
@@ -149,8 +156,11 @@ class SchemaFollower:
             if not self._is_wanted(topic) or not stored.schemas.keys() >= set(generation.schema_ids):
                 continue
             known = self.tables.get(topic)
-            news = Published(relay, generation, tuple(stored.schemas[each] for each in generation.schema_ids))
-            if known is None or (news.progress >= known.progress and news != known):
+            schemas = tuple(stored.schemas[each] for each in generation.schema_ids)
+            news = Published(relay, generation, schemas, stored.definitions.get(topic))
+            if known is None or (
+                news.progress >= known.progress and (news, news.definition) != (known, known.definition)
+            ):
                 self.revision += known is None or _identity(known) != _identity(news)
                 self.tables[topic] = news
 

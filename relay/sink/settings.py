@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 
+from relay.cdc.selection import split_patterns
 from relay.core.backoff import Backoff
 from relay.core.errors import BadInput
 from relay.core.kafka_names import client_name, is_legal_topic, relay_name
+from relay.sink.mirror.options import MirrorOptions
 
 KIND = "sink"
 _LONGEST_GROUP = 220
@@ -31,6 +33,8 @@ class SinkSettings:
     max_dead_letters: int
     start_over: tuple[str, ...]
     topic_templates: tuple[str, ...]
+    excluded_indexes: tuple[str, ...]
+    excluded_views: tuple[str, ...]
     drain: bool
 
     def __post_init__(self) -> None:
@@ -48,6 +52,16 @@ class SinkSettings:
             raise BadInput("--session-timeout is out of range. Choose one from 1s to 1h.")
         if self.batch_timeout > 60:
             raise BadInput("--batch-timeout is longer than a minute. Choose a shorter one.")
+
+    @property
+    def mirror_options(self) -> MirrorOptions:
+        indexes, views = split_patterns(self.excluded_indexes), split_patterns(self.excluded_views)
+        for pattern in indexes:
+            if "." not in pattern and pattern != "*":
+                raise BadInput(
+                    f"--exclude-index {pattern} names no table. Write it as TABLE.{pattern} or '*.{pattern}'."
+                )
+        return MirrorOptions(indexes, views, waits_for_ddl=self.drain)
 
     @property
     def name(self) -> str:

@@ -38,6 +38,7 @@ class RetryCounts:
 @dataclass
 class _StoredTables:
     tables: dict[str, Published]
+    views: None = None
 
     def explain(self, topic: str, stamp: Stamp) -> Published:
         if topic not in self.tables or not covers(self.tables[topic], stamp):

@@ -50,7 +50,7 @@ def assembled(
         templates = set() if destination is None else find_templates(target.session, admin, names, settings)
         applier: Applier
         if destination is None:
-            applier = MirrorApplier(target, offsets, schemas)
+            applier = MirrorApplier(target, offsets, schemas, settings.mirror_options)
         elif isinstance(destination, str):
             applier = Projection(target, destination, AggregateTypes(templates))
         else:
