@@ -71,6 +71,7 @@ _OPTIONAL_TABLES = {
         partition_id INT NOT NULL,
         safe_at_ms BIGINT NOT NULL,
         PRIMARY KEY (group_id, topic, partition_id)""",
+    sink_tables.SUBSCRIPTIONS: "group_id VARCHAR(255) NOT NULL PRIMARY KEY, topics MEDIUMTEXT NOT NULL",
     sink_tables.TEMPLATES: """
         group_id VARCHAR(255) NOT NULL,
         template VARCHAR(500) NOT NULL,

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Mapping
 
-from relay.cdc.selection import literal_pattern
 from relay.core.kafka_names import client_name
 from relay.kafka.admin import Admin
 from relay.model.generation import Generation
@@ -69,10 +68,7 @@ class Arrival:
         if mirror is None:
             if table.ended or not wanted.schemas:
                 return None
-            return (
-                f"{self._target.place} has no mirror of {table}. If its sink leaves that table out, "
-                f"exclude {literal_pattern(table.database, table.table)} from the wait too."
-            )
+            return f"{self._target.place} has no mirror of {table} yet."
         generation, is_later = mirror.generation, mirror.generation.number > table.number
         if mirror.filling:
             return f"The sink is loading a snapshot of {table}, because {generation.cause}."

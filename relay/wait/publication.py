@@ -1,5 +1,6 @@
 """The first half of a wait: a relay publishes the source's commits."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -8,13 +9,12 @@ from relay.binlog.protocol.gtid import GtidSet
 from relay.cdc.generations.schema_topics import read_schema_topic
 from relay.cdc.generations.state import GenerationState, stored_states
 from relay.cdc.position import CapturePosition
-from relay.cdc.selection import Selection
 from relay.cdc.settings import KIND
 from relay.cdc.unlogged import executed_gtids
 from relay.core.kafka_names import position_topic
 from relay.kafka.admin import Admin
 from relay.kafka.offsets import Partitions
-from relay.model.generation import schema_topic
+from relay.model.generation import Generation, schema_topic
 from relay.mysql.session import Session
 from relay.publish.position import read_position
 from relay.sink.state import Published
@@ -48,11 +48,11 @@ class Goal:
 class Publication:
     """Follows one relay. `advance` asks Kafka, but does not wait for anything to happen there."""
 
-    def __init__(self, admin: Admin, name: str, goal: Goal, selection: Selection) -> None:
+    def __init__(self, admin: Admin, name: str, goal: Goal, is_wanted: Callable[[Generation], bool]) -> None:
         self._admin = admin
         self._name = name
         self._goal = goal
-        self._selection = selection
+        self._is_wanted = is_wanted
         # By topic: the generations whose committed records hold all that the goal asks for.
         self.tables: dict[str, Published] = {}
         # Where the schema topic ended once the position had reached the goal.
@@ -106,7 +106,7 @@ class Publication:
 
     def _check_tables(self) -> Obstacle | None:
         contents = read_schema_topic(self._admin, self._name, settled=True)
-        generations = [each for each in stored_states(contents) if self._selection.captures(each.table_name)]
+        generations = list(filter(self._is_wanted, stored_states(contents)))
         if self._least is None:
             # A stale generation lacks changes, which only the next one's snapshot brings.
             self._least = {

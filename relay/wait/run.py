@@ -11,10 +11,12 @@ from relay.core.errors import FINDINGS_EXIT_CODE, BadInput, RelayError
 from relay.core.kafka_names import relay_name
 from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
+from relay.model.generation import Generation
 from relay.mysql.catalog import ignores_case
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.sink.state import Published, read_mirrors
+from relay.sink.subscriptions import read_subscriptions
 from relay.telemetry.status import HealthLimits, assess
 from relay.telemetry.status_store import StatusStore
 from relay.wait.arrival import Arrival
@@ -57,9 +59,15 @@ def wait(
 
     with target.connect() as mirror, Admin(cluster) as admin:
         names = [relay_name(name, KIND, source.name)] if name else _relays_of(mirror, selection)
+        subscriptions = read_subscriptions(mirror)
+
+        def is_wanted(generation: Generation) -> bool:
+            is_mirrored = any(each.covers(generation.topic) for each in subscriptions)
+            return is_mirrored and selection.captures((generation.database, generation.table))
+
         tables: list[Published] = []
         for each in names:
-            publication = Publication(admin, each, goal, selection)
+            publication = Publication(admin, each, goal, is_wanted)
             await_step(publication.advance)
             tables += publication.tables.values()
         _require_matches(selection, names, tables)
@@ -83,8 +91,8 @@ def _require_matches(selection: Selection, relays: list[str], tables: Collection
     for pattern in selection.tables or ("*",):
         if not any(selection.names(pattern, name) for name in names):
             raise BadInput(
-                f"{' and '.join(relays)} publishes no table of {selection.database} that matches "
-                f"{pattern!r} and is not excluded. Correct the source, the tables or the relay's name."
+                f"No table of {selection.database} that matches {pattern!r} comes to this mirror through "
+                f"{' or '.join(relays)}. Correct the source, the target, the tables or the relay's name."
             )
 
 

@@ -48,9 +48,10 @@ def test_mirror_is_equal_the_moment_that_a_wait_returns(mirror, db, make_db):
 
 
 def test_wait_that_runs_out_names_what_is_in_the_way(mirror, db):
-    db.execute_all(TABLE, "CREATE TABLE other (id INT PRIMARY KEY)", insert(1))
+    db.execute_all(TABLE, "CREATE TABLE other LIKE t", "CREATE TABLE left_out LIKE t", insert(1))
     assert f"The relay {mirror.name} has stored no position" in cause(mirror)
-    mirror.sync()
+    mirror.capture()
+    mirror.drain("--exclude-topic", "*.left_out")
     db.execute(insert(2))
 
     behind = command(mirror, "--timeout", "100ms").last_words(4)
@@ -60,7 +61,7 @@ def test_wait_that_runs_out_names_what_is_in_the_way(mirror, db):
 
     # Other tests write to this server too, so only a live relay reaches its end.
     mirror.relay.start(*mirror.cdc)
-    wait(mirror, tables="other")
+    wait(mirror, exclude_tables="t")
     with pytest.raises(
         MirrorBehind, match=f"has not applied the latest changes to {db.name}.t. The status of"
     ):

@@ -23,6 +23,7 @@ from relay.sink.runtime.rivals import member_id
 from relay.sink.runtime.writer import BatchWriter
 from relay.sink.settings import SinkSettings
 from relay.sink.state import ensure_state, store_templates
+from relay.sink.subscriptions import store_subscription
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +73,8 @@ def _start_and_run(
         sharing = " sharing tables" if settings.share_tables else ""
         client_id = member_id(ensure_state(target.session), applier.description + sharing)
         store_templates(target.session, settings.group, sink.templates)
+        if destination is None:
+            store_subscription(target.session, settings)
         applier.start()
         with closing(DeadLetterTopic(cluster, settings.group, settings.dead_letter_topic_name)) as copies:
             writer = BatchWriter(target, sink.offsets, applier, copies, settings, activity)
