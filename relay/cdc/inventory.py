@@ -1,13 +1,11 @@
 """The captured tables that the server has now."""
 
-from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from relay.cdc.selection import Selection
-from relay.core.checks import Check, fault
 from relay.model.schema import TableName
 from relay.mysql import catalog
-from relay.mysql.session import Session, quote
+from relay.mysql.session import Session
 
 _MOST_ESTIMATES = 200
 
@@ -30,33 +28,11 @@ def list_outbox_tables(session: Session, selection: Selection) -> list[TableName
     )
 
 
-def keyless_tables(session: Session, selection: Selection, tables: Iterable[TableName]) -> list[TableName]:
-    keyed = _names(session, selection, catalog.keyed_tables)
-    return [name for name in tables if name not in keyed]
-
-
 def estimated_rows(session: Session, tables: set[TableName]) -> dict[TableName, int]:
     # Each estimate opens its table, so with very many tables the progress bar does without.
     asked = tables if len(tables) <= _MOST_ESTIMATES else ()
     found = catalog.estimated_rows(session, asked)
     return {name: found.get(name, 0) for name in tables}
-
-
-def keyless_findings(tables: list[TableName]) -> list[Check]:
-    if not tables:
-        return []
-    listed = ", ".join(".".join(name) for name in tables)
-    alters = " ".join(
-        f"ALTER TABLE {quote(*name)} ADD COLUMN my_row_id BIGINT UNSIGNED NOT NULL AUTO_INCREMENT "
-        "PRIMARY KEY INVISIBLE;"
-        for name in tables
-    )
-    problem = f"A snapshot needs a primary key or a NOT NULL unique key, and there is none in {listed}."
-    fix = (
-        f"Give each an invisible key: {alters} Or leave them out with --exclude-table, "
-        "or stream them without keys with --snapshot never."
-    )
-    return [fault("capture", problem, fix)]
 
 
 def unmatched_patterns(session: Session, selection: Selection) -> list[tuple[str, str]]:
@@ -90,11 +66,7 @@ def list_columns(session: Session, selection: Selection) -> Catalog:
 
 
 def _base_tables(session: Session, selection: Selection) -> set[TableName]:
-    return _names(session, selection, catalog.base_tables)
-
-
-def _names(
-    session: Session, selection: Selection, tables_of: Callable[[Session, str], Iterable[str]]
-) -> set[TableName]:
     databases = filter(selection.may_want, catalog.databases(session))
-    return {selection.fold((each, table)) for each in databases for table in tables_of(session, each)}
+    return {
+        selection.fold((each, table)) for each in databases for table in catalog.base_tables(session, each)
+    }

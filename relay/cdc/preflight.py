@@ -79,9 +79,6 @@ def check_selection(
         yield _fault(f"--{option} {pattern} matches no table yet that this user can see.", fatal=False)
     if exclusions.are_in_force:
         exclusions.review(inventory.list_columns(session, settings.selection))
-    # Later, a table without a key may have been created under capture, and so have needed no snapshot.
-    if first_run:
-        yield from check_keys(session, settings)
 
 
 def _refuse_misspelt_exclusion(session: Session, selection: Selection, pattern: str) -> None:
@@ -98,26 +95,8 @@ def _refuse_misspelt_exclusion(session: Session, selection: Selection, pattern: 
         )
 
 
-def check_keys(session: Session, settings: CaptureSettings) -> Iterator[Check]:
-    if settings.snapshots:
-        tables = inventory.list_tables(session, settings.selection)
-        yield from inventory.keyless_findings(inventory.keyless_tables(session, settings.selection, tables))
-
-
 def require_server(session: Session, settings: CaptureSettings) -> None:
-    """If the start fails anyway, the error also names tables without a key, to spare the user a round."""
-
-    def checks() -> Iterator[Check]:
-        has_problem = False
-        try:
-            for check in check_server(session, settings):
-                has_problem |= check.is_fatal
-                yield check
-        finally:
-            if has_problem:
-                yield from check_keys(session, settings)
-
-    _enforce(session, checks())
+    _enforce(session, check_server(session, settings))
 
 
 def require_whole_binlog(session: Session, tables: Sequence[TableName], settings: CaptureSettings) -> None:

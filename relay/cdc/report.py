@@ -37,7 +37,7 @@ class Reporter:
         if unknown := waiting - self._expected.keys():
             self._expected |= estimated_rows(self._session, unknown)
         activity.snapshots = {
-            ".".join(name): (cursor["rows"] if (cursor := scheduler.cursor(store.live[name])) else 0, rows)
+            ".".join(name): (snapshots.rows_published(store.live[name]), rows)
             for name, rows in self._expected.items()
         }
         notices = {

@@ -16,6 +16,7 @@ from relay.cdc.inventory import (
     list_columns,
     list_tables,
 )
+from relay.cdc.keyless import in_one_partition, review_keyless
 from relay.cdc.numbering import BatchNumbers, review_numbering
 from relay.cdc.opening import (
     adopt,
@@ -122,6 +123,7 @@ class ChangeSource(Source):
                 outboxes.note_passed(None)
             stored, start = refuse_impossible_snapshots(session, options, store, stored, start)
             review_generations(schema_topic, store, admin, options, stored)
+            review_keyless(store, options)
             review_numbering(store, options)
             numbers = BatchNumbers(stored, schema_topic, is_on=options.numbers_batches)
             if is_first or stored.requested_all:
@@ -134,6 +136,7 @@ class ChangeSource(Source):
                 closing(self._pool),
             ):
                 task = CaptureTask(
+                    self._database,
                     session,
                     options,
                     store,
@@ -147,8 +150,10 @@ class ChangeSource(Source):
                 )
                 for row in self._rejected_rows.values():
                     task.stop_before(row)
-                batches = _committing_before_a_stop(self._pool.in_order(task.run(tables, drain=self._drain)))
-                yield from batches if self._transactional else _schemas_first(batches, position)
+                batches = in_one_partition(self._pool.in_order(task.run(tables, drain=self._drain)))
+                batches = _committing_before_a_stop(batches)
+                with closing(task):
+                    yield from batches if self._transactional else _schemas_first(batches, position)
 
     def is_done(self, position: Position) -> bool:
         stored = CapturePosition.decode(position)

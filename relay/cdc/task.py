@@ -36,6 +36,7 @@ from relay.core.errors import Stop
 from relay.formats.envelope import Envelope
 from relay.kafka.records import Run
 from relay.model.schema import TableName
+from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.publish.source import Batch
 
@@ -56,6 +57,7 @@ _CHECK_INTERVAL = 10.0
 class CaptureTask:
     def __init__(
         self,
+        database: Database,
         session: Session,
         settings: CaptureSettings,
         store: GenerationStore,
@@ -79,7 +81,7 @@ class CaptureTask:
         self._numbers = numbers
         self._stored = position
         self._stored_at = time.monotonic()
-        reader = ChunkReader(session, settings, store.exclusions)
+        reader = ChunkReader(session, database, settings, store.exclusions)
         self._snapshots = Snapshots(reader, settings, store, stream, position)
         self._alters = AlterFollower(session, store)
         self._unlogged = UnloggedWatch(session, position)
@@ -92,6 +94,9 @@ class CaptureTask:
         self._next_report = 0.0
         self._next_check = time.monotonic() + _CHECK_INTERVAL
         store.note_server(self._end_at_start.server)
+
+    def close(self) -> None:
+        self._snapshots.keyless.close()
 
     def stop_before(self, row: RejectedRow) -> None:
         """Makes `run` publish all that does not depend on a row that Kafka rejects, and then stop."""
@@ -202,6 +207,8 @@ class CaptureTask:
     def _longest_wait(self) -> float:
         store, end = self._store, self._snapshots.high_watermark
         if store.has_changes or self._stream.more or (end and self._stream.reached(end)):
+            return 0
+        if self._snapshots.is_reading:
             return 0
         if self._listed is not None:
             return 0 if self._stream.reached(self._end_at_start) else _SHORT_WAIT

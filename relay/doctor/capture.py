@@ -68,8 +68,6 @@ class CaptureChecks(CheckSuite):
         selection = settings.selection
         exclusions = Exclusions(self._schema_topic, selection)
         yield from preflight.check_selection(session, settings, exclusions, first_run=self._is_first_run)
-        if not self._is_first_run:
-            yield from (replace(each, level="warning") for each in preflight.check_keys(session, settings))
         # The rest are steps of the relay's own work that only read, so they can be tried in advance.
         if exclusions.are_in_force:
             exclusions.preview(inventory.list_columns(session, selection))

@@ -23,7 +23,7 @@ class ChunkEncoder:
             column.name: from_wire(column, format, column in schema.key_columns) for column in schema.columns
         }
 
-    def encode(self, cells: list[bytes], null: bytes) -> tuple[list[bytes], list[bytes]]:
+    def encode(self, cells: list[bytes], null: bytes) -> tuple[Sequence[bytes | None], list[bytes]]:
         """Keys and rows, from the `exact_sql` values of row after row. `null` stands for NULL.
 
         A row is the envelope's `after`, and behind it the types inside its JSON documents, if it needs any.
@@ -49,7 +49,7 @@ class ChunkEncoder:
         rows = objects(columns)
         for number, documents in typed.items():
             rows[number] += types_field(documents, documents)
-        return objects(self._schema.key_columns), rows
+        return objects(self._schema.key_columns) if self._schema.key else [None] * len(rows), rows
 
     def _render(self, column: Column, cells: list[bytes], null: bytes) -> Rendered:
         if not (column.nullable and null in cells):

@@ -22,10 +22,12 @@ _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 def row_converter(schema: TableSchema, *, is_snapshot: bool) -> Callable[[Row], Row]:
     """The result also takes part of a row, such as its key."""
+    # What identifies a row must be the same in a snapshot and in the stream.
+    identifying = schema.key_columns or schema.columns
     converters = {
         column.name: convert
         for column in schema.columns
-        if (convert := _converter(column, is_snapshot and column not in schema.key_columns))
+        if (convert := _converter(column, is_snapshot and column not in identifying))
     }
     return lambda row: {
         name: value if value is None or name not in converters else converters[name](value)

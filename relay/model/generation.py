@@ -91,6 +91,8 @@ class Generation:
     numbered: bool = False
     # 2 once a column has changed or gone. Until then, each schema has the columns of the one before it.
     version: int = 1
+    # False where it began under a release that could repeat or reorder the records of a table without a key.
+    countable: bool = False
     # The relay's own state, which only its `GenerationState` reads and writes.
     notes: dict[str, Any] = field(default_factory=dict)
 

@@ -10,6 +10,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pymysql.constants import COMMAND
+
 
 def socket_of(connection: Any) -> socket.socket:
     found: socket.socket = connection._sock
@@ -34,6 +36,17 @@ def read_rows(connection: Any) -> tuple[tuple[Any, ...], ...]:
     """Wait for the answer to a query that `send_command` sent."""
     connection._read_query_result()
     return connection._result.rows or ()
+
+
+def allow_several_statements(connection: Any) -> None:
+    connection._execute_command(COMMAND.COM_SET_OPTION, b"\0\0")
+    connection._read_packet()
+
+
+def abandon_result(connection: Any) -> None:
+    """The driver would otherwise read an unbuffered result to its end, even while it closes."""
+    if connection._result is not None:
+        connection._result.unbuffered_active = connection._result.has_next = False
 
 
 def last_result(connection: Any) -> tuple[int, bytes]:

@@ -1,7 +1,7 @@
-"""Reads a table in key order, a bounded chunk at a time, as records or typed rows."""
+"""Reads a table, a bounded chunk at a time, as records or typed rows."""
 
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -62,7 +62,7 @@ class Chunk:
 
 
 class TableScan:
-    """Reads chunks of one table: the next range of keys, or a list of keys.
+    """Reads chunks of one table: the next range of keys, a list of keys, or all its rows in turn.
 
     The session must have run `SESSION_SETTINGS`. Every read blocks, raises the session's errors, and raises
     `Stop` for a table that can't be read exactly. No read opens a transaction or takes a row lock.
@@ -137,6 +137,43 @@ class TableScan:
         self._check_labels(session, source)
         return chunk
 
+    def start_all(self, session: Session, max_rows: int, max_bytes: int) -> Iterator[Chunk]:
+        """Reads a table that needs no key, with one SELECT that holds the table until its last row is sent.
+
+        The session must allow several statements, and is busy until the last chunk. Its transaction ends as
+        soon as MySQL has sent that, even if the caller has frozen. No chunk has a `last_key`.
+        """
+        columns = self._schema.columns
+        table = RowSource(session, self._schema, quote(self._schema.database, self._schema.table), "")
+        source = table.clauses("TRUE", [])
+        self._check_labels(session, source)
+        # The driver is slow for each cell, so a row is one. It is NULL if it exceeds max_allowed_packet.
+        end = b"\xfe" + secrets.token_hex(8).encode() * self._has_other_data
+        row = "".join(
+            f"IF({quote(column.name)} <=> NULL, x'{self._null.hex()}', "
+            f"CAST({self._selected(column)} AS BINARY)), x'{end.hex()}', "
+            for column in columns
+        )
+        rows = session.stream(f"SELECT /*+ {table.hint} */ CONCAT({row}x'') {source}; ROLLBACK")
+
+        def chunk(packed: list[bytes]) -> Chunk:
+            joined = b"".join(packed)
+            return Chunk(self._encoder, lambda: joined.split(end)[:-1], self._null, len(packed), len(joined))
+
+        def chunks() -> Iterator[Chunk]:
+            packed, size = [], 0
+            for (value,) in rows:
+                if value is None:
+                    raise self._too_large()
+                packed.append(value)
+                size += len(value) + _CELL_OVERHEAD * len(columns)
+                if len(packed) >= max_rows or size >= max_bytes:
+                    yield chunk(packed)
+                    packed, size = [], 0
+            yield chunk(packed)
+
+        return chunks()
+
     def _begin_pass(self, session: Session, after: list[Any] | None) -> Pager | IndexWalk:
         pager = (IndexWalk if needs_index_walk(self._schema, after) else Pager)(session, self._schema)
         self._pager, self._source = pager, RowSource(session, self._schema, pager.table, pager.hint)
@@ -170,12 +207,15 @@ class TableScan:
         values = (f"CAST({self._selected(column)} AS BINARY)" for column in self._schema.columns)
         rows = session.rows(f"SELECT /*+ {self._source.hint} */ {', '.join(values)} {source}")
         if self._was_cut(session):
-            raise Stop(
-                f"A value in {self._schema} is larger than the server's max_allowed_packet, so it can't be "
-                "read. Exclude the column, or run: SET PERSIST max_allowed_packet = 1073741824;"
-            )
+            raise self._too_large()
         cells = [self._null if cell is None else cell for row in rows for cell in row]
         return Chunk(self._encoder, cells.copy, self._null, len(rows), sum(map(len, cells)))
+
+    def _too_large(self) -> Stop:
+        return Stop(
+            f"A value in {self._schema} is larger than the server's max_allowed_packet, so it can't be "
+            "read. Exclude the column, or run: SET PERSIST max_allowed_packet = 1073741824;"
+        )
 
     def _check_labels(self, session: Session, source: str) -> None:
         for column in filter(may_hide_characters, self._schema.columns):

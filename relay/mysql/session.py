@@ -7,7 +7,7 @@ from typing import Any, Self
 
 import pymysql
 from pymysql.constants import COMMAND
-from pymysql.cursors import SSDictCursor
+from pymysql.cursors import SSCursor, SSDictCursor
 
 from relay.core.errors import RelayError
 from relay.mysql import pymysql_internals
@@ -68,6 +68,35 @@ class Session:
         finally:
             self.execute("SET character_set_results = utf8mb4")
 
+    def allow_several_statements(self) -> None:
+        """Lets one request hold several statements. Only for a session that is given no user's text."""
+        with translated(self.place):
+            pymysql_internals.allow_several_statements(self.connection)
+
+    def results(self, statements: Sequence[str]) -> list[Sequence[Row]]:
+        """Each one's rows, in one round trip. It needs `allow_several_statements`."""
+        found = [self.rows("; ".join(statements))]
+        with translated(self.place):
+            while self._cursor.nextset():
+                found.append(self._cursor.fetchall())
+        return found
+
+    def stream(self, statement: str) -> Iterator[Row]:
+        """Returns once MySQL has begun to answer. Take all the rows, or else close the session."""
+        cursor = self.connection.cursor(SSCursor)
+        with translated(self.place):
+            cursor.execute(statement)
+
+        def rows() -> Iterator[Row]:
+            try:
+                with translated(self.place):
+                    yield from iter(cursor.fetchone, None)
+                    cursor.close()
+            finally:
+                pymysql_internals.abandon_result(self.connection)
+
+        return rows()
+
     def upserted_rows(self) -> int:
         """How many rows the last INSERT ... ON DUPLICATE KEY UPDATE inserted or changed."""
         affected, info = pymysql_internals.last_result(self.connection)
@@ -99,6 +128,7 @@ class Session:
         self.execute("COMMIT")
 
     def close(self) -> None:
+        pymysql_internals.abandon_result(self.connection)
         with suppress(pymysql.Error):
             self.connection.close()
 

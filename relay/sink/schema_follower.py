@@ -3,6 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError
 
@@ -13,7 +14,14 @@ from relay.kafka.cluster import Cluster
 from relay.kafka.offsets import Partitions
 from relay.kafka.reader import LARGEST_BATCH, Reader
 from relay.model.definitions import ViewDefinition
-from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, Stamp, relay_of, schema_topic
+from relay.model.generation import (
+    SCHEMA_TOPIC_PATTERN,
+    Generation,
+    SchemaTopic,
+    Stamp,
+    relay_of,
+    schema_topic,
+)
 from relay.model.schema import TableName
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import Published
@@ -27,6 +35,7 @@ _PROPERTIES = {
 _TIMEOUT = 45.0
 # How long the start waits for the open transaction of a relay that has none of our topics.
 _WAIT_FOR_OTHERS = 1.0
+_WHOLE_GENERATIONS_KEPT = 8
 
 
 class SchemaFollower:
@@ -44,6 +53,8 @@ class SchemaFollower:
         self._faults: dict[str, Stop] = {}
         # Grows whenever a table appears or ends, or has a new generation.
         self.revision = 0
+        # By data topic and number, the last few generations that were whole.
+        self._whole: dict[str, dict[int, Generation]] = {}
         # By data topic. A value is replaced, never changed.
         self.tables: dict[str, Published] = {}
         # Those of all relays. The whole dict is replaced, never changed.
@@ -109,6 +120,20 @@ class SchemaFollower:
             )
         return self.tables[topic]
 
+    def last_said_of(self, published: Published) -> Published:
+        """The latest that is known of the same generation, after another has replaced it."""
+        with self._lock:
+            earlier = published.generation
+            generation = self._whole.get(earlier.topic, {}).get(earlier.number, earlier)
+            schemas = self._schema_topics[schema_topic(published.relay)].schemas
+            if generation == earlier:
+                return published
+            return replace(
+                published,
+                generation=generation,
+                schemas=tuple(map(schemas.__getitem__, generation.schema_ids)),
+            )
+
     def close(self) -> None:
         self._reader.close()
 
@@ -139,6 +164,7 @@ class SchemaFollower:
                     changed.add(name)
                     try:
                         self._schema_topics[name].apply(message.key(), message.value())
+                        self._note_whole(self._schema_topics[name], message.key() or b"")
                     except Stop as fault:
                         self._faults[name] = fault
                 elif error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
@@ -149,6 +175,14 @@ class SchemaFollower:
         if changed:
             views = {name: view for each in self._schema_topics.values() for name, view in each.views.items()}
             self.views = self.views if views == self.views else views
+
+    def _note_whole(self, stored: SchemaTopic, key: bytes) -> None:
+        generation = stored.generations.get(key.removeprefix(b"table ").decode(errors="replace"))
+        if generation and generation.whole_at and self._is_wanted(generation.topic):
+            kept = self._whole.setdefault(generation.topic, {})
+            kept[generation.number] = generation
+            if len(kept) > _WHOLE_GENERATIONS_KEPT:
+                del kept[min(kept)]
 
     def _publish(self, stored: SchemaTopic) -> None:
         relay = relay_of(stored.topic)

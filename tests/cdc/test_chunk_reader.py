@@ -16,8 +16,11 @@ def test_task_reads_its_rows_without_the_excluded_columns(db, rows, ids):
         "INSERT INTO t VALUES (1, 0), (2, 0), (3, 0), (4, 0)",
     )
     settings = CaptureSettings(Selection(db.name, excluded_columns=("t.secret",)))
-    with Database.from_url(db.url).connect() as session:
-        reader = ChunkReader(session, settings, Exclusions(SchemaTopic("schemas"), settings.selection))
+    database = Database.from_url(db.url)
+    with database.connect() as session:
+        reader = ChunkReader(
+            session, database, settings, Exclusions(SchemaTopic("schemas"), settings.selection)
+        )
         result = reader.start(ChunkTask((db.name, "t"), 1, rows, None, columns_may_have_changed=True))
         result.finish()
 

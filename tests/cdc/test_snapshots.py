@@ -1,5 +1,4 @@
 import random
-import re
 import threading
 
 import pytest
@@ -8,7 +7,6 @@ from tests.support.advice import paste_sql
 from tests.support.waiting import wait_until
 
 ITEMS = "CREATE TABLE items (id INT PRIMARY KEY, n INT)"
-KEYLESS = ("CREATE TABLE loose (n INT)", "INSERT INTO loose VALUES (1)")
 
 
 def test_snapshot_under_writes_survives_kills(cdc, db):
@@ -146,33 +144,6 @@ def test_snapshot_waits_for_a_commit_that_the_binlog_already_shows(
 
     assert running.wait().code == 0
     assert cdc.ops("items")[2:] == [("r", {"id": 1, "n": 1})]
-
-
-def test_tables_without_a_key_are_listed_with_the_ways_out(cdc, db):
-    db.execute_all(
-        *KEYLESS, "CREATE TABLE nullable (n INT UNIQUE)", "CREATE TABLE keyed (n INT NOT NULL UNIQUE)"
-    )
-
-    message = cdc.refusal()
-
-    assert f"none in {db.name}.loose, {db.name}.nullable." in message
-    assert "--exclude-table" in message
-    assert "--snapshot never" in message
-    db.execute_all(*re.findall("ALTER TABLE [^;]+", message))
-    cdc.drain()
-    assert cdc.ops("loose") == [("r", {"n": 1, "my_row_id": 1})]
-
-
-def test_table_that_loses_its_key_stops_until_it_is_streamed_without_one(cdc, db):
-    db.execute(ITEMS)
-    cdc.drain()
-    db.execute_all(*KEYLESS, "ALTER TABLE items DROP PRIMARY KEY")
-
-    assert f"none in {db.name}.items." in cdc.refusal()
-    db.execute("INSERT INTO items VALUES (1, 1)")
-    cdc.drain("--snapshot", "never")
-
-    assert [(each.op, each.key) for each in cdc.changes("items") + cdc.changes("loose")] == [("c", None)] * 2
 
 
 def test_never_holds_for_later_generations_but_not_against_an_operator(cdc, db):

@@ -35,7 +35,7 @@ def test_first_message_has_the_released_fields(rig):
         b'{"version":1,"topic":"cdc.shop.orders","database":"shop","table":"orders","number":1000000,'
         b'"format":"json","snapshot":"rows","cause":"it is new","starts":[3,4],"topic_id":"id",'
         b'"whole_at":null,"schema_ids":[],"fills":{},"excluded":[],"ended":null,"ends":null,"stale":null,'
-        b'"numbered":true,"notes":{"unseen":true,"requested":true,"revision":1}}',
+        b'"numbered":true,"countable":true,"notes":{"unseen":true,"requested":true,"revision":1}}',
     )
 
 

@@ -54,9 +54,6 @@ class FakeServer:
     def estimated_rows(self, table):
         return len(self.rows[table]) if self.has_estimates else 0
 
-    def keyless_error(self, table, waiting):
-        return Stop(f"{table[1]} has no key")
-
     def start(self, task):
         self.tasks.append(task)
         result = ChunkResult(task, self.schemas.get(task.table))
@@ -296,16 +293,6 @@ def test_missing_table_ends_its_generation():
     del rig.server.schemas[ORDERS]
 
     assert (rig.ids(), rig.stored(ORDERS, "ended")) == ([], ["dropped"])
-
-
-def test_table_without_a_key_stops_a_snapshot_unless_only_a_request_asked_for_it():
-    default, never = Rig({ORDERS: [1]}), Rig({ORDERS: [1]}, snapshots=False)
-    never.store.begin(ORDERS, "asked", requested=True)
-    default.server.schemas[ORDERS] = never.server.schemas[ORDERS] = schema_of(ORDERS, key=())
-
-    with pytest.raises(Stop, match="orders has no key"):
-        default.ids()
-    assert (never.ids(), never.stored(ORDERS, "snapshot")) == ([], ["never"])
 
 
 def test_relay_that_takes_no_snapshots_needs_no_select():

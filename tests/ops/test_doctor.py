@@ -129,9 +129,9 @@ def test_capture_that_has_run_is_judged_by_what_it_left(shop, relay, topics):
     shop.db.execute("CREATE TABLE log (line TEXT)")
     topics.delete(f"relay.cdc-{shop.db.name}.position")
 
-    code, [keyless, lost] = findings(relay, "cdc")
+    code, [lost] = findings(relay, "cdc")
 
-    assert (code, keyless.startswith("warning"), "relay resnapshot" in lost) == (4, True, True)
+    assert (code, "relay resnapshot" in lost) == (4, True)
 
 
 def test_a_sink_that_could_not_start_does_not_pass(shop, relay):

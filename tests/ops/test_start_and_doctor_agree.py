@@ -25,7 +25,6 @@ def assert_agree(relay, *command, words):
             "outbox",
             "published under the name other",
         ),
-        ("CREATE TABLE log (line TEXT)", "cdc", "needs a primary key"),
         (ITEMS, "cdc --exclude-column items.id", "part of the key"),
     ],
 )

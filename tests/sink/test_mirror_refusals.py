@@ -78,19 +78,6 @@ def test_deleted_schema_topic_stops_a_new_sink_until_a_new_snapshot(mirror, db, 
     mirror.resnapshot_as_told(mirror.refusal())
 
 
-def test_table_without_a_key_is_refused(mirror, db):
-    db.execute("CREATE TABLE t (v INT)")
-    mirror.capture("--snapshot", "never")
-    db.execute("INSERT INTO t VALUES (1)")
-    mirror.capture("--snapshot", "never")
-
-    message = mirror.refusal()
-
-    assert "has no primary key" in message
-    db.execute("ALTER TABLE t ADD PRIMARY KEY (v)")
-    mirror.resnapshot_as_told(message)
-
-
 def test_two_source_tables_of_one_name_are_refused(mirror, db, make_db):
     other = make_db("other")
     fill(db)

@@ -58,7 +58,7 @@ class GenerationState(Generation):
         snapshot = "rows" if requested else snapshot
         # The clock keeps numbers growing where the last one is lost or belongs to another relay name.
         number = max(int(now * 1000), previous.number + 1 if previous else 0)
-        new = cls(topic, *table, number, record_format, snapshot, cause, starts=())
+        new = cls(topic, *table, number, record_format, snapshot, cause, starts=(), countable=True)
         return new._noting(unseen=True, requested=requested)
 
     @property

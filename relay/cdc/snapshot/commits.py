@@ -22,6 +22,13 @@ def why_commits_are_hidden(session: Session) -> LocksHidden | None:
     return None
 
 
+def in_flight_query(with_gtids: bool) -> str:
+    """Finds no row only if all that the binlog had before it is visible. It needs `await_commits` to work."""
+    if with_gtids:
+        return "SELECT 1 FROM DUAL WHERE @@global.gtid_owned <> ''"
+    return f"SELECT 1 FROM performance_schema.metadata_locks WHERE lock_status = 'GRANTED' AND {_COMMITTING}"
+
+
 def await_commits(session: Session, position: dict[str, Any], seconds: float) -> bool:
     """Whether all that the stream has read up to its position is visible by now."""
     if has_gtids(session):

@@ -2,7 +2,8 @@
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,13 +11,16 @@ from pymysql.constants import ER
 
 from relay.binlog.position import End, server_end
 from relay.cdc.exclusions.guard import Exclusions
-from relay.cdc.inventory import keyless_findings, keyless_tables
 from relay.cdc.settings import CaptureSettings
 from relay.cdc.snapshot.chunk_task import CHUNK_BYTES, ChunkResult, ChunkTask, KeyList, ReadDenied
 from relay.cdc.snapshot.commits import await_commits, why_commits_are_hidden
-from relay.core.errors import Stop
+from relay.cdc.snapshot.pace import SnapshotPace
+from relay.cdc.snapshot.table_view import TableView
+from relay.core.errors import Busy
+from relay.formats.envelope import RecordOptions
 from relay.model.schema import TableName, TableSchema
 from relay.mysql.catalog import estimated_rows, read_probe, read_schema
+from relay.mysql.database import Database
 from relay.mysql.equal_keys import equal_to_any
 from relay.mysql.errors import Refused
 from relay.mysql.metadata_locks import LocksHidden
@@ -54,7 +58,10 @@ class ChunkReader:
     statements, since a paused relay would then hold up DDL and every query that queues behind it.
     """
 
-    def __init__(self, session: Session, settings: CaptureSettings, exclusions: Exclusions) -> None:
+    def __init__(
+        self, session: Session, database: Database, settings: CaptureSettings, exclusions: Exclusions
+    ) -> None:
+        self._database = database
         self._exclusions = exclusions
         self._session = session
         self._settings = settings
@@ -113,11 +120,19 @@ class ChunkReader:
     def estimated_rows(self, table: TableName) -> int:
         return estimated_rows(self._session, [table]).get(table, 0)
 
-    def keyless_error(self, table: TableName, waiting: list[TableName]) -> Stop:
-        """It also names the `waiting` tables that lack a key, so that the operator can fix all at once."""
-        others = keyless_tables(self._session, self._settings.selection, waiting)
-        [finding] = keyless_findings(sorted({table, *others}))
-        return Stop(str(finding))
+    @contextmanager
+    def view(self, schema: TableSchema, options: RecordOptions, pace: SnapshotPace) -> Iterator[TableView]:
+        """For a table without a key. It has a connection of its own, whose transaction spans statements."""
+        with self._database.connect() as session:
+            yield TableView(session, schema, options, self._settings, self.high_watermark, pace)
+
+    def is_locked(self, name: TableName) -> bool:
+        """Whether a query on the table would wait, as it does behind DDL that is itself waiting."""
+        try:
+            self._session.execute(read_probe(name, _LOCK_WAIT_MS))
+        except Busy:
+            return True
+        return False
 
     def _scan(self, name: TableName, schema: TableSchema, excluded: frozenset[str]) -> TableScan:
         table = self._open.pop(name, None)

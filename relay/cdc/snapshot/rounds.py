@@ -6,7 +6,7 @@ that the stream changed meanwhile are dropped from it, and so is the chunk of an
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from relay.binlog.position import End
 from relay.binlog.stream import BinlogStream
@@ -16,6 +16,7 @@ from relay.cdc.position import CapturePosition, Cursor
 from relay.cdc.settings import CaptureSettings
 from relay.cdc.snapshot.chunk_task import ChunkResult, ChunkTask, KeyList, ReadDenied
 from relay.cdc.snapshot.deletes import deletes_of
+from relay.cdc.snapshot.keyless import KeylessSnapshots
 from relay.cdc.snapshot.pace import SnapshotPace
 from relay.cdc.snapshot.reader import ChunkReader
 from relay.cdc.snapshot.scheduler import ChunkScheduler
@@ -52,6 +53,7 @@ class Snapshots:
         self.scheduler = ChunkScheduler(store, position, clock)
         self._pace = SnapshotPace(settings.snapshot_rate, clock)
         self._chunk_rows = self._pace.limited(settings.chunk_rows)
+        self.keyless = KeylessSnapshots(reader, settings, store, stream, self.scheduler, self._pace, clock)
         self._reader = reader
         self._settings = settings
         self._store = store
@@ -71,6 +73,10 @@ class Snapshots:
             for name in self.scheduler.repairs.tables():
                 self.scheduler.repairs.abandon(name, f"The relay cannot see commits in flight. {hidden}")
 
+    def rows_published(self, generation: GenerationState) -> int:
+        cursor = self.scheduler.cursor(generation)
+        return cursor["rows"] if cursor else self.keyless.rows_published(generation.topic)
+
     def cursors(self) -> dict[str, Cursor]:
         return self.scheduler.cursors()
 
@@ -82,20 +88,22 @@ class Snapshots:
 
     @property
     def is_reading(self) -> bool:
-        return self._in_flight is not None
+        return self._in_flight is not None or self.keyless.is_reading
 
     @property
     def needs_keys(self) -> bool:
         """Whether `note` has to see the keys of what the stream reads next."""
-        return any(result.chunk for result in self._held.values())
+        return any(result.chunk for result in self._held.values()) or self.keyless.needs_changes
 
-    def note(self, runs: Iterable[Run]) -> None:
+    def note(self, runs: Sequence[Run]) -> None:
+        self.keyless.note(runs)
         for run in runs if self._held else ():
             if run.topic in self._held:
                 self._held[run.topic].note_changes(run.keys)
 
     def discard(self, name: TableName) -> None:
-        self._held.pop(self._settings.selection.topic(name), None)
+        self._held.pop(topic := self._settings.selection.topic(name), None)
+        self.keyless.discard(topic)
 
     def advance(self) -> list[Run]:
         """The held round's records, once the stream has reached its high watermark.
@@ -103,6 +111,9 @@ class Snapshots:
         It then starts the next round, which MySQL reads while these records are encoded and sent. It
         blocks briefly on MySQL, and raises `Stop` for a table that cannot be snapshotted.
         """
+        return self.keyless.advance() + self._advance_round()
+
+    def _advance_round(self) -> list[Run]:
         mark = self.high_watermark
         if mark and not self._stream.reached(mark):
             return []
@@ -140,7 +151,7 @@ class Snapshots:
         return [Run(generation.topic, keys, values, self._store.headers(generation))] if keys else []
 
     def _start_round(self) -> None:
-        names = self.scheduler.ready_tables()
+        names = [name for name in self.scheduler.ready_tables() if name not in self.keyless]
         if self._pace.is_paused:
             names = [name for name in names if not self._task_for(name).rows]
         if not names:
@@ -191,16 +202,9 @@ class Snapshots:
         if not generation.needs_rows:
             return None
         if not result.schema.key:
-            self._handle_keyless(generation)
+            self.keyless.request(generation, result.schema)
         if result.chunk:
             if not self.scheduler.admits(generation, result.chunk, self._reader.estimated_rows):
                 return None
             self.scheduler.complete(generation, result.chunk)
         return generation
-
-    def _handle_keyless(self, generation: GenerationState) -> None:
-        if self._settings.snapshots:
-            waiting = [name for name in self._store.due if self._store.live[name].needs_rows]
-            raise self._reader.keyless_error(generation.table_name, waiting)
-        log.warning("%s has no key, so it is streamed without a snapshot.", generation)
-        self._store.cancel_snapshot(generation.table_name)

@@ -48,6 +48,9 @@ class _StoredTables:
     def servers(self, relay: str) -> set[str]:
         return set()
 
+    def last_said_of(self, published: Published) -> Published:
+        return published
+
 
 def retry(target: TargetConnection, chosen: Sequence[DeadLetter], handler: Handler | None) -> RetryCounts:
     """Applies the whole queue of each chosen key in its order, up to the first that fails."""

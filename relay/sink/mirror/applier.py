@@ -1,26 +1,29 @@
 """Keeps a table equal to each captured one."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple, NoReturn, Protocol
 
 from confluent_kafka import Message
 from pymysql.constants import ER
 
 from relay.core import advice
-from relay.core.errors import Stop
-from relay.kafka.headers import have_equal_headers, record_headers
+from relay.core.errors import BadRecord, Stop
+from relay.core.redact import may_quote_record
 from relay.kafka.offsets import LARGEST_OFFSET
-from relay.model.generation import HEADER, Stamp
+from relay.model.generation import Stamp
 from relay.model.names import fold_name
 from relay.mysql.errors import Refused
 from relay.mysql.session import Row, Session
 from relay.sink.applier import Applier, Partition, PartitionOffsets, Runs, Write
-from relay.sink.errors import ANOTHER_DATABASE, Outdated
+from relay.sink.errors import ANOTHER_DATABASE, Outdated, Parked
 from relay.sink.inspection import staying_plain
+from relay.sink.mirror import keyless
+from relay.sink.mirror.folding import folded, stretches
+from relay.sink.mirror.multiset import Multiset
 from relay.sink.mirror.options import MirrorOptions
+from relay.sink.mirror.outgoing import OutgoingTables
 from relay.sink.mirror.rows import RowWrite, renderer
 from relay.sink.mirror.tables import MirrorTables, destination
 from relay.sink.offsets import Offsets
@@ -29,6 +32,10 @@ from relay.sink.state import Mirror, Published, are_current
 from relay.sink.target import TargetConnection
 
 _DEFAULT_OPTIONS = MirrorOptions()
+
+
+# A table without a key has one step for its records, which is the error if one of them is bad.
+_Step = RowWrite | Multiset | BadRecord
 
 
 class PublishedTables(Protocol):
@@ -41,14 +48,17 @@ class PublishedTables(Protocol):
 
     def servers(self, relay: str) -> set[str]: ...
 
+    def last_said_of(self, published: Published) -> Published: ...
+
 
 class _Part(NamedTuple):
-    """Statements for the records of one topic that have the same stamp."""
+    """The records of one topic that have the same stamp."""
 
     topic: str
     stamp: Stamp
-    # None for a generation that is superseded.
-    statements: list[RowWrite] | None
+    records: list[Message]
+    # None where a later generation is known, so that the mirror will most likely skip them.
+    steps: Sequence[_Step] | None
 
 
 class MirrorApplier(Applier):
@@ -67,7 +77,12 @@ class MirrorApplier(Applier):
         self._target = target
         self._published = published
         self._tables = MirrorTables(target, offsets, options)
+        self._outgoing = OutgoingTables(target)
         self._mirrors: dict[str, Mirror] = {}
+        # By topic, the generation whose shadow table is being filled without trouble.
+        self._filling: dict[str, Published] = {}
+        # The topics where that is finished first, although a later generation has begun.
+        self._finishing: set[str] = set()
 
     def clear_cache(self) -> None:
         self._mirrors.clear()
@@ -75,14 +90,38 @@ class MirrorApplier(Applier):
 
     def sync_schema(self, topics: Collection[str]) -> None:
         for topic in sorted(topics):
-            if (published := self._published.tables.get(topic)) is None:
+            if (newest := self._published.tables.get(topic)) is None:
                 continue
             self._tables.require_writable(topic)
-            mirror = self._mirrors.get(topic)
-            if mirror is None or self._is_behind(mirror, published) or self._tables.is_due(mirror):
-                _require_json(topic, published.generation.format)
-                refuse_own_source(self._target.session, published, self._published.servers(published.relay))
-                self._mirrors[topic] = self._tables.sync(published)
+            self._finishing.discard(topic)
+            if (earlier := self._worth_finishing(newest)) and self._sync(earlier).filling:
+                self._finishing.add(topic)
+            else:
+                self._sync(newest)
+
+    def _worth_finishing(self, newest: Published) -> Published | None:
+        """A mirror that always went on to the newest generation might never catch up with any."""
+        generation = newest.generation
+        begun = self._filling.get(generation.topic)
+        if begun is None or begun.generation.number >= generation.number or generation.ended:
+            return None
+        begun = self._published.last_said_of(begun)
+        is_complete = begun.generation.whole_at is not None
+        return begun if is_complete and begun.generation.topic_id == generation.topic_id else None
+
+    def _sync(self, published: Published) -> Mirror:
+        topic = published.generation.topic
+        mirror = self._mirrors.get(topic)
+        if mirror is None or self._is_behind(mirror, published) or self._tables.is_due(mirror):
+            _require_json(topic, published.generation.format)
+            refuse_own_source(self._target.session, published, self._published.servers(published.relay))
+            self._mirrors.pop(topic, None)
+            self._filling.pop(topic, None)
+            mirror = self._mirrors[topic] = self._tables.sync(published)
+            self._outgoing.follow(mirror)
+            if mirror.filling:
+                self._filling[topic] = mirror.published
+        return mirror
 
     def _is_behind(self, mirror: Mirror, published: Published) -> bool:
         if published.progress == mirror.published.progress:
@@ -97,6 +136,8 @@ class MirrorApplier(Applier):
         generation = mirror.generation
         if mirror.phase == "ended":
             return held.end if offset is None or held.loss(topic_id, offset) else offset
+        if offset is None and held.partition == 0:
+            keyless.require_empty(self._target.session, mirror, destination(mirror))
         # Earlier generations are superseded, so it does not matter what became of their records.
         start = _start(mirror, held.partition)
         if offset is None and generation.snapshot == "never":
@@ -111,7 +152,7 @@ class MirrorApplier(Applier):
             # The table is gone at the source, so no snapshot could ever follow.
             if generation.ended:
                 return held.end
-            _require_snapshot(mirror, loss)
+            self._require_snapshot(mirror, loss)
         return start
 
     def empty_at(self, partition: Partition) -> int | None:
@@ -126,65 +167,115 @@ class MirrorApplier(Applier):
         mirror = self._mirrors[topic]
         # No snapshot could follow for a table that has ended.
         if not mirror.generation.ended:
-            _require_snapshot(mirror, cause)
+            self._require_snapshot(mirror, cause)
 
     def prepare(self, runs: Runs) -> Write:
         """The runs may come from any partitions, and must hold whole batches where those are numbered."""
-        by_stamp: dict[tuple[str, bytes | None], list[Message]] = defaultdict(list)
+        stamped: dict[str, list[tuple[Stamp, Sequence[Message]]]] = defaultdict(list)
+        by_stamp: dict[tuple[str, Stamp], list[Message]] = defaultdict(list)
         for (topic, _), run in runs.items():
-            for header, records in _by_header(_last_of_each_key(run)):
-                by_stamp[topic, header] += records
-        parts = _deletes_first([self._render(*place, records) for place, records in by_stamp.items()])
+            found = [(self._stamp(topic, header), records) for header, records in stretches(run)]
+            stamped[topic] += found
+            for stamp, records in folded(found):
+                by_stamp[topic, stamp] += records
+        parts = [
+            _Part(topic, stamp, records, _render(self._published.explain(topic, stamp), stamp, records))
+            for (topic, stamp), records in by_stamp.items()
+        ]
 
         def write() -> None:
-            tables = {
-                name: topic
-                for topic, _ in runs
-                if (each := self._mirrors.get(topic)) and (name := destination(each))
-            }
+            steps = [(mirror, step) for part in parts for mirror, step in self._steps(part)]
+            mirrors = [self._mirrors[topic] for topic in stamped]
+            tables = {name: each.topic for each in mirrors if (name := destination(each))}
             with staying_plain(self._target.session, tables):
-                written = [mirror for part in parts if (mirror := self._write(*part))]
+                # MySQL may take two keys for the same, as 'a' and 'A'. The one that stays must come last.
+                for mirror, step in sorted(steps, key=lambda each: not _deletes(each[1])):
+                    self._write(mirror, step)
+            for mirror in mirrors:
+                self._outgoing.apply(mirror, stamped[mirror.topic])
             # Checked after the writes, since from then until the commit nobody can rename these tables.
-            if not are_current(self._target.session, written):
+            if not are_current(self._target.session, [mirror for mirror, _ in steps]):
                 raise Outdated("Another member has begun a later generation.")
 
         return write
 
-    def _render(self, topic: str, header: bytes | None, records: list[Message]) -> _Part:
+    def _stamp(self, topic: str, header: bytes | None) -> Stamp:
         if header is None and topic not in self._published.tables:
             raise Stop(
                 f"{topic} was not written by `relay cdc`, so it cannot be mirrored. "
                 "Narrow --topic, or for outbox events give --table or --handler, as in "
                 f"{advice.again(table='latest_events')}."
             )
-        stamp = Stamp.decode(header)
-        published = self._published.explain(topic, stamp)
-        if stamp.generation < published.generation.number:
-            return _Part(topic, stamp, None)
-        _require_json(topic, stamp.format)
-        schema = published.schemas[published.generation.schema_ids.index(stamp.schema_id)]
-        # `sync_schema` says why a table without a key cannot be mirrored.
-        if not schema.key:
-            return _Part(topic, stamp, None)
-        return _Part(topic, stamp, renderer(schema).statements(records))
+        return Stamp.decode(header)
 
-    def _write(self, topic: str, stamp: Stamp, statements: list[RowWrite] | None) -> Mirror | None:
-        """Returns the mirror, unless the records were skipped."""
-        mirror = self._mirrors.get(topic)
+    def _steps(self, part: _Part) -> list[tuple[Mirror, _Step]]:
+        """None for records of another generation than the mirror's."""
+        mirror, stamp = self._mirrors.get(part.topic), part.stamp
+        if mirror and stamp.generation > mirror.generation.number and part.topic in self._finishing:
+            # The offsets are moved back when the mirror goes on to a later generation.
+            return []
         if mirror is None or not covers(mirror.published, stamp):
-            raise Outdated(f"The table of {topic} is not ready for its records.")
-        if stamp.generation < mirror.generation.number or (table := destination(mirror)) is None:
-            return None
-        if statements is None:
-            raise Outdated(f"The next generation of {topic} must be stored before this one is skipped.")
+            if part.topic in self._finishing:
+                # Nothing more will be said of that generation.
+                self._filling.pop(part.topic, None)
+            raise Outdated(f"The table of {part.topic} is not ready for its records.")
+        if destination(mirror) is None or stamp.generation < mirror.generation.number:
+            return []
+        steps = _render(mirror.published, stamp, part.records) if part.steps is None else part.steps
+        return [(mirror, step) for step in steps or ()]
+
+    def _write(self, mirror: Mirror, step: _Step) -> None:
+        table = str(destination(mirror))
         try:
-            for statement in statements:
-                statement.apply(self._target, table)
+            if isinstance(step, RowWrite):
+                step.apply(self._target, table)
+            else:
+                self._count(mirror, table, step)
         except Refused as error:
             if error.code == ER.NO_SUCH_TABLE:
                 raise Outdated(f"The table {table} has been swapped in or removed.") from None
-            raise Stop(f"{error} No record of {topic} can be applied until {table} is corrected.") from None
-        return mirror
+            self._park(
+                mirror, f"{error} No record of {mirror.topic} can be applied until {table} is corrected."
+            )
+
+    def _count(self, mirror: Mirror, table: str, step: Multiset | BadRecord) -> None:
+        """There are no dead letters: nothing says which row a later record of the table depends on."""
+        is_partial = mirror.generation.snapshot == "never"
+        try:
+            if isinstance(step, BadRecord):
+                raise step
+            step.apply(self._target, table, "owe" if mirror.filling else "ignore" if is_partial else "fail")
+        except BadRecord as error:
+            cause = may_quote_record(str(error)).rstrip(".")
+            self._require_snapshot(
+                mirror, f"{mirror.generation} has no key, so no record can be left out. {cause}"
+            )
+
+    def _require_snapshot(self, mirror: Mirror, loss: str) -> NoReturn:
+        self._park(mirror, f"{loss}. To have the mirror built again, run {mirror.published.resnapshot}.")
+
+    def _park(self, mirror: Mirror, cause: str) -> NoReturn:
+        # A later generation may be the cure, so it no longer waits for this one.
+        self._filling.pop(mirror.topic, None)
+        raise Parked(mirror.topic, cause) from None
+
+
+def _render(published: Published, stamp: Stamp, records: list[Message]) -> Sequence[_Step] | None:
+    """None unless the records are of this generation, and in a format that `sync_schema` accepts."""
+    generation = published.generation
+    if stamp.generation != generation.number or stamp.format != "json":
+        return None
+    schema = published.schemas[generation.schema_ids.index(stamp.schema_id)]
+    if schema.key:
+        return renderer(schema).statements(records)
+    try:
+        return [Multiset(published.schemas[-1], generation.fills, records)]
+    except BadRecord as error:
+        return [error]
+
+
+def _deletes(step: _Step) -> bool:
+    return isinstance(step, RowWrite) and step.deletes
 
 
 def _start(mirror: Mirror, partition: int) -> int:
@@ -192,39 +283,13 @@ def _start(mirror: Mirror, partition: int) -> int:
     return starts[partition] if partition < len(starts) else 0
 
 
-def _require_snapshot(mirror: Mirror, loss: str) -> NoReturn:
-    raise Stop(f"{loss}. Run {mirror.published.resnapshot}, and start the sink once the relay has begun it.")
-
-
 def _require_json(topic: str, record_format: str) -> None:
     if record_format != "json":
-        raise Stop(
+        raise Parked(
+            topic,
             f"{topic} is in the format {record_format}, which does not keep every value, and a mirror reads "
-            "only json. Run a `relay cdc` with the default --format and another --name and --topic-prefix."
+            "only json. Run a `relay cdc` with the default --format and another --name and --topic-prefix.",
         )
-
-
-def _deletes_first(parts: list[_Part]) -> list[_Part]:
-    """MySQL may take two keys for the same, as 'a' and 'A'. The one that is still there must come last."""
-    return [
-        part._replace(statements=part.statements and [s for s in part.statements if s.deletes == deletes])
-        for deletes in (True, False)
-        for part in parts
-    ]
-
-
-def _last_of_each_key(run: Sequence[Message]) -> Collection[Message]:
-    last = dict(zip(map(Message.key, run), run, strict=True))
-    if last.pop(None, None) is None:
-        return last.values()
-    keyless = [record for record in run if record.key() is None]
-    return [*last.values(), *keyless]
-
-
-def _by_header(records: Collection[Message]) -> Iterable[tuple[bytes | None, Iterable[Message]]]:
-    if have_equal_headers(records):
-        return [(dict(record_headers(next(iter(records)))).get(HEADER), records)]
-    return [(dict(headers).get(HEADER), list(same)) for headers, same in groupby(records, record_headers)]
 
 
 def refuse_own_source(session: Session, published: Published, servers: set[str]) -> None:

@@ -14,6 +14,7 @@ from relay.model.sink_tables import PREFIX
 from relay.mysql.session import quote
 from relay.mysql.sql import literal, type_sql
 from relay.sink.inspection import EXACT_COLLATION
+from relay.sink.mirror import multiset
 from relay.sink.mirror.row_size import character_bytes, widened
 from relay.sink.state import TABLE_OPTIONS, Mirror
 
@@ -94,7 +95,10 @@ def text(value: str) -> str:
 
 def create_table(name: str, mirror: Mirror, indexes: Iterable[IndexDefinition]) -> str:
     columns = [column_sql(mirror, column) for column in mirror.schema.columns]
-    key = [_sources_key(mirror)] if has_sources_key(mirror) else _exact_key(mirror.schema)
+    if mirror.schema.key:
+        key = [_sources_key(mirror)] if has_sources_key(mirror) else _exact_key(mirror.schema)
+    else:
+        key = [*multiset.KEY_DEFINITIONS]
     comment = defined_comment(mark(mirror.table, mirror.generation.number), mirror)
     clauses = ", ".join([*columns, *key, *map(index_sql, indexes)])
     return f"CREATE TABLE {quote(name)} ({clauses}) {TABLE_OPTIONS} COMMENT {text(comment)}"

@@ -21,7 +21,9 @@ def require_faithful_types(session: Session, database: str, mirror: Mirror) -> N
     found = read_schema(session, database, mirror.table)
     theirs = {fold_name(column.name): column for column in found.columns} if found else {}
     schema = mirror.schema
-    if lossy := [each for each in schema.columns if not _keeps(theirs.get(fold_name(each.name), each), each)]:
+    if lossy := [
+        each for each in schema.columns if not keeps_values(theirs.get(fold_name(each.name), each), each)
+    ]:
         statement = modify_columns(mirror.table, mirror, lossy)
         raise Parked(
             mirror.topic,
@@ -31,7 +33,7 @@ def require_faithful_types(session: Session, database: str, mirror: Mirror) -> N
         )
 
 
-def _keeps(target: Column, source: Column) -> bool:
+def keeps_values(target: Column, source: Column) -> bool:
     if any(source.type in sources and target.type in targets for sources, targets in _FAMILIES):
         return True
     return (

@@ -21,7 +21,7 @@ from relay.mysql.errors import Refused
 from relay.mysql.session import quote
 from relay.sink import inspection
 from relay.sink.errors import Parked
-from relay.sink.mirror import ddl
+from relay.sink.mirror import ddl, keyless
 from relay.sink.mirror.alterations import Alterations
 from relay.sink.mirror.attributes import follow_attributes
 from relay.sink.mirror.faithful_types import require_faithful_types
@@ -133,10 +133,9 @@ class MirrorTables:
     def _advance(self, table: str, stored: Mirror | None, published: Published) -> Mirror:
         if stored is not None and stored.published.progress > published.progress:
             published = stored.published
-        if stored is None:
-            # Offsets that were moved without this mirror say nothing of what it holds.
-            self._offsets.rewind(published.generation)
         if stored is None or stored.generation.number < published.generation.number:
+            # Offsets that were moved without this generation's table say nothing of what it holds.
+            self._offsets.rewind(published.generation)
             mirror = self._begin(table, stored, published)
         else:
             mirror = replace(stored, published=published)
@@ -217,13 +216,8 @@ class MirrorTables:
             )
 
     def _create_or_extend(self, name: str, mirror: Mirror) -> None:
-        session, generation, schema = self._target.session, mirror.generation, mirror.schema
-        if not schema.key:
-            raise Parked(
-                generation.topic,
-                f"{generation} has no primary key, so its changes cannot be applied. Give it one and run "
-                f"{mirror.published.resnapshot}, or leave it out of --topic.",
-            )
+        session, generation = self._target.session, mirror.generation
+        keyless.require_countable(session, mirror)
         if not (present := inspection.columns(session, name)):
             self._create(name, mirror)
             present = inspection.columns(session, name)
@@ -265,6 +259,7 @@ class MirrorTables:
     def _swap(self, mirror: Mirror) -> Mirror:
         session, table, shadow = self._target.session, mirror.table, _shadow(mirror)
         old = ddl.work_name("old", mirror.generation.number, table)
+        keyless.require_nothing_owed(session, mirror, shadow)
         renames = f"{quote(shadow)} TO {quote(table)}"
         if (comment := inspection.comment(session, table)) is not None:
             if ddl.marked_generation(comment, table) is None:
