@@ -53,6 +53,12 @@ groups:
         annotations:
           summary: "{{ $labels.name }} cannot close its gaps, and will stop in time. `relay status` says why."
 
+      - alert: RelayTableParked
+        expr: max by (kind, name, topic) (relay_parked_seconds) > 60
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} has parked {{ $labels.topic }}. `relay status` gives the cause and the fix."
+
       - alert: RelayDeadLetters
         expr: max by (kind, name) (relay_dead_letters) > 0
         labels: { severity: warning }

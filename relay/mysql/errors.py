@@ -72,6 +72,10 @@ class Refused(Stop):
         return self.code == ER.DBACCESS_DENIED_ERROR or _FIXES.get(self.code) == _GRANT_FIX
 
 
+class LockTimeout(Busy):
+    """A statement has waited too long for a lock. Unlike after a deadlock, the holder may still have it."""
+
+
 def translate(error: pymysql.Error, place: str) -> RelayError:
     code = error.args[0] if error.args and isinstance(error.args[0], int) else 0
     cause = str(error.args[-1] if error.args else "").rstrip(".") or "the connection is closed"
@@ -82,7 +86,7 @@ def translate(error: pymysql.Error, place: str) -> RelayError:
         fix = f"Grant that privilege; {doctor} prints the statement."
     message = f"{place}: {cause} (error {code}). {fix}".rstrip()
     if code in _BUSY:
-        return Busy(message)
+        return (LockTimeout if code == ER.LOCK_WAIT_TIMEOUT else Busy)(message)
     return Retry(message) if code in _PASSING else Refused(message, code)
 
 

@@ -52,6 +52,11 @@ class Applier(ABC):
 
     Any method may raise Stop, which ends the sink, or Retry. After a Retry the sink rolls back, calls
     `clear_cache`, and reads again from the stored offsets. Only `prepare` and its Write raise BadRecord.
+    A mirror may also raise Parked. That is like a Retry, except that the sink goes on without that topic, and
+    calls `sync_schema` and `resume_at` for it about once a second, until neither raises.
+
+    A large source transaction comes as several batches. Only the first has `sync_schema` and a begin, and
+    only the last a commit.
     """
 
     # Stored with the offsets, as "mirror", "table NAME" or "handler NAME".
@@ -84,6 +89,10 @@ class Applier(ABC):
 
     def clear_cache(self) -> None:  # noqa: B027
         """Called after a Retry, since another member may have changed the tables. It must not raise."""
+
+    def ends_at(self, topic: str) -> tuple[int, ...] | None:
+        """For a topic whose table has ended: by partition, the offset from which no record matters."""
+        return None
 
     def empty_at(self, partition: Partition) -> int | None:
         """The offset at which the tables held no row of this partition. None if they came with rows."""

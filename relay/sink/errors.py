@@ -69,6 +69,15 @@ class Parked(Stop):
         self.cause = cause
 
 
+class Locked(Parked):
+    """Another connection's lock has kept a statement from the table. `holders` says whose."""
+
+    def __init__(self, topic: str, table: str, place: str, holders: str) -> None:
+        super().__init__(topic, f"{place}: {table} is locked. {holders}")
+        self.table = table
+        self.holders = holders
+
+
 class Duplicate(BadRecord):
     """A duplicate key. Another member may just have inserted the row, so the record gets a second try."""
 

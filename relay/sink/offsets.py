@@ -28,6 +28,10 @@ class Offsets:
         self._target = target
         self.group = group
         self._claimed: dict[Partition, int] = {}
+        # Set by `rewind`. Whoever then reads the offsets clears it.
+        self.has_rewound = False
+        # No claimed partition's stored offset is higher.
+        self._at_most: dict[Partition, int] = {}
 
     def read(self, topic: str | None = None) -> dict[Partition, StoredOffset]:
         rows = self._target.session.rows(
@@ -59,6 +63,7 @@ class Offsets:
         if ids := {each: stored[each].id for each in new}:
             self._update("owner = %s, applier = %s", [token, applier], ids.values())
             self._claimed |= ids
+        self._at_most = {each: stored[each].next_offset for each in partitions}
 
     def release(self, partitions: Collection[Partition]) -> None:
         """Gives partitions up, so that their next owner need not kill this member's connection."""
@@ -93,11 +98,12 @@ class Offsets:
             )
 
     def advance(self, offsets: Mapping[Partition, int]) -> None:
+        self._at_most |= offsets
         moves = {self._claimed[partition]: offset for partition, offset in offsets.items()}
         cases = " ".join(f"WHEN {row} THEN {offset}" for row, offset in moves.items())
         self._update(f"next_offset = CASE id {cases} END", [], moves)
 
-    def set_start(self, stored: StoredOffset, topic_id: str, offset: int) -> None:
+    def set_start(self, partition: Partition, stored: StoredOffset, topic_id: str, offset: int) -> None:
         """Sets where a partition starts, unless somebody has moved it since it was read."""
         if not self._target.session.execute(
             f"UPDATE {OFFSETS} SET topic_id = %s, next_offset = %s "
@@ -105,9 +111,11 @@ class Offsets:
             [topic_id, offset, stored.id, self._target.token, stored.next_offset],
         ):
             raise Outdated("An offset has moved.")
+        self._at_most[partition] = offset
 
     def rewind(self, generation: Generation) -> None:
         """Moves the offsets back to the generation's start. Owners notice at their next compare-and-set."""
+        self.has_rewound = True
         starts = dict(enumerate(generation.starts))
         for (_, number), stored in self.read(generation.topic).items():
             self._update("next_offset = LEAST(next_offset, %s)", [starts.get(number, 0)], [stored.id])
@@ -116,6 +124,11 @@ class Offsets:
         """Whether all records below the marks are applied, by whichever member."""
         if marks is None:
             return False
+        for number, mark in enumerate(marks):
+            if (partition := (generation.topic, number)) in self._claimed and self._at_most.get(
+                partition, mark
+            ) < mark:
+                return False
         reached = {
             number: stored.next_offset
             for (_, number), stored in self.read(generation.topic).items()

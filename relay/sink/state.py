@@ -72,6 +72,11 @@ _OPTIONAL_TABLES = {
         safe_at_ms BIGINT NOT NULL,
         PRIMARY KEY (group_id, topic, partition_id)""",
     sink_tables.SUBSCRIPTIONS: "group_id VARCHAR(255) NOT NULL PRIMARY KEY, topics MEDIUMTEXT NOT NULL",
+    sink_tables.BATCHES: """
+        group_id VARCHAR(255) NOT NULL,
+        relay VARCHAR(249) NOT NULL,
+        batch BIGINT NOT NULL,
+        PRIMARY KEY (group_id, relay)""",
     sink_tables.TEMPLATES: """
         group_id VARCHAR(255) NOT NULL,
         template VARCHAR(500) NOT NULL,

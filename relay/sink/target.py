@@ -10,7 +10,7 @@ from pymysql.constants import ER
 
 from relay.core.errors import RelayError, Retry, Stop
 from relay.mysql.database import READ_TIMEOUT, Database
-from relay.mysql.errors import Refused
+from relay.mysql.errors import Refused, translated
 from relay.mysql.server import current_account
 from relay.mysql.session import Session
 from relay.mysql.sql import SESSION_SETTINGS
@@ -47,10 +47,12 @@ def joined(parts: Sequence[bytes], most: int = 5000, separator: bytes = b",") ->
 class TargetConnection:
     """Connects on first use. It then holds a lock named `token`, by which others find its connection."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, *, is_impatient: bool = False) -> None:
         self.database = database
         self.token = f"relay-{secrets.token_hex(16)}"
         self._packet_bytes = 0
+        # All of a mirror's tables wait while it waits for one.
+        self._is_impatient = is_impatient
 
     @cached_property
     def session(self) -> Session:
@@ -58,6 +60,8 @@ class TargetConnection:
         try:
             session.execute(SESSION_SETTINGS)
             session.execute(_SETTINGS)
+            if self._is_impatient:
+                session.execute("SET innodb_lock_wait_timeout = 1, lock_wait_timeout = 1")
             self._packet_bytes = session.value("SELECT @@max_allowed_packet")
             # After a link went silent, the server may still hold our last transaction open.
             _end_connection(session, self.token)
@@ -66,6 +70,11 @@ class TargetConnection:
             session.close()
             raise
         return session
+
+    def ping(self) -> None:
+        """Shows an outage, and keeps an idle connection open, without a query."""
+        with translated(self.session.place):
+            self.session.connection.ping(reconnect=False)
 
     def disconnect(self) -> None:
         if session := vars(self).pop("session", None):

@@ -54,6 +54,12 @@ class _ActivityCollector(Collector):
         for role in get_args(Role):
             roles.add_metric([*labels, role], activity.role == role)
         yield roles
+        ages = GaugeMetricFamily(
+            "relay_parked_seconds", "How long a mirror's table has been parked.", labels=[*_LABELS, "topic"]
+        )
+        for topic, (since, _) in activity.parked.items():
+            ages.add_metric([*labels, topic], time.time() - since)
+        yield ages
         for name, text, value in self._values():
             family = CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily
             metric = family(f"relay_{name}", text, labels=_LABELS)
@@ -79,6 +85,7 @@ class _ActivityCollector(Collector):
         yield "oldest_pending_seconds", "Age of the oldest change that is not done.", age
         yield "open_gaps", "Ranges of outbox ids that may still commit.", activity.open_gaps
         yield "dead_letters", "Dead letters that wait for an operator.", activity.dead_letters
+        yield "parked_tables", "Tables of a mirror that do not follow their source.", len(activity.parked)
         yield "notices", "Things that `relay status` wants an operator to know.", len(activity.notices)
         yield "snapshot_tables", "Tables whose snapshot is running or due.", len(snapshots)
         yield "snapshot_rows_done", "Rows that those snapshots have read.", sum(n for n, _ in snapshots)

@@ -50,6 +50,7 @@ class StatusReport:
     notices: tuple[str, ...] = ()
     last_error: str | None = None
     last_error_at: float | None = None
+    parked: dict[str, tuple[float, str]] | None = None
 
     @classmethod
     def of(cls, activity: Activity, process: str, ending: Ending | None = None) -> Self:
@@ -75,6 +76,10 @@ class StatusReport:
             notices=tuple(map(redact, islice(notices.values(), _MOST_ENTRIES))),
             last_error=activity.last_error and activity.last_error[:_LONGEST_ERROR],
             last_error_at=activity.last_error_at,
+            parked={
+                topic: (since, cause[:_LONGEST_ERROR])
+                for topic, (since, cause) in islice(activity.parked.items(), _MOST_ENTRIES)
+            },
         )
 
     @property

@@ -42,6 +42,8 @@ class ServiceStatus:
     # Table name to rows done and rows expected.
     snapshots: dict[str, tuple[int, int]]
     notices: list[str]
+    # By topic: since when its table has been parked, and why.
+    parked: dict[str, tuple[float, str]]
     last_error: str | None
     last_error_at: float | None
 
@@ -73,7 +75,10 @@ def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> Se
     age = max([0, *ages])
     erred = max(reports, key=lambda each: each.last_error_at or 0)
     state, problem = _state_if_live(live, working) if live else _state_if_ended(reports[0], now)
-    if problem is None and age > limits.age and live:
+    parked = {topic: why for each in working for topic, why in (each.parked or {}).items()}
+    if problem is None and parked:
+        state, problem = "parked", describe_parked(parked, now)[0]
+    elif problem is None and age > limits.age and live:
         state, problem = "behind", f"Its oldest pending change has waited {span(age)}."
     elif problem is None and first.dead_letters:
         # A report does not say where a sink's database is.
@@ -99,9 +104,18 @@ def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> Se
         snapshots_due=max(each.snapshots_due for each in counted),
         snapshots={table: rows for each in counted for table, rows in (each.snapshots or {}).items()},
         notices=sorted({notice for each in counted for notice in each.notices}),
+        parked=parked,
         last_error=erred.last_error,
         last_error_at=erred.last_error_at,
     )
+
+
+def describe_parked(parked: dict[str, tuple[float, str]], now: float) -> list[str]:
+    """The oldest first."""
+    return [
+        f"{topic} has been parked for {span(now - since)}. {cause}"
+        for topic, (since, cause) in sorted(parked.items(), key=lambda each: each[1])
+    ]
 
 
 def _state_if_live(live: list[StatusReport], working: list[StatusReport]) -> tuple[str, str | None]:

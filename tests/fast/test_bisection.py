@@ -27,6 +27,7 @@ class Sink(Applier):
         self.session = self
         self.applied, self.dead_letters = [], []
         self.attempts = 0
+        self._savepoints = {}
         self._offsets, self._ids = count(), count(1)
 
     def send(self, *records):
@@ -60,10 +61,11 @@ class Sink(Applier):
                 raise error("It is refused.")
 
     def execute(self, statement):
-        if statement.startswith("SAVEPOINT"):
-            self._savepoint = len(self.applied)
+        verb, *_, name = statement.split()
+        if verb == "SAVEPOINT":
+            self._savepoints[name] = len(self.applied)
         else:
-            del self.applied[self._savepoint :]
+            del self.applied[self._savepoints[name] :]
 
     def count(self, *, waiting_too):
         return sum(waiting_too or not each.waiting for each in self.dead_letters)

@@ -57,7 +57,10 @@ class Bisection:
         if not self._applier.supersedes:
             for dead_letter in earlier:
                 self._blocked.setdefault(dead_letter.topic, set()).add(dead_letter.key)
-        self._apply(runs, write)
+        if self._applier.supersedes and len(runs) > 1:
+            self._apply_together(runs, write)
+        else:
+            self._apply(runs, write)
         if self._applier.supersedes:
             self._table.remove(_superseded(earlier, runs))
             self._keep_last_of_each_key(runs)
@@ -69,6 +72,18 @@ class Bisection:
         self._failures.sort(key=lambda failure: (failure[1] is None, failure[0].offset()))
         self._table.add(self._failures)
         return self._failures
+
+    def _apply_together(self, runs: Runs, write: Write | None) -> None:
+        """Applies the good records in one piece, since a mirror orders its writes across partitions."""
+        if attempt(self._target, self._applier, runs, write) is None:
+            return
+        self._target.session.execute("SAVEPOINT relay_search")
+        for partition, run in runs.items():
+            self._apply({partition: run})
+        self._target.session.execute("ROLLBACK TO relay_search")
+        bad = {id(record) for record, _ in self._failures}
+        good = {partition: [each for each in run if id(each) not in bad] for partition, run in runs.items()}
+        self._apply({partition: run for partition, run in good.items() if run})
 
     def _apply(self, runs: Runs, write: Write | None = None) -> None:
         if any(self._is_blocked(topic, run) for (topic, _), run in runs.items()):

@@ -39,7 +39,7 @@ def assembled(
     database: Database, admin: Admin, settings: SinkSettings, destination: Destination
 ) -> Iterator[SinkParts]:
     with ExitStack() as exits:
-        target = TargetConnection(database)
+        target = TargetConnection(database, is_impatient=destination is None)
         exits.callback(target.disconnect)
         names = admin.names()
         schemas = SchemaFollower(admin.cluster, lambda topic: discovery.wanted(topic, settings))

@@ -57,6 +57,16 @@ class Fetcher:
         self._positions: dict[Partition, int] = {}
         self._batch = FetchedBatch()
 
+    @property
+    def late_topics(self) -> set[str]:
+        """The topics that were left behind, and are catching up apart from the others."""
+        return set()
+
+    @property
+    def unfinished(self) -> set[Partition]:
+        """The partitions that wait for their relay to publish the rest of a source transaction."""
+        return set()
+
     def start_at(self, offsets: Mapping[Partition, int], batches: Mapping[str, int]) -> None:
         """Drops all that was read before. `batches` has the last that was applied of each relay."""
         self._positions = dict(offsets)

@@ -5,9 +5,10 @@ The only recovery is to drop what was read ahead, and to go on from the offsets 
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from relay.core.activity import Activity
@@ -16,14 +17,16 @@ from relay.core.errors import BadRecord, RelayError, Retry
 from relay.core.shutdown import Shutdown
 from relay.kafka.admin import Admin
 from relay.sink.applier import Partition, PartitionOffsets, Write
-from relay.sink.errors import Fenced, InstanceFenced, Outdated
+from relay.sink.errors import Fenced, InstanceFenced, Outdated, Parked
 from relay.sink.runtime import discovery
 from relay.sink.runtime.compaction import CompactionInfo, read_compaction
 from relay.sink.runtime.fetcher import FetchedBatch, Fetcher
 from relay.sink.runtime.membership import Membership
 from relay.sink.runtime.merging_fetcher import MergingFetcher
+from relay.sink.runtime.parking import ParkedTables
 from relay.sink.runtime.rivals import require_like_members, require_no_rival
 from relay.sink.runtime.shares import OneWriter, PartitionShares, TableShares, partitions_of
+from relay.sink.runtime.topic_watch import TopicWatch
 from relay.sink.runtime.writer import BatchWriter
 from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings
@@ -55,30 +58,30 @@ class Loop:
         self._admin = admin
         self._settings = settings
         self._writer = writer
-        self._schemas = schemas
+        self._is_mirror = schemas is not None
         self._client_id = client_id
         self._activity = activity
         self._shutdown = shutdown
         self._thread = ThreadPoolExecutor(1, "relay-writer")
-        self._fetcher = (
-            Fetcher(admin.cluster, settings) if schemas is None else MergingFetcher(admin, settings, schemas)
-        )
-        self._shares = PartitionShares(settings)
-        if schemas:
+        self._topics = TopicWatch(admin, settings, schemas)
+        self._parked = ParkedTables(activity)
+        self._fetcher: Fetcher
+        self._shares: PartitionShares
+        if schemas is None:
+            self._fetcher, self._shares = Fetcher(admin.cluster, settings), PartitionShares(settings)
+        else:
+            self._fetcher = MergingFetcher(admin, settings, schemas, self._topics)
             self._shares = (
                 TableShares(settings) if settings.share_tables else OneWriter(settings, admin, schemas)
             )
-        # The schema topics' revision that `_known` covers.
-        self._revision = -1
+        # The partitions that it has claimed. It reads those of `_applied`.
+        self._share: set[Partition] = set()
         # Whether the last batch has left its transaction open.
         self._is_in_transaction = False
         self._membership = self._join()
-        self._known: dict[str, discovery.Topic] = {}
         self._applied: dict[Partition, int] = {}
         self._in_flight: tuple[FetchedBatch, Future[dict[Partition, int]]] | None = None
         self._drain_to: dict[Partition, PartitionOffsets] | None = None
-        self._relays: dict[str, str] = {}
-        self._missing_since: dict[str, float] = {}
         self._must_resume = False
         self._may_have_rival = False
         self._failures = 0
@@ -91,9 +94,11 @@ class Loop:
             while not self._shutdown.requested:
                 try:
                     if self._step():
-                        return
-                except Retry as error:
+                        break
+                except (Retry, Parked) as error:
                     self._recover(error)
+            if self._settings.drain and not self._shutdown.requested:
+                self._parked.require_none()
         finally:
             self._close()
 
@@ -104,20 +109,17 @@ class Loop:
             require_no_rival(self._admin, self._settings, self._pause)
             self._may_have_rival = False
             return False
-        if self._schemas:
-            self._schemas.poll()
-        has_news = self._schemas is not None and self._schemas.revision != self._revision
+        has_news = self._topics.has_news()
         # A resume would undo the open transaction, so new topics wait for its end.
-        if not self._is_in_transaction and (self._is_due("discovery", _DISCOVERY_INTERVAL) or has_news):
-            self._discover()
+        if not self._is_in_transaction:
+            if self._is_due("discovery", _DISCOVERY_INTERVAL) or has_news:
+                self._discover()
+            if not (self._must_resume or self._settings.drain):
+                self._check_parked()
         if self._must_resume or self._membership.changed:
             self._resume()
-        if isinstance(self._fetcher, MergingFetcher):
-            self._fetcher.revision = self._revision
         if self._applied and not self._is_in_transaction and self._is_due("compaction", _DISCOVERY_INTERVAL):
-            compaction = self._read_compaction(
-                {name: self._known[name] for name, _ in self._applied if name in self._known}
-            )
+            compaction = self._read_compaction(self._described(self._applied))
             self._await_batch()
             self._in_writer(lambda: self._writer.update_compaction(compaction))
         if not self._applied:
@@ -133,25 +135,10 @@ class Loop:
         return self._is_drained()
 
     def _discover(self) -> None:
-        revision = self._schemas.revision if self._schemas else -1
-        names = self._admin.names()
-        if self._schemas:
-            self._schemas.follow(names)
-        wanted = [name for name in names if discovery.wanted(name, self._settings)]
-        known = discovery.describe(self._admin, wanted)
-        for name, topic in self._known.items():
-            if name not in known:
-                log.warning("The topic %s has been deleted.", name)
-            self._must_resume |= name not in known or known[name].id != topic.id
-        if self._schemas:
-            # A standby looks again each time, since it may be waiting for an older release to leave.
-            is_idle = bool(self._membership.held) and not self._applied
-            relays = {name: each.relay for name, each in list(self._schemas.tables.items())}
-            self._must_resume |= known != self._known or relays != self._relays or is_idle
-            self._relays = relays
-            if self._has_topics_to_come(self._schemas, known):
-                revision = self._revision
-        self._known, self._revision = known, revision
+        self._must_resume |= self._topics.refresh()
+        # Such a standby waits for the members of an older release to leave.
+        self._must_resume |= self._shares.has_standbys and bool(self._membership.held) and not self._share
+        known = self._topics.known
         patterns = self._shares.patterns(known)
         if known and self._membership.patterns not in ((), patterns):
             self._rejoin()
@@ -161,35 +148,50 @@ class Loop:
         if self._settings.drain and self._drain_to is None:
             self._drain_to = discovery.read_offsets(self._admin, known)
 
-    def _has_topics_to_come(self, schemas: SchemaFollower, known: Mapping[str, discovery.Topic]) -> bool:
-        """Whether a relay has named a topic that the broker does not list yet. It may have been deleted."""
-        now = time.monotonic()
-        missing = [
-            name
-            for name, each in list(schemas.tables.items())
-            if not each.generation.ended and name not in known
-        ]
-        self._missing_since = {name: self._missing_since.get(name, now) for name in missing}
-        return any(now - since < _DISCOVERY_INTERVAL for since in self._missing_since.values())
+    def _described(self, partitions: Iterable[Partition]) -> dict[str, discovery.Topic]:
+        return {name: self._topics.known[name] for name, _ in partitions if name in self._topics.known}
+
+    def _check_parked(self) -> None:
+        if not (due := self._parked.due()):
+            return
+        offsets = discovery.read_offsets(self._admin, self._described((error.topic, 0) for error, _ in due))
+        self._await_batch()
+        for error, age in due:
+            held = {each: found for each, found in offsets.items() if found.topic == error.topic}
+            try:
+                self._in_writer(partial(self._writer.check_parked, error, age, held.values()))
+            except Parked as again:
+                self._parked.park(again)
+            else:
+                self._parked.try_again(error.topic, {each: found.end for each, found in held.items()})
+                self._must_resume = True
 
     def _resume(self) -> None:
         self._await_batch()
         self._is_in_transaction = False
         membership = self._membership
         self._must_resume, membership.changed = True, False
-        held = self._shares.share(self._known, membership.held)
+        held = self._shares.share(self._topics.known, membership.held)
         require_like_members(self._admin, self._settings, self._client_id, self._shutdown)
         if membership.may_have_stale_share and membership.has_joined:
-            membership.rebalance_unless_shared(self._admin, self._shares.tokens(self._known))
+            membership.rebalance_unless_shared(self._admin, self._shares.tokens(self._topics.known))
         described = discovery.describe(self._admin, {name for name, _ in held})
         offsets = discovery.read_offsets(self._admin, described)
         compaction = self._read_compaction(described)
         # A topic may have been deleted since its partitions were assigned.
         ours = {partition: found for partition, found in offsets.items() if partition in held}
-        applied = self._in_writer(lambda: self._writer.resume(ours, compaction))
-        self._fetcher.start_at(applied, {})
+        self._parked.keep_only(described)
+        applied, batches, parked = self._in_writer(
+            partial(self._writer.resume, ours, self._parked.waiting, compaction)
+        )
+        for error in parked:
+            self._parked.park(error)
+        self._fetcher.start_at(applied, batches)
+        # The last offsets of a topic that it no longer reads.
+        membership.commit(self._applied)
+        self._share = held
         activity = self._activity
-        if self._shares.has_standbys and self._known and not held:
+        if self._shares.has_standbys and self._topics.known and not held:
             if membership.has_joined and activity.role != "standby":
                 log.info("%s: standing by, because another member writes the mirror.", activity.name)
                 activity.stand_by()
@@ -235,7 +237,9 @@ class Loop:
         batch, future = self._in_flight
         self._await(future)
         self._in_flight = None
-        self._applied |= future.result()
+        committed = future.result()
+        self._applied |= committed
+        self._parked.note_written({topic for topic, _ in batch.runs.keys() & committed.keys()})
         if not batch.continues:
             self._activity.oldest_pending_at = None
         if batch.records:
@@ -263,6 +267,8 @@ class Loop:
     def _report(self) -> None:
         activity = self._activity
         self._membership.commit(self._applied)
+        if not self._must_resume:
+            self._parked.note_progress(self._applied, self._fetcher.late_topics)
         activity.position = {f"{name}:{n}": at for (name, n), at in self._applied.items()}
         activity.backlog = self._fetcher.backlog(self._applied)
         if self._in_flight is None:
@@ -274,28 +280,38 @@ class Loop:
     def _is_drained(self) -> bool:
         if self._drain_to is None or self._must_resume or self._is_in_transaction:
             return False
+        parked, unfinished = self._parked.waiting, self._fetcher.unfinished
         ends = {
             partition: found
             for partition, found in self._drain_to.items()
-            if found.topic in self._known and self._known[found.topic].id == found.topic_id
+            if found.topic not in parked
+            and partition not in unfinished
+            and found.topic in self._topics.known
+            and self._topics.known[found.topic].id == found.topic_id
         }
         in_flight = self._in_flight[0].ends if self._in_flight else {}
         if any(each in ends and at < ends[each].end for each, at in (self._applied | in_flight).items()):
             return False
         self._await_batch()
         # Joining first has the tables checked and the dead letters copied, even if no record is left.
-        if ends and (not self._membership.has_joined or self._membership.changed):
+        if self._drain_to and (not self._membership.has_joined or self._membership.changed):
             return False
-        return self._in_writer(lambda: self._writer.has_drained(ends))
+        if not self._in_writer(lambda: self._writer.has_drained(ends)):
+            return False
+        if unfinished:
+            log.warning("A relay has published only a part of a source transaction. It waits for the rest.")
+        return True
 
-    def _recover(self, error: Retry) -> None:
+    def _recover(self, error: Retry | Parked) -> None:
         self._must_resume, self._is_in_transaction = True, False
         self._thread.submit(self._writer.roll_back)
         self._thread.submit(self._writer.applier.clear_cache)
         if self._in_flight:
             wait([self._in_flight[1]])
             self._in_flight = None
-        if isinstance(error, Outdated):
+        if isinstance(error, Parked):
+            self._parked.park(error)
+        elif isinstance(error, Outdated):
             log.debug("%s", error)
             self._shutdown.sleep(_SHORT_WAIT)
         elif isinstance(error, Fenced):
@@ -332,9 +348,9 @@ class Loop:
         self._membership, self._applied, self._must_resume = self._join(), {}, True
 
     def _release(self, partitions: set[Partition]) -> None:
-        if self._schemas:
+        if self._is_mirror:
             # A mirror's share is not what the group hands out. The resume claims again what is left of it.
-            partitions = partitions_of(self._known)
+            partitions = partitions_of(self._topics.known)
         # It queues behind the batch in flight, so the next owner finds that batch committed.
         wait([self._thread.submit(self._writer.release, partitions)], self._settings.session_timeout)
 

@@ -111,7 +111,9 @@ class BatchMerge(Generic[Record]):
     @property
     def awaits_span_end(self) -> bool:
         """Whether the next batch begins a source transaction that the relay has not published whole."""
-        return bool(self._batches) and (self._batches[min(self._batches)].span_start or 0) > self._boundary
+        if not self._batches or self.complete_through() < (number := min(self._batches)) - 1:
+            return False
+        return (self._batches[number].span_start or 0) > self._boundary
 
     def short_of_ends(self) -> list[Partition]:
         """The partitions that are being read, and have not reached the last ends."""

@@ -20,6 +20,7 @@ from relay.sink.applier import Partition
 from relay.sink.errors import Outdated
 from relay.sink.runtime.fetcher import BATCH_BYTES, LONGEST_WAIT, STEP, FetchedBatch, Fetcher
 from relay.sink.runtime.merge import BatchMerge, Release, Segment
+from relay.sink.runtime.topic_watch import TopicWatch
 from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings
 
@@ -45,10 +46,13 @@ class _Stream(NamedTuple):
 class MergingFetcher(Fetcher):
     """After a batch that `continues`, it returns only the rest of that source transaction."""
 
-    def __init__(self, admin: Admin, settings: SinkSettings, schemas: SchemaFollower) -> None:
+    def __init__(
+        self, admin: Admin, settings: SinkSettings, schemas: SchemaFollower, topics: TopicWatch
+    ) -> None:
         super().__init__(admin.cluster, settings, _PROPERTIES)
         self._admin = admin
         self._schemas = schemas
+        self._topics = topics
         self._merges: dict[_Stream, BatchMerge[Message]] = {}
         self._streams: dict[str, _Stream] = {}
         self._released: dict[Partition, int] = {}
@@ -56,8 +60,6 @@ class MergingFetcher(Fetcher):
         self._delivering: set[Partition] = set()
         self._late: set[str] = set()
         self._opened_at: float | None = None
-        # The `SchemaFollower.revision` whose topics it has been given. No later batch is complete without.
-        self.revision = -1
 
     @property
     def late_topics(self) -> set[str]:
@@ -67,7 +69,6 @@ class MergingFetcher(Fetcher):
 
     @property
     def unfinished(self) -> set[Partition]:
-        """The partitions that wait for their relay to publish the rest of a source transaction."""
         return {each for merge in self._merges.values() if merge.awaits_span_end for each in merge.partitions}
 
     def start_at(self, offsets: Mapping[Partition, int], batches: Mapping[str, int]) -> None:
@@ -188,7 +189,7 @@ class MergingFetcher(Fetcher):
                     partitions[topic].append(number)
                 ends = find_offsets(self._admin, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
                 merge.note_ends(ends, ends[schemas, 0])
-            merge.note_schemas(self._schemas.read_up_to(schemas, self.revision))
+            merge.note_schemas(self._schemas.read_up_to(schemas, self._topics.revision))
             # The position passes a transaction's marker at once, while an EOF takes another fetch.
             if short := [TopicPartition(*each) for each in merge.short_of_ends() if each in self._delivering]:
                 for each in self._consumer.position(short):

@@ -2,31 +2,45 @@
 
 import logging
 import time
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 from itertools import chain
+from typing import NamedTuple
 
 from relay.core import advice
 from relay.core.activity import Activity
 from relay.core.errors import Retry
 from relay.sink.applier import Applier, Partition, PartitionOffsets, Write
+from relay.sink.blocking import blockers
 from relay.sink.dead_letters.bisection import Bisection
 from relay.sink.dead_letters.table import DeadLetterTable, Failure
 from relay.sink.dead_letters.topic import DeadLetterTopic
-from relay.sink.errors import Outdated
-from relay.sink.offsets import UNSET, Offsets
+from relay.sink.errors import Locked, Outdated, Parked
+from relay.sink.last_batches import LastBatches
+from relay.sink.offsets import UNSET, Offsets, StoredOffset
 from relay.sink.runtime.compaction import CompactionInfo, TombstoneWatch
 from relay.sink.runtime.discovery import matches
 from relay.sink.runtime.fetcher import FetchedBatch
+from relay.sink.runtime.parking import LONGEST_DELAY
 from relay.sink.settings import SinkSettings
 from relay.sink.target import TargetConnection
 from relay.telemetry.tracing import applying
 
 log = logging.getLogger(__name__)
 
-# Seconds between looks at the stored offsets. These also keep MySQL from closing an idle connection.
+# Seconds between looks at the stored offsets, which others may move. Each batch checks them too.
 _CHECK_INTERVAL = 2.0
+_IDLE_CHECK_INTERVAL = 60.0
+_IDLE_AFTER = 5.0
+
+
+class Resumed(NamedTuple):
+    offsets: dict[Partition, int]
+    # By relay, the last batch that was applied.
+    batches: dict[str, int]
+    parked: list[Parked]
 
 
 @dataclass
@@ -55,37 +69,86 @@ class BatchWriter:
         self._activity = activity
         self._applied: dict[Partition, int] = {}
         self._tombstones = TombstoneWatch(target, applier, settings)
-        self._next_check = 0.0
+        self._next_check = self._changed_at = self._checked_at = 0.0
+        self._ended: set[str] = set()
+        self._batches: dict[str, int] = {}
+        # Members that share tables are each at a batch of their own.
+        self._last_batches = None if settings.share_tables else LastBatches(target, settings.group)
         # While a source transaction takes several batches: the open transaction, and what it holds.
         self._transaction: ExitStack | None = None
         self._uncommitted = _Uncommitted()
 
     def resume(
-        self, held: Mapping[Partition, PartitionOffsets], compaction: CompactionInfo
-    ) -> dict[Partition, int]:
-        """Claims the partitions, and returns the offsets to read from."""
+        self, held: Mapping[Partition, PartitionOffsets], parked: Collection[str], compaction: CompactionInfo
+    ) -> Resumed:
+        """Claims the partitions, and finds where to read all but those of parked or finished tables."""
         self.roll_back()
         self.offsets.release(self.offsets.claimed - held.keys())
         self.offsets.claim(held, self.applier.description)
-        self.applier.sync_schema({topic for topic, _ in held})
-        stored = self.offsets.read()
-        self._applied, new = {}, []
-        for partition, found in held.items():
-            row = stored[partition]
-            offset = None if row.next_offset == UNSET else row.next_offset
-            lost = offset is not None and found.loss(row.topic_id, offset)
-            if lost and matches(found.topic, self._settings.start_over):
-                log.warning("%s. Starting over at offset %d.", lost, found.first)
-                offset = None
-            if offset is None:
-                new.append(partition)
-            start = self._applied[partition] = self.applier.resume_at(found, row.topic_id, offset)
-            if (found.topic_id, start) != (row.topic_id, row.next_offset):
-                self.offsets.set_start(row, found.topic_id, start)
+        topics = _by_topic(held.values())
+        failures: list[Parked] = []
+        for topic in sorted(topics.keys() - parked):
+            try:
+                self.applier.sync_schema([topic])
+            except Parked as error:
+                failures.append(error)
+        stored, self.offsets.has_rewound = self.offsets.read(), False
+        self._applied, self._ended = {}, set()
+        for topic in sorted(topics.keys() - parked - {each.topic for each in failures}):
+            try:
+                self._start_topic(topics[topic], stored)
+            except Parked as error:
+                failures.append(error)
+        new = [each for each in self._applied if self._stored_offset(held[each], stored[each]) is None]
         self._tombstones.resume(compaction, self._applied, new)
         self._dead_letter_topic.copy_new(self.target.session, held)
         self._count_dead_letters()
-        return dict(self._applied)
+        if self._last_batches and held:
+            self._batches = {**self._last_batches.read(), **self._batches}
+        self._changed_at = time.monotonic()
+        return Resumed(dict(self._applied), dict(self._batches), failures)
+
+    def check_parked(self, error: Parked, age: float, held: Collection[PartitionOffsets]) -> None:
+        """Raises Parked unless another write is worth a try. `age` is the seconds since the last one."""
+        if (
+            isinstance(error, Locked)
+            and age < LONGEST_DELAY
+            and blockers(self.target.session, error.table) == error.holders
+        ):
+            raise error.with_traceback(None)
+        self.applier.sync_schema([error.topic])
+        stored = self.offsets.read(error.topic)
+        for found in held:
+            if row := stored.get((found.topic, found.partition)):
+                self.applier.resume_at(found, row.topic_id, self._stored_offset(found, row))
+
+    def _start_topic(self, held: list[PartitionOffsets], stored: Mapping[Partition, StoredOffset]) -> None:
+        starts = {}
+        for found in held:
+            row = stored[partition := (found.topic, found.partition)]
+            offset = self._stored_offset(found, row)
+            if offset is None and row.next_offset != UNSET:
+                loss = found.loss(row.topic_id, row.next_offset)
+                log.warning("%s. Starting over at offset %d.", loss, found.first)
+            start = starts[partition] = self.applier.resume_at(found, row.topic_id, offset)
+            if (found.topic_id, start) != (row.topic_id, row.next_offset):
+                self.offsets.set_start(partition, row, found.topic_id, start)
+        if self._has_ended(held[0].topic, starts):
+            self._ended.add(held[0].topic)
+            if all(starts[each.topic, each.partition] >= each.end for each in held):
+                return
+        self._applied |= starts
+
+    def _stored_offset(self, found: PartitionOffsets, row: StoredOffset) -> int | None:
+        """None for a partition that is new, or that starts over."""
+        if row.next_offset == UNSET:
+            return None
+        is_lost = found.loss(row.topic_id, row.next_offset)
+        return None if is_lost and matches(found.topic, self._settings.start_over) else row.next_offset
+
+    def _has_ended(self, topic: str, offsets: Mapping[Partition, int]) -> bool:
+        ends = self.applier.ends_at(topic)
+        return ends is not None and all(offsets.get((topic, n), end) >= end for n, end in enumerate(ends))
 
     def apply(self, batch: FetchedBatch, write: Write | None) -> dict[Partition, int]:
         """Returns the offsets that it has committed. A batch that `continues` stays uncommitted."""
@@ -105,6 +168,8 @@ class BatchWriter:
                 return {}
         done = self._uncommitted
         self._applied |= done.ends
+        self._batches |= batch.last_batches
+        self._changed_at = time.monotonic()
         self._activity.records += done.records
         self._activity.transactions += 1
         if done.failures:
@@ -134,13 +199,29 @@ class BatchWriter:
         """The work between batches: swaps tables that are ready, and notices offsets that others moved."""
         if self._transaction:
             return
-        self.applier.sync_schema({topic for topic, _ in self._applied})
-        if time.monotonic() < self._next_check:
+        topics = {topic for topic, _ in self._applied}
+        self.applier.sync_schema(topics)
+        if self.offsets.has_rewound:
+            raise Outdated("A table is being built again.")
+        if (now := time.monotonic()) < self._next_check:
             return
+        is_idle = now > self._changed_at + _IDLE_AFTER and not self._activity.dead_letters
+        if is_idle and now < self._checked_at + _IDLE_CHECK_INTERVAL:
+            self._next_check = now + _CHECK_INTERVAL
+            self.target.ping()
+            return
+        self._checked_at = now
         self._count_dead_letters()
+        self._store_batches()
         stored = {partition: row.next_offset for partition, row in self.offsets.read().items()}
         if any(stored.get(partition) != offset for partition, offset in self._applied.items()):
             raise Outdated("An offset has moved.")
+        if any(self._has_ended(topic, self._applied) for topic in topics - self._ended):
+            raise Outdated("A table has ended, so its topic need not be read any more.")
+
+    def _store_batches(self) -> None:
+        if self._last_batches:
+            self._last_batches.store(self._batches)
 
     def update_compaction(self, compaction: CompactionInfo) -> None:
         self._tombstones.update(compaction, self._applied)
@@ -159,6 +240,7 @@ class BatchWriter:
 
         if is_behind():
             return False
+        self._store_batches()
         self.applier.sync_schema({topic for topic, _ in ends})
         # If a mirror's table has been dropped, `sync_schema` has just rewound its topic.
         stored = self.offsets.read()
@@ -166,6 +248,7 @@ class BatchWriter:
 
     def release(self, partitions: Collection[Partition]) -> None:
         self.roll_back()
+        self._batches = {}
         self._applied = {each: offset for each, offset in self._applied.items() if each not in partitions}
         with suppress(Retry):
             self.offsets.release(partitions)
@@ -182,3 +265,10 @@ class BatchWriter:
     def _count_dead_letters(self) -> None:
         self._next_check = time.monotonic() + _CHECK_INTERVAL
         self._activity.dead_letters = self._dead_letters.count(waiting_too=True)
+
+
+def _by_topic(partitions: Iterable[PartitionOffsets]) -> dict[str, list[PartitionOffsets]]:
+    topics = defaultdict(list)
+    for each in partitions:
+        topics[each.topic].append(each)
+    return topics
