@@ -68,6 +68,9 @@ def command(
     if bool(files) == (statement is not None):
         raise BadInput("Give files of SQL, or - for standard input, or else a statement with -e.")
     scripts = [("-e", statement)] if statement is not None else [_read(file) for file in files]
+    for name, text in scripts:
+        if not text.strip():
+            raise BadInput(f"{name} is empty. Check whatever should have written the SQL.")
     selection = Selection(
         database.name,
         split_patterns(tables),
@@ -75,10 +78,6 @@ def command(
         split_patterns(excluded_columns),
     )
     judged = list(_judge(database, selection, record_format, scripts))
-    if not judged:
-        raise BadInput(
-            f"There is no statement in {', '.join(name for name, _ in scripts)}. Check what you gave."
-        )
     costs = [cost for each in judged for cost in each.costs]
     if as_json:
         print_json({"statements": judged})

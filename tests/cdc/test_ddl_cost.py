@@ -30,7 +30,7 @@ def test_each_statement_is_judged_after_the_earlier_ones_and_none_is_run(cdc, db
         "ALTER TABLE fresh MODIFY id CHAR(9)": [("nothing", "fresh", None)],
         "INSERT INTO fresh SELECT id FROM u": [("records", None, None)],
         "ALTER TABLE fresh DROP PRIMARY KEY": [("snapshot", "fresh", None)],
-        "ALTER TABLE skipped MODIFY v INT": [("nothing", None, None)],
+        "ALTER TABLE skipped MODIFY v INT": [("nothing", "skipped", None)],
         "ALTER TABLE loose ADD UNIQUE (a)": [("unknown", "loose", 0)],
         "ALTER TABLE missing ADD n INT": [("unknown", "missing", None)],
         "SET @old = @@sql_mode, sql_mode = 'ANSI'": [("nothing", None, None)],
@@ -38,7 +38,7 @@ def test_each_statement_is_judged_after_the_earlier_ones_and_none_is_run(cdc, db
         "CALL migrate()": [("unknown", None, None)],
         "CREATE USER someone IDENTIFIED BY 'hunter2'": [("nothing", None, None)],
         "USE mysql": [("nothing", None, None)],
-        "DROP TABLE u": [("nothing", None, None)],
+        "ALTER TABLE u DROP PRIMARY KEY": [("nothing", "u", None)],
     }
     file = tmp_path / "migration.sql"
     file.write_bytes(";\r\n".join(script).encode("utf-8-sig"))
@@ -53,10 +53,11 @@ def test_each_statement_is_judged_after_the_earlier_ones_and_none_is_run(cdc, db
     assert [db.query(f"SHOW CREATE TABLE {table}") for table in db.column("SHOW TABLES")] == tables
 
 
-def test_missing_semicolon_cannot_hide_a_statement(cdc, db):
+def test_damaged_script_is_refused_rather_than_called_free(cdc, db):
     db.execute(TABLE.format("t"))
     first = "\nALTER TABLE t ADD INDEX (v)"
 
     assert run(cdc, "-e", first).code == 0
     assert "-e:3: MySQL cannot parse" in run(cdc, "-e", f"{first}\nALTER TABLE t MODIFY v INT").last_words(2)
-    assert "no statement in stdin" in run(cdc, "-", stdin="-- The tool before the pipe failed.").last_words(2)
+    assert "invisible no-break space" in run(cdc, "-e", "DROP\u00a0TABLE t").last_words(2)
+    assert "stdin is empty" in run(cdc, "-").last_words(2)

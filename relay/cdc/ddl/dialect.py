@@ -1,6 +1,7 @@
 """Reads a script's statements as the server would, without running them."""
 
 import re
+import unicodedata
 
 from pymysql.constants import ER
 
@@ -67,13 +68,7 @@ class Dialect:
         except Refused as error:
             # Any other refusal, such as for a table that is still to come, follows a successful parse.
             if error.code == ER.PARSE_ERROR:
-                # MySQL's own message quotes the statement, which may hold a password.
-                within = re.findall(r" at line (\d+)", str(error)) or ["1"]
-                raise BadInput(
-                    f"{statement.file}:{statement.line + int(within[-1]) - 1}: MySQL cannot parse this line. "
-                    "Correct it, or end the statement before it with a semicolon. "
-                    "A body with semicolons of its own needs DELIMITER."
-                ) from None
+                raise _syntax_error(statement, error) from None
 
     def _follow_set(self, statement: Statement, tokens: list[Token]) -> None:
         cursor = TokenCursor(tokens[1:], self.database)
@@ -91,3 +86,17 @@ class Dialect:
         self._session.execute("SET SESSION sql_mode = COALESCE(%s, @@global.sql_mode)", [mode])
         names = self._session.value("SELECT @@session.sql_mode").split(",")
         self.sql_mode = sum(1 << _MODE_BITS[name] for name in names if name in _MODE_BITS)
+
+
+def _syntax_error(statement: Statement, error: Refused) -> BadInput:
+    """MySQL's own message quotes the statement, which may hold a password."""
+    lines = statement.sql.split("\n")
+    index = min(int(["1", *re.findall(r" at line (\d+)", str(error))][-1]), len(lines)) - 1
+    fix = (
+        "Correct it, or end the statement before it with a semicolon. "
+        "A body with semicolons of its own needs DELIMITER."
+    )
+    if unseen := next((each for each in lines[index] if not each.isprintable() and each != "\t"), None):
+        name = unicodedata.name(unseen, "control character").lower()
+        fix = f"It holds an invisible {name}, U+{ord(unseen):04X}. Replace that with a space."
+    return BadInput(f"{statement.file}:{statement.line + index}: MySQL cannot parse this line. {fix}")

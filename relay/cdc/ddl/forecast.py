@@ -77,7 +77,7 @@ class Forecast:
         session.execute("SET SESSION information_schema_stats_expiry = 0")
 
     def costs(self, tokens: list[Token], database: str, sql_mode: int) -> list[Cost]:
-        """One for each captured table that the statement concerns, and at least one."""
+        """One for each table that the statement concerns, and at least one."""
         verb = tokens[0].keyword
         if verb in _OPAQUE_VERBS:
             return [Cost("unknown", reason="it runs statements that cannot be seen here")]
@@ -89,24 +89,26 @@ class Forecast:
         known = self._listed | {name for name, table in self._tables.items() if table}
         # A rename is a drop and then a change, which needs the table that was dropped.
         dropped: dict[TableName, _Table | None] = {}
-        costs = []
+        # Only a table's last effect counts, as for the name that a swap uses in passing.
+        costs: dict[TableName, Cost] = {}
         for effect in table_effects(tokens, database, self._selection, known):
             before = dropped[effect.source] if effect.source else self._table(effect.table)
             if effect.action is Action.DROPPED:
                 dropped[effect.table] = before
             cost, self._tables[effect.table] = self._apply(effect, before, tokens, sql_mode)
-            if self._selection.captures(effect.table):
-                costs.append(replace(cost, table=".".join(effect.table)))
-        return costs or [Cost("nothing", reason="it changes no captured table")]
+            if not self._selection.captures(effect.table):
+                cost = Cost("nothing", reason="it is not captured")
+            costs[effect.table] = replace(cost, table=".".join(effect.table))
+        return list(costs.values()) or [Cost("nothing")]
 
     def _apply(
         self, effect: Effect, table: _Table | None, tokens: list[Token], sql_mode: int
     ) -> tuple[Cost, _Table | None]:
         match effect.action:
             case Action.DROPPED:
-                return Cost("nothing", reason="its generation just ends"), None
+                return Cost("nothing"), None
             case Action.EMPTIED if table and tokens[0].keyword == "TRUNCATE":
-                return Cost("nothing", reason="its next generation starts empty"), replace(table, rows=0)
+                return Cost("nothing", reason="it is then empty"), replace(table, rows=0)
             case Action.EMPTIED | Action.ENSURED if tokens[0].keyword == "CREATE":
                 return Cost("nothing"), table or _Table(rows=0)
             case Action.CHANGED if tokens[0].keyword == "CREATE":

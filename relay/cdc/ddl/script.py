@@ -7,7 +7,7 @@ from typing import NamedTuple
 from relay.cdc.ddl.tokens import token_pattern
 from relay.core.errors import BadInput
 
-_DELIMITER_COMMAND = re.compile(r"""delimiter[ \t]+(['"`]?)(\S+?)\1[ \t]*$""", re.IGNORECASE | re.MULTILINE)
+_DELIMITER_COMMAND = re.compile(r"""delimiter[ \t]+(['"`]?)(\S+?)\1(?!\S).*""", re.IGNORECASE)
 _QUOTES = "'\"`"
 
 
