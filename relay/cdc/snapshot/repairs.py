@@ -4,6 +4,7 @@ A repair is a snapshot of a few keys, in which a key that the table lacks is a d
 """
 
 import logging
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,6 +22,8 @@ log = logging.getLogger(__name__)
 _FIRST_KEYS = 16
 _MOST_KEYS = 1000
 _GROWTH = 4
+# A row that never stops changing must not keep a repair open for good.
+_MOST_FRUITLESS_READS = 100
 
 
 def are_keys(schema: TableSchema, keys: Sequence[list[Any]]) -> bool:
@@ -39,6 +42,7 @@ class RepairQueue:
         self._store = store
         self._repairs: dict[TableName, Repair] = {}
         self._task_sizes: dict[TableName, int] = {}
+        self._fruitless_reads: Counter[TableName] = Counter()
         by_topic = {each["topic"]: each for each in repairs}
         for name, generation in store.live.items():
             if (repair := by_topic.get(generation.topic)) and repair["generation"] == generation.number:
@@ -68,10 +72,13 @@ class RepairQueue:
             return None
         return KeyList(repair["keys"][: min(self._task_sizes.get(name, _FIRST_KEYS), most_rows)])
 
-    def complete(self, name: TableName, task: KeyList, chunk: Chunk) -> None:
-        """Call it for the batch that publishes the chunk."""
+    def complete(self, name: TableName, task: KeyList, chunk: Chunk, again: list[list[Any]]) -> None:
+        """Call it for the batch that publishes the chunk. `again` are those of its keys that are not done."""
         repair, done = self._repairs[name], len(task.keys)
-        if rest := repair["keys"][done:]:
+        self._fruitless_reads[name] += len(again) == done
+        if self._fruitless_reads[name] > _MOST_FRUITLESS_READS:
+            again = []
+        if rest := repair["keys"][done:] + again:
             self._repairs[name] = Repair(topic=repair["topic"], generation=repair["generation"], keys=rest)
             # Keys without a row say nothing about the rows to come.
             fitting = chunk.count * CHUNK_BYTES // max(chunk.size, 1) or _FIRST_KEYS

@@ -121,7 +121,11 @@ class Snapshots:
         accepted = [(generation, each) for each in held.values() if (generation := self._accept(each))]
         source = SourceInfo(self._read_at_us, file=mark.file, position=mark.offset) if mark else SourceInfo()
         # Deletes come first, since the row that replaces one may have a key that compares equal.
-        runs = [run for generation, result in accepted for run in self._deletes(generation, result, source)]
+        runs = [
+            run
+            for generation, result in accepted
+            for run in self._complete_repair(generation, result, source)
+        ]
         self._start_round()
         for generation, result in accepted:
             keys, values = result.records(source)
@@ -145,9 +149,15 @@ class Snapshots:
             if self._in_flight is None:
                 self.high_watermark = self._reader.high_watermark()
 
-    def _deletes(self, generation: GenerationState, result: ChunkResult, source: SourceInfo) -> list[Run]:
+    def _complete_repair(
+        self, generation: GenerationState, result: ChunkResult, source: SourceInfo
+    ) -> list[Run]:
+        """Gives its deletes. Its rows are published as those of any chunk."""
+        if not (isinstance(result.task.rows, KeyList) and result.chunk):
+            return []
         options = self._settings.record_options(frozenset())
-        keys, values = deletes_of(result, generation, self._reader, options, source)
+        keys, values, again = deletes_of(result, generation, self._reader, options, source)
+        self.scheduler.repairs.complete(result.task.table, result.task.rows, result.chunk, again)
         return [Run(generation.topic, keys, values, self._store.headers(generation))] if keys else []
 
     def _start_round(self) -> None:
@@ -196,8 +206,6 @@ class Snapshots:
         if result.chunk and result.excluded != set(generation.excluded):
             return None  # The stream has shown a column's rename since, so the chunk is read again.
         if isinstance(result.task.rows, KeyList):
-            if result.chunk:
-                self.scheduler.repairs.complete(name, result.task.rows, result.chunk)
             return generation
         if not generation.needs_rows:
             return None
