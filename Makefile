@@ -14,7 +14,7 @@ LIBRARY_TESTS := tests/enqueue tests/migrate tests/commands/test_invocation.py \
 
 .DEFAULT_GOAL := help
 .PHONY: help outbox-up cdc-up up down bench lint format reference
-.PHONY: test-setup test test-fast test-slow test-versions test-lowest test-debezium test-browser test-upgrade golden chaos soak
+.PHONY: test-setup test test-fast test-slow test-versions test-lowest test-debezium test-browser test-upgrade test-apps golden chaos soak
 
 help:
 	@sed -n 's/^\([a-z-]*\):.*## \(.*\)/\1|\2/p' Makefile | awk -F'|' '{printf "make %-15s %s\n", $$1, $$2}'
@@ -71,6 +71,9 @@ test-browser: test-setup ## Test the page in Chromium, which must be installed
 
 test-upgrade: test-setup ## Install the first release, run it under writes, and upgrade it live
 	$(BIN)/pytest tests/upgrade/live_upgrade.py $(ARGS)
+
+test-apps: test-setup ## Mirror Zabbix, MediaWiki, Roundcube, a Django shop and sysbench (needs Debian's apt-get)
+	$(BIN)/pytest tests/apps/applications.py --capture=no --verbose $(ARGS)
 
 golden: test-setup ## Have the first release write tests/upgrade/golden/ again
 	$(BIN)/pytest tests/upgrade/recorder.py $(ARGS)

@@ -69,6 +69,26 @@ class Topics:
 
             return _poll(consumer, at_end, f"the end of {topic} (is a transaction open?)", timeout)
 
+    def ends(self, containing):
+        """The end offset of each partition, in the topics whose names contain this."""
+        with self._unassigned_consumer("read_uncommitted") as consumer:
+            return consumer.end_offsets(
+                [partition for topic in self.names(containing) for partition in _partitions(consumer, topic)]
+            )
+
+    def read_between(self, starts, ends, *, timeout=TIMEOUT):
+        """The committed records from one result of `ends` to another, and perhaps some later ones."""
+        grown = [partition for partition, end in ends.items() if end > starts.get(partition, 0)]
+        with self._unassigned_consumer("read_committed") as consumer:
+            consumer.assign(grown)
+            for partition in grown:
+                consumer.seek(partition, starts.get(partition, 0))
+
+            def at_end(_):
+                return all(consumer.position(partition) >= ends[partition] for partition in grown)
+
+            return _poll(consumer, at_end, "the topics' ends", timeout)
+
     def wait_for(self, topic, count, *, timeout=TIMEOUT):
         """Wait for at least `count` committed records, and return those seen by then."""
         wait_until(lambda: topic in self.names(), f"topic {topic}", timeout=timeout, interval=0.1)
@@ -76,7 +96,12 @@ class Topics:
             return _poll(consumer, lambda seen: len(seen) >= count, f"{count} records in {topic}", timeout)
 
     def _consumer(self, topic, isolation):
-        consumer = KafkaConsumer(
+        consumer = self._unassigned_consumer(isolation)
+        consumer.assign(_partitions(consumer, topic))
+        return consumer
+
+    def _unassigned_consumer(self, isolation):
+        return KafkaConsumer(
             **self._options,
             isolation_level=isolation,
             auto_offset_reset="earliest",
@@ -87,9 +112,11 @@ class Topics:
             receive_message_max_bytes=LARGE,
             metrics_enabled=False,
         )
-        partitions = wait_until(lambda: consumer.partitions_for_topic(topic), f"partitions of {topic}")
-        consumer.assign([TopicPartition(topic, partition) for partition in partitions])
-        return consumer
+
+
+def _partitions(consumer, topic):
+    numbers = wait_until(lambda: consumer.partitions_for_topic(topic), f"partitions of {topic}")
+    return [TopicPartition(topic, number) for number in numbers]
 
 
 def _poll(consumer, done, what, timeout):
