@@ -5,7 +5,6 @@ import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import TypeVar, cast
 
@@ -163,14 +162,16 @@ class Arena:
         """The figure with both sides' samples."""
         if earlier := self.earlier:
             figure = replace(figure, peer=earlier.commit, least_lead=LEAST_LEAD_OVER_EARLIER)
-            theirs = partial(self._run_with, earlier.program, ours)
+            theirs = self.using(earlier.program)(ours)
         their_samples, our_samples = self.alternate(theirs, ours)
         return replace(figure, ours=our_samples, theirs=their_samples)
 
-    def _run_with(self, program: Path, side: Callable[[], Sample]) -> Sample:
+    @contextmanager
+    def using(self, program: Path) -> Iterator[None]:
+        """Makes `relay` run this program."""
         self.program = program
         try:
-            return side()
+            yield
         finally:
             self.program = RELAY
 

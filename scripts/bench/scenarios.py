@@ -1,6 +1,6 @@
 """Every scenario by name, in the order that lets neighbours share their data and a warm worker."""
 
-from scripts.bench import cdc, commands, delay, enqueue, outbox, shapes, sink, tools
+from scripts.bench import cascades, cdc, commands, delay, enqueue, mirror, outbox, shapes, sink, tools
 from scripts.bench.arena import Scenario
 from scripts.bench.events import Events
 
@@ -24,10 +24,14 @@ SCENARIOS: dict[str, Scenario] = {
         for name, shape in _SHAPES.items()
         for load in cdc.LOADS
     },
+    "cdc.cascading": cascades.scenario,
     "cdc.delay": delay.cdc,
     "sink.verify": sink.verify,
     "sink.inserts": sink.inserts,
     "sink.mixed": sink.mixed,
+    "sink.indexes": sink.indexed,
+    "sink.delay": mirror.quiet_delay,
+    "sink.transaction": mirror.huge_transaction,
     "tools.replay": tools.replay,
     "tools.produce": tools.produce,
     "tools.consume": tools.consume,

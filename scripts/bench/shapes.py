@@ -15,6 +15,7 @@ class Shape:
     title: str
     columns: tuple[Column, ...]
     table_count: int = 1
+    keys: tuple[str, ...] = ()
 
     @property
     def tables(self) -> list[str]:
@@ -22,7 +23,7 @@ class Shape:
 
     @property
     def definition(self) -> str:
-        return ", ".join(f"{column.name} {column.type}" for column in self.columns)
+        return ", ".join([*(f"{column.name} {column.type}" for column in self.columns), *self.keys])
 
     @property
     def values(self) -> str:
@@ -58,6 +59,14 @@ _DOCUMENT = """JSON_OBJECT('id', n, 'ref', MD5(n), 'paid', n % 2 = 0,
         'price', n % 997 / 4e0)))"""
 
 NARROW = Shape("10 columns", (ID, REVISION, *_ORDER))
+INDEXED = Shape(
+    "Three indexes", NARROW.columns, keys=("KEY (customer_id)", "KEY (email)", "KEY (status, created_at)")
+)
+# Each database has the table `steps`, with the numbers 0 to 999.
+CHILD = Shape("A plain index", (*NARROW.columns, Column("step", "INT", "n % 1000")), keys=("KEY (step)",))
+CASCADING_CHILD = Shape(
+    "A cascading key", CHILD.columns, keys=("FOREIGN KEY (step) REFERENCES steps (step) ON DELETE CASCADE",)
+)
 WIDE = Shape("60 columns", (ID, REVISION, *_MANY[:58]))
 DOCUMENTS = Shape(
     "JSON and text",

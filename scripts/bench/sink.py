@@ -3,7 +3,7 @@
 import json
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 
 import orjson
 from confluent_kafka import OFFSET_BEGINNING, TopicPartition
@@ -25,7 +25,7 @@ READY_MADE_ROWS = 5000
 Sink = Callable[[str], AbstractContextManager[Worker]]
 
 
-def _checksum(database: str) -> str:
+def checksum(database: str) -> str:
     return f"SELECT COUNT(*), SUM(CRC32(CONCAT_WS('|', {', '.join(COLUMNS)}))) FROM {database}.t0"
 
 
@@ -46,13 +46,20 @@ class Mirroring:
         self.arena = tables.arena
         self.tables = tables
         self._mixed = mixed
-        self._expected = self.arena.mysql.query(_checksum(tables.database))
+        self._expected = self.arena.mysql.query(checksum(tables.database))
 
     @contextmanager
     def ours(self) -> Iterator[Sink]:
-        with self._published(lambda name: self.arena.relay(*self.tables.relay_arguments(name))) as topic:
-            yield lambda target: self.arena.relay(
-                "sink", *self.arena.connection_options(target), "--topic", topic, "--group", target
+        """An earlier commit's sink gets a topic from its own relay, since it may refuse today's formats."""
+        arena, topics = self.arena, {}
+        with ExitStack() as exits:
+            for program in (arena.program, *([arena.earlier.program] if arena.earlier else [])):
+                with arena.using(program):
+                    topics[program] = exits.enter_context(
+                        self._published(lambda name: arena.relay(*self.tables.relay_arguments(name)))
+                    )
+            yield lambda target: arena.relay(
+                "sink", *arena.connection_options(target), "--topic", topics[arena.program], "--group", target
             )
 
     @contextmanager
@@ -85,7 +92,7 @@ class Mirroring:
                     worker.wait(lambda: finished() or time.monotonic() > first.at + warm_up_seconds)
                     return Sample(0)
                 sample = worker.between(first, worker.wait(finished), count)
-            found = self.arena.mysql.query(_checksum(target))
+            found = self.arena.mysql.query(checksum(target))
             require(
                 found == self._expected, f"The mirror's rows and checksum are {found}, not {self._expected}."
             )
@@ -163,6 +170,11 @@ def inserts(arena: Arena) -> list[Figure]:
     ]
 
 
+def indexed(arena: Arena) -> list[Figure]:
+    tables = cdc.inserted(arena, shapes.INDEXED, arena.rows)
+    return [_race(tables, "Sink, inserts, three secondary indexes", mixed=False)]
+
+
 def mixed(arena: Arena) -> list[Figure]:
     tables = cdc.inserted(arena, SHAPE, arena.rows)
     try:
@@ -180,7 +192,7 @@ def verify(arena: Arena) -> list[Figure]:
         def scan() -> Sample:
             started = time.monotonic()
             require(
-                arena.mysql.query(_checksum(source)) == arena.mysql.query(_checksum(target)), "They differ."
+                arena.mysql.query(checksum(source)) == arena.mysql.query(checksum(target)), "They differ."
             )
             return Sample(time.monotonic() - started)
 
