@@ -78,7 +78,7 @@ def test_mirror_that_was_away_stops_until_a_new_snapshot(mirror):
     mirror.resnapshot_as_told(message)
 
 
-def test_mirror_that_runs_but_falls_behind_stops(mirror):
+def test_mirror_that_runs_but_falls_behind_is_parked(mirror):
     running = mirror.start("--session-timeout", "5m")
     mirror.wait_until_equal(running)
     running.signal(signal.SIGSTOP)
@@ -89,7 +89,7 @@ def test_mirror_that_runs_but_falls_behind_stops(mirror):
 
     running.signal(signal.SIGCONT)
 
-    assert "may have removed deletes" in running.wait(60).last_words(1)
+    running.wait_for_log("may have removed deletes")
 
 
 def test_new_mirror_of_a_compacted_topic_is_right(mirror):

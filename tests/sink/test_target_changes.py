@@ -32,7 +32,7 @@ def mirrored(mirror, db):
     ],
     ids=["unique", "trigger", "foreign", "pointing here"],
 )
-def test_addition_beside_a_running_sink_stops_it_before_a_wrong_row_changes(
+def test_addition_beside_a_running_sink_parks_the_table_before_a_wrong_row_changes(
     mirrored, db, target, kind, addition
 ):
     running = mirrored.start()
@@ -42,12 +42,11 @@ def test_addition_beside_a_running_sink_stops_it_before_a_wrong_row_changes(
     db.execute("INSERT INTO t VALUES (3, 1)")
     mirrored.capture()
 
-    assert f"the {kind} added" in running.wait().stderr
+    running.wait_for_log(f"the {kind} added")
     assert target.query("SELECT * FROM t ORDER BY id") == [(1, 1), (2, 2)]
     paste_sql(db, running.stderr)
-    mirrored.drain()
     target.execute("DROP TABLE IF EXISTS child")
-    mirrored.assert_equal()
+    mirrored.wait_until_equal(running)
 
 
 def test_change_that_a_new_trigger_refuses_is_not_a_letter(mirrored, db, target):
@@ -59,7 +58,7 @@ def test_change_that_a_new_trigger_refuses_is_not_a_letter(mirrored, db, target)
 
     mirrored.capture()
 
-    assert "the trigger added" in running.wait(60).last_words(1)
+    running.wait_for_log("the trigger added")
     assert mirrored.letters() == []
 
 
