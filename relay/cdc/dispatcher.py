@@ -1,5 +1,6 @@
 """Turns the rows events of one read into each table's records."""
 
+import time
 from collections.abc import Generator, Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -7,10 +8,11 @@ from dataclasses import dataclass, field
 from relay.binlog.items import EventData, MappedTable, Notice, RowsEvent
 from relay.binlog.jobs import recipe
 from relay.binlog.protocol.events import MALFORMED
-from relay.binlog.rows.decoder import RowEncoder, row_encoder
+from relay.binlog.rows.decoder import DELETE, WRITE, RowEncoder, row_encoder
 from relay.binlog.rows.table_map import parse_table_map
 from relay.cdc.capture_filter import CaptureFilter
-from relay.cdc.cascades.reach import ParentWatch, StaleTables
+from relay.cdc.cascades.records import LONGEST_TURN, CascadeRecords, TableRuns
+from relay.cdc.cascades.watch import ParentWatch
 from relay.cdc.decode_pool import UndecodedRun
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.outbox.catch_up import OutboxTables
@@ -33,10 +35,11 @@ class Dispatched:
 
     # Each table's runs are in order. There is no order between tables.
     runs: list[Run] = field(default_factory=list)
-    stale: StaleTables = field(default_factory=dict)
     # The statement or skip that ended the read, or else why its next event cannot be published.
     notice: Notice | None = None
     refusal: Exception | None = None
+    # Those of the runs that hold cascades.
+    cascaded: TableRuns = field(default_factory=list)
 
 
 @dataclass(slots=True)
@@ -50,6 +53,10 @@ class _Route:
     encoder: RowEncoder | None = None
     router: OutboxRouter | None = None
     watch: ParentWatch | None = None
+    # A change of key makes three records. So their count can rule a cascade out, unless a filter hides some.
+    trusts_counts: bool = False
+    # Where a child of cascades leaves its handled events.
+    history: list[EventData] | None = None
     topic: str = ""
     headers: Iterable[Headers] | None = None
     # How the decode pool makes the same encoder. Empty where this process has to see the rows.
@@ -59,6 +66,24 @@ class _Route:
     keys: Records = field(default_factory=list)
     values: Records = field(default_factory=list)
     undecoded: list[EventData] = field(default_factory=list)
+
+    def append(self, kind: int, body: bytes, at: SourceInfo) -> int:
+        """Returns the number of rows, or else 1 for an event that is not published."""
+        if self.router:
+            return self.router.append(kind, body)
+        return (
+            self.encoder.append(kind, body, 0, len(body), at, self.keys, self.values) if self.encoder else 1
+        )
+
+    def append_if_keys_stay(self, kind: int, body: bytes, at: SourceInfo) -> int:
+        """Spares a parent's usual update a second decoding. Returns 0 where it has appended nothing."""
+        if kind == DELETE or not self.trusts_counts:
+            return 0
+        records = len(self.keys)
+        if (rows := self.append(kind, body, at)) == len(self.keys) - records:
+            return rows
+        del self.keys[records:], self.values[records:]
+        return 0
 
     def take(self, row_sizes: Mapping[str, int] | None) -> list[Run]:
         if self.router:
@@ -76,12 +101,19 @@ class _Route:
 
 class TableDispatcher:
     def __init__(
-        self, settings: CaptureSettings, tables: CaptureFilter, store: GenerationStore, outboxes: OutboxTables
+        self,
+        settings: CaptureSettings,
+        tables: CaptureFilter,
+        store: GenerationStore,
+        outboxes: OutboxTables,
+        cascades: CascadeRecords,
     ) -> None:
         self._settings = settings
         self._tables = tables
         self._store = store
         self._outboxes = outboxes
+        self._cascades = cascades
+        self._known_keys = tables.cascades
         self._routes: dict[TableName, _Route] = {}
         # The routes that have been checked against their basis since the last `recheck_routes`.
         self._checked: dict[MappedTable, _Route] = {}
@@ -95,45 +127,92 @@ class TableDispatcher:
         """Takes events from `BinlogStream.read` until it has about `max_rows` rows, and closes the read.
 
         Given `row_sizes`, a row's usual bytes by topic, it leaves what it can undecoded for the decode pool.
-        It blocks only while the read does. A bad event ends the read, and is reported rather than raised.
+        It blocks while the read does, and on MySQL for a cascade. A long cascade goes on in the next call.
+        A bad event ends the read, and is reported rather than raised.
         """
-        result, at, checked = Dispatched(), SourceInfo(), self._checked
-        rows, most_rows = 0, max_rows * (1 + _OVERRUN)
+        result = Dispatched()
+        if self._known_keys is not self._tables.cascades:
+            self._known_keys = self._tables.cascades
+            self.recheck_routes()
         with closing(read):
-            for item in read:
-                if not isinstance(item, tuple):
-                    result.notice = item
-                    self.recheck_routes()
-                    break
-                table, starts_transaction, event = item
-                if rows >= max_rows and (starts_transaction or rows >= most_rows):
-                    break
-                try:
-                    if (route := checked.get(table)) is None:
-                        route, replaced = self._find_route(table)
-                        result.runs += replaced.take(row_sizes) if replaced else ()
-                    if row_sizes is not None and route.recipe:
-                        route.undecoded.append(event)
-                        rows += len(event[1]) // row_sizes.get(route.topic, route.row_size) or 1
-                        continue
-                    kind, body, at.commit_us, at.server_id, at.gtid, at.file, at.position, at.thread = event
-                    if (encoder := route.encoder) and route.watch is None:
-                        rows += encoder.append(kind, body, 0, len(body), at, route.keys, route.values)
-                    else:
-                        count, stale = _route_or_watch(route, kind, body, at)
-                        rows += count
-                        result.stale = stale | result.stale if stale else result.stale
-                except _EVENT_ERRORS as error:
-                    result.refusal = error
-                    break
+            if self._cascades.is_working:
+                self._advance_cascade(result, row_sizes)
+            if not self._cascades.is_working:
+                self._take_events(read, result, max_rows, row_sizes)
         for route in self._routes.values():
             if route.keys or route.undecoded or route.router:
                 result.runs += route.take(row_sizes)
+        if void := self._cascades.confirm():
+            dropped = {id(run) for name, run in result.cascaded if name in void}
+            result.runs = [run for run in result.runs if id(run) not in dropped]
         return result
 
     def recheck_routes(self) -> None:
         """Call it after generations have changed. Each route is checked again at its table's next event."""
         self._checked.clear()
+
+    def _take_events(
+        self,
+        read: Iterable[RowsEvent | Notice],
+        result: Dispatched,
+        max_rows: int,
+        row_sizes: Mapping[str, int] | None,
+    ) -> None:
+        at, checked, cascades = SourceInfo(), self._checked, self._cascades
+        rows, most_rows, deadline = 0, max_rows * (1 + _OVERRUN), 0.0
+        for item in read:
+            if not isinstance(item, tuple):
+                result.notice = item
+                self.recheck_routes()
+                break
+            table, starts_transaction, event = item
+            if rows >= max_rows and (starts_transaction or rows >= most_rows):
+                break
+            try:
+                if (route := checked.get(table)) is None:
+                    route, replaced = self._find_route(table)
+                    result.runs += replaced.take(row_sizes) if replaced else ()
+                kind, body, at.commit_us, at.server_id, at.gtid, at.file, at.position, at.thread = event
+                if (watch := route.watch) and kind != WRITE and watch.may_cascade(kind, body):
+                    result.runs += route.take(row_sizes) if route.undecoded else ()
+                    count = route.append_if_keys_stay(kind, body, at)
+                    if not count and not cascades.is_resolved and (parent := watch.examine(kind, body)):
+                        deadline = deadline or time.monotonic() + LONGEST_TURN
+                        if time.monotonic() > deadline:
+                            break
+                        cascades.begin(parent, event)
+                        rows += self._advance_cascade(result, row_sizes)
+                        if cascades.is_working:
+                            break
+                    if count:
+                        rows += count
+                    else:
+                        rows += route.append(kind, body, at)
+                        cascades.finish()
+                elif row_sizes is not None and route.recipe and not (watch and route.keys):
+                    route.undecoded.append(event)
+                    rows += len(body) // row_sizes.get(route.topic, route.row_size) or 1
+                elif encoder := route.encoder:
+                    rows += encoder.append(kind, body, 0, len(body), at, route.keys, route.values)
+                else:
+                    rows += route.append(kind, body, at)
+                if route.history is not None:
+                    route.history.append(event)
+            except _EVENT_ERRORS as error:
+                result.refusal = error
+                break
+
+    def _advance_cascade(self, result: Dispatched, row_sizes: Mapping[str, int] | None) -> int:
+        """Returns the number of records that it has added."""
+        runs = self._cascades.advance()
+        for name, run in runs:
+            if route := self._routes.get(name):
+                result.runs += route.take(row_sizes)
+                # The cascade may have given the table's generation a new schema.
+                self._checked.pop(route.table, None)
+            result.runs.append(run)
+        result.cascaded += runs
+        return sum(len(run.keys) for _, run in runs)
 
     def _find_route(self, table: MappedTable) -> tuple[_Route, _Route | None]:
         """The table's route, and the earlier one if this replaces it."""
@@ -162,17 +241,9 @@ class TableDispatcher:
             route.topic, route.headers = generation.topic, self._store.headers(generation)
             route.recipe, route.row_size = recipe(schema, options), len(schema.columns)
             route.basis = self._basis(name, table)
-        if cascades.descendants(name):
-            route.watch, route.recipe = ParentWatch(name, schema, cascades, sees_every_row), b""
+        if name in cascades.by_parent:
+            route.watch = ParentWatch(name, schema, cascades)
+            route.trusts_counts = sees_every_row and route.watch.watches_only_the_key
+        if name in cascades.by_child:
+            route.history = self._cascades.resolver.history.events_of(name, schema)
         return route
-
-
-def _route_or_watch(route: _Route, kind: int, body: bytes, at: SourceInfo) -> tuple[int, StaleTables]:
-    """Takes an event of an outbox table or of a parent. Returns its rows, and what they made stale."""
-    rows, records = 0, len(route.keys)
-    if route.router:
-        rows = route.router.append(kind, body)
-    elif route.encoder:
-        rows = route.encoder.append(kind, body, 0, len(body), at, route.keys, route.values)
-    is_one_record_a_row = 0 < rows == len(route.keys) - records
-    return rows, route.watch.stale_after(kind, body, is_one_record_a_row) if route.watch else {}

@@ -34,6 +34,16 @@ class Repair(TypedDict):
     keys: list[list[Any]]
 
 
+class CascadeProgress(TypedDict):
+    """How far the cascade of the stream's next event is published."""
+
+    # The event's place in the binlog, and the CRC-32 of its rows.
+    place: int
+    checksum: int
+    # For each table: its database, its name and a number of rows.
+    rows: list[tuple[str, str, Count]]
+
+
 @dataclass(frozen=True)
 class CapturePosition:
     # None until a relay has chosen where to start.
@@ -62,6 +72,9 @@ class CapturePosition:
     batch: Count | None = None
     # The first batch of the span that has not ended yet. See `BatchMark`.
     span_start: Count | None = None
+    cascade: CascadeProgress | None = None
+    # The checksum of the schema topic's foreign keys, if they include all that are in force here.
+    foreign_keys: int | None = None
 
     def encode(self) -> Position:
         outboxes = [[database, table, msgspec.to_builtins(sent)] for database, table, sent in self.outboxes]

@@ -1,6 +1,7 @@
 """What the options of `relay cdc` ask for."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from relay.binlog.position import StartAt
 from relay.cdc.selection import Selection
@@ -17,7 +18,7 @@ class CaptureSettings:
     selection: Selection
     format: Format = "json"
     snapshots: bool = True
-    follows_cascades: bool = True
+    cascades: Literal["records", "snapshot", "ignore"] = "records"
     truncate_records: bool = False
     allows_filters: bool = False
     chunk_rows: int = DEFAULT_CHUNK_ROWS
@@ -32,6 +33,10 @@ class CaptureSettings:
         if self.start_at and self.snapshots:
             raise BadInput("--start-at takes over from another reader of the binlog. Add --snapshot never.")
         self.router()  # It refuses a bad template.
+
+    @property
+    def follows_cascades(self) -> bool:
+        return self.cascades != "ignore"
 
     def router(self) -> Router:
         return Router(self.outbox_topic_template)
@@ -50,6 +55,7 @@ class CaptureSettings:
             "topic-prefix": selection.prefix,
             "format": self.format,
             "snapshot": "initial" if self.snapshots else "never",
+            # Either way of following them leaves the topics right, so the two may take turns.
             "cascades": "snapshot" if self.follows_cascades else "ignore",
             "truncate-records": self.truncate_records,
         }

@@ -1,12 +1,14 @@
 """Change capture as a source of the publishing loop."""
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
 from relay.binlog.position import End, has_reached, server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.capture_filter import CaptureFilter
+from relay.cdc.cascades.opening import open_cascades
+from relay.cdc.cascades.standby import ViewKeeper
 from relay.cdc.decode_pool import DecodePool
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.generations.data_topics import DataTopics
@@ -64,6 +66,7 @@ class ChangeSource(Source):
         self._transactional = transactional
         self._goal: End | None = None
         self._pool = DecodePool()
+        self._keeper = ViewKeeper(database, activity)
         # What Kafka has rejected: the latest change under None, and a snapshot's row under its table.
         self._rejected_rows: dict[TableName | None, RejectedRow] = {}
         self._rejected_event: Rejected | None = None
@@ -87,13 +90,23 @@ class ChangeSource(Source):
             with self._database.connect() as session:
                 require_all_logged(session, stored)
 
+    def stand_by(self, read_position: Callable[[], Position | None]) -> None:
+        self._keeper.stand_by(self._options, read_position)
+
+    def close(self) -> None:
+        self._keeper.views.close()
+
     def open(self, position: Position | None, admin: Admin) -> Generator[Batch, None, None]:
         if position:
             self.check(position)
         stored = CapturePosition.decode(position)
         schema_topic = read_schema_topic(admin, self._name)
         require_stored_state(self._name, stored, schema_topic)
-        options = self._options
+        options, views = self._options, self._keeper.views
+        self._keeper.lead()
+        if stored.stream is None or stored.requested_all:
+            # A view has to be older than the first cascade that it serves.
+            self._keeper.start_if_needed(options)
         with self._database.connect() as session:
             start = choose_start(self._database, session, self._name, options, stored)
             if stored.accepted_gtids is None or stored.requested_all:
@@ -131,7 +144,11 @@ class ChangeSource(Source):
             start = replace(start, database=self._database.name, due=None, requested=[], requested_all=False)
             wanted = CaptureFilter(session, options)
             assert start.stream is not None
+            cascades = yield from open_cascades(
+                self._database, session, options, wanted, store, views, schema_topic, start
+            )
             with (
+                closing(cascades),
                 BinlogStream(self._database, start.stream, wanted, self._name) as stream,
                 closing(self._pool),
             ):
@@ -142,6 +159,7 @@ class ChangeSource(Source):
                     store,
                     wanted,
                     outboxes,
+                    cascades,
                     self._pool,
                     stream,
                     numbers,

@@ -12,6 +12,7 @@ from relay.binlog.stream import BinlogStream
 from relay.cdc.batch_builder import BatchBuilder
 from relay.cdc.capture_filter import CaptureFilter
 from relay.cdc.cascades.reach import StaleTables
+from relay.cdc.cascades.records import CascadeRecords
 from relay.cdc.cascades.refresh import RefreshPacer
 from relay.cdc.ddl.effects import table_effects, tokens_of
 from relay.cdc.ddl.follower import AlterFollower
@@ -63,6 +64,7 @@ class CaptureTask:
         store: GenerationStore,
         tables: CaptureFilter,
         outboxes: OutboxTables,
+        cascades: CascadeRecords,
         pool: DecodePool,
         stream: BinlogStream,
         numbers: BatchNumbers,
@@ -74,7 +76,8 @@ class CaptureTask:
         self._store = store
         self._tables = tables
         self._outboxes = outboxes
-        self._dispatcher = TableDispatcher(settings, tables, store, outboxes)
+        self._cascades = cascades
+        self._dispatcher = TableDispatcher(settings, tables, store, outboxes, cascades)
         self._definitions = Definitions(stream.database, session, settings, store)
         self._pool = pool
         self._stream = stream
@@ -131,7 +134,9 @@ class CaptureTask:
                 self._refresh_stale_tables(hurry=True)
             elif not drain and not stream.more:
                 self._refresh_stale_tables()
-            builder.add(snapshots.advance())
+            # A chunk could still show rows whose deletes are published, since the position is before them.
+            if not self._cascades.is_partly_published:
+                builder.add(snapshots.advance())
             more = stream.more or (snapshots.is_reading and builder.size > 0)
             yield self._batch(builder, more=more, final=stream.stopped_at is not None)
             del builder
@@ -152,7 +157,7 @@ class CaptureTask:
 
     def _is_inside_transaction(self) -> bool:
         """Whether the records so far hold only a part of some source transaction."""
-        return self._stream.is_inside_transaction
+        return self._stream.is_inside_transaction or self._cascades.is_partly_published
 
     def _stop_if_only_the_rejected_row_is_left(self) -> None:
         store, row, scheduler = self._store, self._rejected, self._snapshots.scheduler
@@ -186,13 +191,14 @@ class CaptureTask:
             pool.submit(result.runs)
             self._snapshots.note(result.runs)
             builder.add(result.runs)
-            self._mark_stale(result.stale)
             if result.refusal:
                 stream.refuse(result.refusal)
             elif isinstance(result.notice, LoggedStatement):
                 builder.add(self._apply_statement(result.notice))
             elif result.notice:
                 self._apply_skip(result.notice)
+            self._cascades.tend(stream.position())
+            self._mark_stale(self._cascades.take_stale())
             if not stream.more or self._may_end(builder) or self._outboxes.due or time.monotonic() > deadline:
                 return builder
             wait = 0
@@ -234,8 +240,7 @@ class CaptureTask:
                     runs += self._truncate_record(effect, statement)
                 self._snapshots.discard(effect.table)
                 self._alters.follow(statement, tokens, effect, cause)
-        self._mark_stale(self._tables.missed_cascades(statement, effects))
-        self._tables.follow_ddl(tokens, effects, self._stream.position())
+        self._cascades.resolver.follow_ddl(statement, tokens, effects, self._stream.position())
         return runs
 
     def _truncate_record(self, effect: Effect, statement: LoggedStatement) -> list[Run]:
@@ -251,13 +256,10 @@ class CaptureTask:
         fold = self._settings.selection.fold
         names = list(self._store.live) if skipped.tables is None else list(map(fold, skipped.tables))
         self._outboxes.note_passed(None if skipped.tables is None else names)
-        for name in names:
-            self._store.mark_stale(
-                self._tables.cascades.descendants(name), "skipped changes may have cascaded"
-            )
+        self._cascades.resolver.follow_skip(names)
+        self._mark_stale(self._cascades.take_stale())
         for name in filter(self._tables.captures, names):
             self._store.begin(name, f"changes were skipped at {skipped.place}")
-        self._tables.load_foreign_keys()
 
     def _reconcile(self, listed: set[TableName]) -> None:
         """Notes the tables that were created or dropped where the stream could not see it."""
@@ -270,6 +272,7 @@ class CaptureTask:
         store, on_commit = self._store, None
         data = builder.runs()
         runs = data + self._numbers.mark(data, continues=self._is_inside_transaction())
+        runs += self._cascades.stored_keys.save()
         self._definitions.publish()
         if store.has_changes:
             messages, on_commit = store.save()
@@ -294,6 +297,8 @@ class CaptureTask:
             revision=store.revision,
             cursors=self._snapshots.cursors(),
             repairs=self._snapshots.scheduler.repairs.stored(),
+            cascade=self._cascades.progress(),
+            foreign_keys=self._cascades.stored_keys.checksum_at(stream),
             due=due,
             batch=self._numbers.last,
             span_start=self._numbers.span_start,

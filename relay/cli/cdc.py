@@ -1,3 +1,4 @@
+from contextlib import closing
 from typing import Any
 
 import click
@@ -34,7 +35,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
         ),
         format=options["record_format"],
         snapshots=options["snapshot"] == "initial",
-        follows_cascades=options["cascades"] == "snapshot",
+        cascades=options["cascades"],
         truncate_records=options["truncate_records"],
         allows_filters=options["allow_binlog_filters"],
         chunk_rows=options["chunk_rows"],
@@ -96,9 +97,9 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
 )
 @option(
     "--cascades",
-    type=click.Choice(["snapshot", "ignore"]),
-    default="snapshot",
-    help="What to do when a foreign key may have changed rows that the binlog does not show.",
+    type=click.Choice(["records", "snapshot", "ignore"]),
+    default="records",
+    help="What to publish for the rows that a foreign key changes: records, their whole table, or nothing.",
 )
 @option("--truncate-records", is_flag=True, help='Publish a record with op "t" and no key for a TRUNCATE.')
 @option(
@@ -142,5 +143,5 @@ def command(
     settings = settings_from(database, options)
     activity = Activity(KIND, relay_name(name, KIND, database.name))
     source = ChangeSource(database, settings, activity, drain=drain, transactional=publishing.exactly_once)
-    with service.running(activity, cluster, drain=drain) as shutdown:
+    with service.running(activity, cluster, drain=drain) as shutdown, closing(source):
         Publisher(source, cluster, publishing, activity, shutdown, drain=drain).run()

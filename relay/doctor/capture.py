@@ -7,7 +7,7 @@ from logging.handlers import BufferingHandler
 
 from relay.binlog.position import position_at
 from relay.cdc import inventory, preflight
-from relay.cdc.cascades.reach import read_cascades
+from relay.cdc.cascades.foreign_keys import read_cascades
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.generations.schema_topics import read_schema_topic, require_sole_writer
 from relay.cdc.position import CapturePosition
@@ -72,7 +72,7 @@ class CaptureChecks(CheckSuite):
         if exclusions.are_in_force:
             exclusions.preview(inventory.list_columns(session, selection))
         if settings.follows_cascades:
-            read_cascades(session, selection, selection.captures)
+            read_cascades(session, selection)
         if settings.start_at and self._is_first_run:
             position_at(session, settings.start_at)
 

@@ -145,8 +145,9 @@ def ordered_indexes(session: Session, database: str, table: str) -> list[Index]:
     return _as_indexes((*row[:3], row[4], row[5], row[7], row[10], row[12]) for row in rows)
 
 
-def foreign_keys(session: Session, rules: Sequence[str]) -> list[ForeignKeyInfo]:
-    """The keys in all databases that have one of these `rules`, such as CASCADE, on delete or on update."""
+def foreign_keys(session: Session, rules: Sequence[str], database: str | None = None) -> list[ForeignKeyInfo]:
+    """The keys with one of these `rules`, such as CASCADE, on delete or on update. None is every database."""
+    within = "" if database is None else " AND constraint_schema = %s AND k.table_schema = %s"
     keys: dict[Row, ForeignKeyInfo] = {}
     for row in _rows(
         session,
@@ -154,8 +155,8 @@ def foreign_keys(session: Session, rules: Sequence[str]) -> list[ForeignKeyInfo]
         " k.referenced_table_name, delete_rule, update_rule, column_name, referenced_column_name"
         " FROM information_schema.referential_constraints JOIN information_schema.key_column_usage k"
         " USING (constraint_schema, table_name, constraint_name)"
-        " WHERE k.referenced_table_name IS NOT NULL AND (delete_rule IN %s OR update_rule IN %s)",
-        [rules, rules],
+        " WHERE k.referenced_table_name IS NOT NULL AND (delete_rule IN %s OR update_rule IN %s)" + within,
+        [rules, rules] if database is None else [rules, rules, database, database],
     ):
         key = ForeignKeyInfo(row[0], row[1:3], row[3:5], row[5], row[6], [])
         keys.setdefault(row[:3], key).columns.append(row[7:])

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 import pymysql
-from pymysql.constants import CR
+from pymysql.constants import CLIENT, CR
 
 from relay.core.addresses import is_loopback
 from relay.core.errors import RelayError, Retry
@@ -84,8 +84,12 @@ class Database:
             **self.tls.driver_arguments(local=self.is_local),
         }
 
-    def connect(self, *, read_timeout: float | None = READ_TIMEOUT) -> Session:
+    def connect(
+        self, *, read_timeout: float | None = READ_TIMEOUT, multi_statements: bool = False
+    ) -> Session:
         arguments = self.driver_arguments()
+        if multi_statements:
+            arguments["client_flag"] = CLIENT.MULTI_STATEMENTS
         if self.tls.mode_for(local=self.is_local) == "preferred":
             # The driver's own context for this mode loads every system CA, to verify nothing: 30 ms.
             connection = pymysql.connect(**arguments, defer_connect=True, ssl_disabled=True)

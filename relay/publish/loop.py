@@ -143,11 +143,18 @@ class Publisher:
         """Waits until this relay leads. False at shutdown, or if the leader has drained the source."""
         is_standing_by = False
         next_check = 0.0
+
+        def read_leaders_position() -> Position | None:
+            stored = read_position(admin, self._name, self._source.kind)
+            return stored.position if stored else None
+
         while not self._shutdown.requested:
             self._activity.beat()
             election.poll(0.25 if election.has_joined else 0.01)
             if election.is_leader:
                 return True
+            if is_standing_by:
+                self._source.stand_by(read_leaders_position)
             if (
                 not election.has_joined
                 or (is_standing_by and not self._drain)
@@ -159,6 +166,7 @@ class Publisher:
                 continue
             if not is_standing_by:
                 is_standing_by = True
+                self._source.stand_by(read_leaders_position)
                 self._activity.stand_by()
                 log.info("%s: standing by, because another relay leads.", self._name)
             if self._drain and self._source.is_done(position):

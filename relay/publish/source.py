@@ -3,7 +3,7 @@
 The loop calls every method from one thread, and any of them may block on MySQL or Kafka:
 
     preflight                            once
-    check, and with --drain is_done      while another relay leads
+    check, stand_by, is_done (--drain)   while another relay leads
     open, then the batches one by one    each time that this relay begins to lead
     can_approach, explain                after Kafka has rejected a record
 
@@ -72,6 +72,12 @@ class Source(ABC):
     @abstractmethod
     def is_done(self, position: Position) -> bool:
         """Whether a leader at this position has published all that this standby was asked to drain."""
+
+    def stand_by(self, read_position: Callable[[], Position | None]) -> None:  # noqa: B027
+        """Called a few times a second while another relay leads, for a source that prepares to take over.
+
+        `read_position` asks Kafka for the leader's position.
+        """
 
     def can_approach(self, rejected: Rejected) -> bool:
         """Whether to open the source again, so that the records before the rejected one are committed.

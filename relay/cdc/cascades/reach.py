@@ -1,156 +1,128 @@
 """Foreign keys change rows without a trace in the binlog. This works out which tables they may reach."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping, Set
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
-from relay.binlog.rows.decoder import DELETE, WRITE, row_decoder
-from relay.cdc.preflight import is_denied
-from relay.cdc.selection import Selection
-from relay.core.errors import Stop
-from relay.model.names import fold_name
-from relay.model.schema import TableName, TableSchema
-from relay.mysql import catalog
-from relay.mysql.server import current_account
-from relay.mysql.session import Session, quote
+from relay.core.memo import Memo
+from relay.model.schema import TableName
 
-_ACTING_RULES = ("CASCADE", "SET NULL")
-_FLAGS_OFFSET = 6
-_NO_FOREIGN_KEY_CHECKS = 0x2
-# From MySQL 9.6. The server's version does not tell: its binlog also holds changes from before an upgrade,
-# or from an older primary.
-_CASCADES_ARE_LOGGED = 0x10
+ACTING_RULES = ("CASCADE", "SET NULL")
+_REMEMBERED_WALKS = 1024
 
 # The captured tables that a cascade may have changed, each with the reason that the log will give.
 StaleTables = dict[TableName, str]
 
 
-@dataclass
+@dataclass(frozen=True, order=True)
 class ForeignKey:
     child: TableName
+    name: str
     parent: TableName
     on_delete: str
     on_update: str
-    # In lower case, since a constraint may spell a column otherwise than its table does.
-    columns: set[str] = field(default_factory=set)
-    referenced: set[str] = field(default_factory=set)
+    # Each column of the child, with the parent's column that it refers to. All names are in lower case,
+    # since a constraint may spell a column otherwise than its table does.
+    pairs: tuple[tuple[str, str], ...]
+
+    @cached_property
+    def columns(self) -> frozenset[str]:
+        return frozenset(column for column, _ in self.pairs)
+
+    @cached_property
+    def referenced(self) -> frozenset[str]:
+        return frozenset(referenced for _, referenced in self.pairs)
 
 
-def _read_foreign_keys(session: Session, selection: Selection) -> list[ForeignKey]:
-    return [
-        ForeignKey(
-            selection.fold(key.child),
-            selection.fold(key.parent),
-            key.on_delete,
-            key.on_update,
-            {fold_name(column) for column, _ in key.columns},
-            {fold_name(referenced) for _, referenced in key.columns},
-        )
-        for key in catalog.foreign_keys(session, _ACTING_RULES)
-    ]
+class Step(NamedTuple):
+    """What one foreign key does when its parent row is deleted, or else updated."""
 
+    key: ForeignKey
+    after_delete: bool
 
-def read_cascades(
-    session: Session, selection: Selection, captures: Callable[[TableName], bool]
-) -> "Cascades":
-    cascades = Cascades(_read_foreign_keys(session, selection), captures)
-    _require_visible(session, selection, set(filter(cascades.descendants, cascades.tables)))
-    return cascades
+    @property
+    def rule(self) -> str:
+        return self.key.on_delete if self.after_delete else self.key.on_update
 
-
-def _require_visible(session: Session, selection: Selection, parents: set[TableName]) -> None:
-    """MySQL hides the foreign keys of a table on which the user has no privilege, and so their cascades."""
-    unlisted = parents - {
-        selection.fold((database, table.name))
-        for database in {database for database, _ in parents}
-        for table in catalog.tables(session, database)
-    }
-    # A foreign key may also name a table that does not exist.
-    if hidden := sorted(name for name in unlisted if is_denied(session, catalog.definition_probe(name))):
-        user = current_account(session)
-        grants = " ".join(f"GRANT REFERENCES ON {quote(*name)} TO {user};" for name in hidden)
-        raise Stop(
-            f"{session.place} hides the foreign keys of {', '.join(map('.'.join, hidden))} from the relay, "
-            f"and cascades may reach a captured table through them. Run: {grants} Or give --cascades ignore."
-        )
+    @property
+    def deletes(self) -> bool:
+        return self.after_delete and self.rule == "CASCADE"
 
 
 class Cascades:
+    """The keys of the captured tables and of their ancestors. It leaves out any others that it is given."""
+
     def __init__(self, keys: Iterable[ForeignKey], captures: Callable[[TableName], bool]) -> None:
         self._captures = captures
-        self._by_parent: dict[TableName, list[ForeignKey]] = defaultdict(list)
-        self.tables: set[TableName] = set()
-        for key in keys:
-            self._by_parent[key.parent].append(key)
-            self.tables |= {key.parent, key.child}
+        by_child: dict[TableName, list[ForeignKey]] = defaultdict(list)
+        for key in sorted(keys):
+            by_child[key.child].append(key)
+        # Both are sorted, so that every relay follows the keys in the same order.
+        self.by_child: dict[TableName, list[ForeignKey]] = {}
+        self.by_parent: dict[TableName, list[ForeignKey]] = {}
+        waiting = list(filter(captures, by_child))
+        while waiting:
+            if (child := waiting.pop()) in by_child:
+                self.by_child[child] = by_child.pop(child)
+                waiting += [key.parent for key in self.by_child[child]]
+        self.keys = sorted(key for keys in self.by_child.values() for key in keys)
+        for key in self.keys:
+            self.by_parent.setdefault(key.parent, []).append(key)
+        self.tables = {*self.by_child, *self.by_parent}
+        self._walks = Memo(self._walk, _REMEMBERED_WALKS)
+        self._rivals = Memo(self._find_rivals, _REMEMBERED_WALKS)
 
-    def after_delete(self, parent: TableName) -> set[TableName]:
-        return self._reach((key, True) for key in self._by_parent.get(parent, ()))
+    def after_delete(self, parent: TableName) -> list[Step]:
+        return [Step(key, True) for key in self.by_parent.get(parent, ()) if key.on_delete in ACTING_RULES]
 
-    def after_update(self, parent: TableName) -> list[tuple[set[str], set[TableName]]]:
-        """Referenced columns, and the captured tables that a change of one of them may reach."""
-        reaches = ((key.referenced, self._reach([(key, False)])) for key in self._by_parent.get(parent, ()))
-        return [(columns, tables) for columns, tables in reaches if tables]
+    def after_update(self, parent: TableName, changed: Set[str] | None = None) -> list[Step]:
+        """`changed` names the columns. None stands for any."""
+        keys = (key for key in self.by_parent.get(parent, ()) if key.on_update in ACTING_RULES)
+        return [Step(key, False) for key in keys if changed is None or key.referenced & changed]
+
+    def following(self, step: Step) -> list[Step]:
+        child = step.key.child
+        return self.after_delete(child) if step.deletes else self.after_update(child, step.key.columns)
+
+    def walk(self, first: Iterable[Step]) -> frozenset[Step]:
+        """These steps, and all that may follow from them."""
+        return self._walks[tuple(first)]
+
+    def below(self, parent: TableName) -> set[TableName]:
+        """The tables that any change to this one may reach, captured or not."""
+        return {step.key.child for step in self.walk(self.after_delete(parent) + self.after_update(parent))}
 
     def descendants(self, parent: TableName) -> set[TableName]:
-        return self.after_delete(parent).union(*(tables for _, tables in self.after_update(parent)))
+        return set(filter(self._captures, self.below(parent)))
 
-    def _reach(self, first: Iterable[tuple[ForeignKey, bool]]) -> set[TableName]:
-        """Each step is a foreign key, and whether its parent row is deleted or updated."""
-        steps = list(first)
-        seen = set()
-        reached = set()
-        while steps:
-            key, deleted = steps.pop()
-            rule = key.on_delete if deleted else key.on_update
-            if rule not in _ACTING_RULES or (id(key), deleted) in seen:
-                continue
-            seen.add((id(key), deleted))
-            reached.add(key.child)
-            deletes_child = deleted and rule == "CASCADE"
-            following = self._by_parent.get(key.child, ())
-            steps += [
-                (each, deletes_child) for each in following if deletes_child or each.referenced & key.columns
-            ]
-        return set(filter(self._captures, reached))
+    def rivals(self, steps: frozenset[Step]) -> Mapping[TableName, Set[Step]]:
+        """By table, the steps whose outcome depends on the order in which InnoDB happens to take them.
 
+        That is so where one step updates a column that another one matches on, or that has children itself.
+        """
+        return self._rivals[steps]
 
-class ParentWatch:
-    """Tells which captured tables the rows events of one parent table may have changed."""
+    def columns_of(self, table: TableName) -> set[str]:
+        """Those that its own keys, or keys that refer to it, are made of."""
+        own = (key.columns for key in self.by_child.get(table, ()))
+        return set().union(*own, *(key.referenced for key in self.by_parent.get(table, ())))
 
-    def __init__(self, name: TableName, schema: TableSchema, cascades: Cascades, is_unfiltered: bool) -> None:
-        self._schema = schema
-        self._after_delete = dict.fromkeys(
-            cascades.after_delete(name), f"a delete from {schema} may have cascaded"
-        )
-        self._after_update = cascades.after_update(name)
-        key = {fold_name(part.name) for part in schema.key}
-        # A change of key makes three records. So their count can rule one out, unless a filter hides some.
-        self._trusts_counts = is_unfiltered and all(columns <= key for columns, _ in self._after_update)
+    def _walk(self, first: tuple[Step, ...]) -> frozenset[Step]:
+        waiting, seen = list(first), set()
+        while waiting:
+            if (step := waiting.pop()) not in seen:
+                seen.add(step)
+                waiting += self.following(step)
+        return frozenset(seen)
 
-    def stale_after(self, kind: int, body: bytes, is_one_record_a_row: bool) -> StaleTables:
-        if kind == WRITE or body[_FLAGS_OFFSET] & (_NO_FOREIGN_KEY_CHECKS | _CASCADES_ARE_LOGGED):
-            return {}
-        if kind == DELETE:
-            return self._after_delete
-        if not self._after_update or (is_one_record_a_row and self._trusts_counts):
-            return {}
-        changed = self._changed_columns(kind, body)
-        reason = f"an update of {self._schema} may have cascaded"
-        return {
-            name: reason for columns, tables in self._after_update if columns & changed for name in tables
-        }
-
-    def _changed_columns(self, kind: int, body: bytes) -> set[str]:
-        try:
-            changes = row_decoder(self._schema).decode(kind, body, 0, len(body)).changes
-        except Stop:
-            # A table that is not captured must not stop the relay.
-            return {fold_name(column.name) for column in self._schema.columns}
-        return {
-            fold_name(name)
-            for old, new, _ in changes
-            if old and new
-            for name in old
-            if old[name] != new[name]
-        }
+    def _find_rivals(self, steps: frozenset[Step]) -> dict[TableName, set[Step]]:
+        rivals: dict[TableName, set[Step]] = {}
+        for step in (step for step in steps if not step.deletes):
+            child, has_children = step.key.child, bool(self.following(step))
+            for other in steps:
+                is_other = other.key.child == child and other != step
+                if is_other and (has_children or other.key.columns & step.key.columns):
+                    rivals.setdefault(child, set()).update((step, other))
+        return rivals
