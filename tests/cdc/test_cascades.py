@@ -98,7 +98,7 @@ def test_running_relay_learns_a_new_foreign_key_and_repeats_the_snapshot(cdc, db
         "CREATE TABLE tree (id INT PRIMARY KEY, up INT)",
         "INSERT INTO tree VALUES (1, NULL), (2, 1), (3, NULL), (4, 3)",
     )
-    cdc.start()
+    cdc.start("--cascades", "snapshot")
     cdc.wait_until_whole("tree")
     db.execute("ALTER TABLE tree ADD FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE")
 
