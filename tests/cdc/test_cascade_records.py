@@ -41,11 +41,15 @@ def test_cascades_are_records_of_their_parents_transaction(cdc, db):
         *SHOP,
         "CREATE TABLE items (o INT, n INT, price DECIMAL(6,2), secret INT, doc JSON, PRIMARY KEY (o, n),"
         f" FOREIGN KEY (o) REFERENCES orders (id) {BOTH})",
-        f"CREATE TABLE notes (id INT PRIMARY KEY, secret INT, n INT, FOREIGN KEY (secret, n) REFERENCES items (o, n) {NULLS})",
+        "CREATE TABLE notes (id INT PRIMARY KEY, secret INT, n INT,"
+        f" FOREIGN KEY (secret, n) REFERENCES items (o, n) {NULLS})",
         f"CREATE TABLE hidden (name {text}, n INT, PRIMARY KEY (name, n))",
-        f"CREATE TABLE tags (id INT PRIMARY KEY, name {text}, n INT, FOREIGN KEY (name, n) REFERENCES hidden (name, n) {BOTH})",
-        "CREATE TABLE tree (id INT PRIMARY KEY, up INT, FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE)",
-        "CREATE TABLE staff (id INT PRIMARY KEY, boss INT, FOREIGN KEY (boss) REFERENCES staff (id) ON DELETE SET NULL)",
+        f"CREATE TABLE tags (id INT PRIMARY KEY, name {text}, n INT,"
+        f" FOREIGN KEY (name, n) REFERENCES hidden (name, n) {BOTH})",
+        "CREATE TABLE tree (id INT PRIMARY KEY, up INT,"
+        " FOREIGN KEY (up) REFERENCES tree (id) ON DELETE CASCADE)",
+        "CREATE TABLE staff (id INT PRIMARY KEY, boss INT,"
+        " FOREIGN KEY (boss) REFERENCES staff (id) ON DELETE SET NULL)",
         "INSERT INTO customers VALUES (1, 0), (2, 0), (3, 0), (4, 0), (5, 0)",
         f"INSERT INTO orders SELECT n, IF(n < 10, 1, 2 + n % 3), 0 FROM {digits(100)}",
         """INSERT INTO items SELECT id, 1, 1.5, 7, '{"a": [1, 2.5]}' FROM orders""",
@@ -71,7 +75,8 @@ def test_cascades_are_records_of_their_parents_transaction(cdc, db):
     assert len(places) == 1
 
     db.execute_all(
-        f"CREATE TABLE visits (customer INT, page INT, FOREIGN KEY (customer) REFERENCES customers (id) {BOTH})",
+        "CREATE TABLE visits (customer INT, page INT,"
+        f" FOREIGN KEY (customer) REFERENCES customers (id) {BOTH})",
         "INSERT INTO visits VALUES (2, 1), (2, 1), (3, 1), (3, 1), (3, 2), (4, 1)",
     )
     catch_up(cdc)
@@ -139,7 +144,8 @@ def test_cascade_in_doubt_costs_a_snapshot_of_its_tables_and_no_guess(cdc, db):
 
 FAMILY = (
     "CREATE TABLE a (id INT PRIMARY KEY, code VARCHAR(3) UNIQUE, note INT)",
-    f"CREATE TABLE b (a INT, id INT, note INT, PRIMARY KEY (a, id), FOREIGN KEY (a) REFERENCES a (id) {BOTH})",
+    "CREATE TABLE b (a INT, id INT, note INT, PRIMARY KEY (a, id),"
+    f" FOREIGN KEY (a) REFERENCES a (id) {BOTH})",
     "CREATE TABLE c (id INT PRIMARY KEY, a INT, b INT, code VARCHAR(3), up INT, note INT,"
     f" FOREIGN KEY (a, b) REFERENCES b (a, id) {BOTH}, FOREIGN KEY (up) REFERENCES c (id) ON DELETE CASCADE,"
     " FOREIGN KEY (code) REFERENCES a (code) ON DELETE SET NULL ON UPDATE CASCADE)",
@@ -150,7 +156,8 @@ FAMILY = (
 WRITES = {
     "INSERT IGNORE INTO a VALUES (#, '@', #), (#, '@', #)": 4,
     "INSERT IGNORE INTO b SELECT id, #, # FROM a WHERE id >= # LIMIT 3": 5,
-    "INSERT IGNORE INTO c SELECT ## + a, a, id, (SELECT UPPER(code) FROM a WHERE id = #), NULL, # FROM b WHERE a >= # LIMIT 4": 8,
+    "INSERT IGNORE INTO c SELECT ## + a, a, id, (SELECT UPPER(code) FROM a WHERE id = #),"
+    " NULL, # FROM b WHERE a >= # LIMIT 4": 8,
     "INSERT IGNORE INTO d SELECT ##, id, NULL, # FROM c WHERE id >= ## LIMIT 2": 5,
     "UPDATE IGNORE c SET up = ## WHERE id >= ## LIMIT 1": 3,
     "UPDATE IGNORE d SET up = ##, c = ## WHERE id >= ## LIMIT 2": 3,
@@ -255,6 +262,7 @@ def test_large_cascade_is_published_once_although_the_leader_dies_within_it(cdc,
         if b'"cascade"' in records[-1].value:
             return True
         leader.signal(signal.SIGCONT)
+        return False
 
     wait_until(is_within, "a part of the cascade", interval=0.1)
     leader.kill()
