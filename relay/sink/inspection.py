@@ -27,6 +27,10 @@ def comment(session: Session, table: str) -> str | None:
     return next((each.comment for each in catalog.tables(session, None, [table])), None)
 
 
+def is_view(session: Session, name: str) -> bool:
+    return any(each.engine is None for each in catalog.tables(session, None, [name]))
+
+
 def columns(session: Session, table: str) -> dict[str, tuple[str, str | None]]:
     """The type and the collation, by the name in lower case."""
     return {fold_name(c.name): (c.type, c.collation) for c in catalog.columns(session, None, [table])}

@@ -26,6 +26,7 @@ from relay.sink.mirror.options import MirrorOptions
 from relay.sink.mirror.outgoing import OutgoingTables
 from relay.sink.mirror.rows import RowWrite, renderer
 from relay.sink.mirror.tables import MirrorTables, destination
+from relay.sink.mirror.views import MirrorViews, Views
 from relay.sink.offsets import Offsets
 from relay.sink.schema_follower import covers
 from relay.sink.state import Mirror, Published, are_current
@@ -43,6 +44,9 @@ class PublishedTables(Protocol):
 
     @property
     def tables(self) -> Mapping[str, Published]: ...
+
+    @property
+    def views(self) -> Views | None: ...
 
     def explain(self, topic: str, stamp: Stamp) -> Published: ...
 
@@ -78,6 +82,7 @@ class MirrorApplier(Applier):
         self._published = published
         self._tables = MirrorTables(target, offsets, options)
         self._outgoing = OutgoingTables(target)
+        self._views = MirrorViews(target, offsets.group, options.excluded_views)
         self._mirrors: dict[str, Mirror] = {}
         # By topic, the generation whose shadow table is being filled without trouble.
         self._filling: dict[str, Published] = {}
@@ -89,6 +94,8 @@ class MirrorApplier(Applier):
         self._tables.clear_cache()
 
     def sync_schema(self, topics: Collection[str]) -> None:
+        # First too, since a new table may have taken a view's name.
+        self._views.sync(self._published.views, self._published.tables)
         for topic in sorted(topics):
             if (newest := self._published.tables.get(topic)) is None:
                 continue
@@ -98,6 +105,7 @@ class MirrorApplier(Applier):
                 self._finishing.add(topic)
             else:
                 self._sync(newest)
+        self._views.sync(self._published.views, self._published.tables)
 
     def _worth_finishing(self, newest: Published) -> Published | None:
         """A mirror that always went on to the newest generation might never catch up with any."""
@@ -119,6 +127,7 @@ class MirrorApplier(Applier):
             self._filling.pop(topic, None)
             mirror = self._mirrors[topic] = self._tables.sync(published)
             self._outgoing.follow(mirror)
+            self._views.note_changed_table()
             if mirror.filling:
                 self._filling[topic] = mirror.published
         return mirror

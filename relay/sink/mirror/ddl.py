@@ -106,7 +106,7 @@ def create_table(name: str, mirror: Mirror, indexes: Iterable[IndexDefinition]) 
 
 def has_sources_key(mirror: Mirror) -> bool:
     """Only in order of their batches can changes to 'a' and to 'A' share a row."""
-    return False
+    return mirror.generation.numbered
 
 
 def _sources_key(mirror: Mirror) -> str:
@@ -177,11 +177,7 @@ def wider_columns(mirror: Mirror) -> Mapping[str, Column]:
 
 def attributes(mirror: Mirror, column: Column) -> ColumnDefinition:
     known = mirror.definition.by_column if mirror.definition else {}
-    found = known.get(column.name, ColumnDefinition(column.name))
-    # Slower partitions still bring rows from before the column was added.
-    if column.name in mirror.generation.fills:
-        found = replace(found, default=_default(column, mirror.generation.fills[column.name]))
-    return found
+    return known.get(column.name, ColumnDefinition(column.name))
 
 
 def column_sql(mirror: Mirror, column: Column, fills: Mapping[str, object] | None = None) -> str:
@@ -192,6 +188,9 @@ def column_sql(mirror: Mirror, column: Column, fills: Mapping[str, object] | Non
     if is_text_key and not has_sources_key(mirror):
         exact = EXACT_COLLATION if column.charset == "utf8mb4" else f"{column.charset}_bin"
         typed = replace(column, collation=exact)
+    # Slower partitions still bring rows from before the column was added.
+    if column.name in mirror.generation.fills:
+        fills = mirror.generation.fills
     default = more.default if fills is None else _default(column, fills.get(column.name))
     return (
         f"{quote(column.name)} {more.display or type_sql(typed)} {'NULL' if column.nullable else 'NOT NULL'}"

@@ -15,6 +15,7 @@ from relay.cdc.selection import matches
 from relay.core.errors import Busy, RelayError
 from relay.model.definitions import IndexDefinition
 from relay.model.names import fold_name
+from relay.model.sink_tables import PREFIX
 from relay.mysql import catalog
 from relay.mysql.definitions import read_table
 from relay.mysql.errors import Refused
@@ -70,7 +71,7 @@ class IndexBuilder:
 
     def changes(self, mirror: Mirror, present: Mapping[str, str]) -> Iterator[str]:
         """Clauses of ALTER TABLE. `present` has the comment of each index, by its name in lower case."""
-        if mirror.definition is None:
+        if mirror.definition is None or mirror.phase == "ended":
             return
         wanted = {fold_name(index.name): index for index in self.wanted(mirror)}
         for name, index in wanted.items():
@@ -81,6 +82,19 @@ class IndexBuilder:
         for name, comment in present.items():
             if name not in wanted and ddl.is_mirrored_index(comment):
                 yield f"DROP INDEX {quote(name)}"
+
+    def dropping_obstacles(self, mirror: Mirror, table: str) -> str | None:
+        """Outdated indexes that could refuse a row must go before the next write."""
+        if mirror.definition is None:
+            return None
+        current = {index.comment for index in self.wanted(mirror)}
+        drops = [
+            f"DROP INDEX {quote(index.name)}"
+            for index in catalog.indexes(self._target.session, None, [table])
+            if ddl.is_mirrored_index(index.comment) and index.comment not in current
+            if index.kind == "SPATIAL" or any(part.column is None for part in index.parts)
+        ]
+        return f"ALTER TABLE {quote(table)} {', '.join(drops)}" if drops else None
 
     def follow(self, mirror: Mirror, table: str) -> None:
         """Starts whatever the table lacks. `is_pending` says when that is done."""
@@ -133,6 +147,7 @@ class IndexBuilder:
             each.name
             for each in found
             if not (each.unique or ddl.is_mirrored_index(each.comment) or fold_name(each.name) in present)
+            if not each.name.startswith(PREFIX)
         }
         if users and (live := read_table(session, mirror.table)):
             clauses += [f"ADD {ddl.index_sql(index)}" for index in live.indexes if index.name in users]

@@ -1,5 +1,6 @@
 """Turns change records into the statements that apply them."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -9,7 +10,7 @@ from confluent_kafka import Message
 
 from relay.core.errors import BadRecord
 from relay.formats.json_types import FIELD, typed_after, typed_sql
-from relay.formats.values import label_number
+from relay.formats.values import label_number, label_texts
 from relay.model.schema import Column, TableSchema
 from relay.model.sink_tables import PREFIX
 from relay.mysql.json_sql import TEMPORARY_TABLE
@@ -20,6 +21,7 @@ from relay.sink.target import TargetConnection, joined
 
 _NEW = f"{PREFIX}row"
 _DELETE = f"DELETE {_NEW} FROM ".encode()
+_IS_PADDED_NUMBER = re.compile(r"\d{5}").fullmatch
 _UPSERTS = ("c", "u", "r")
 _MOST_ROWS = 5000
 # MySQL holds all of a statement's temporary tables until it ends.
@@ -55,12 +57,10 @@ class Renderer:
         key = schema.key_columns
         # Under a collation or a prefix, the row that an upsert meets may spell its key another way.
         exact = {part.name for part in schema.key if not (part.prefix or schema.column(part.name).collation)}
-        changing = [quote(column.name) for column in schema.columns if column.name not in exact] or names
+        changing = [column for column in schema.columns if column.name not in exact] or schema.columns
         self._row = row_sql(schema.columns)
         self._values = f" ({','.join(names)}) VALUES ".encode()
-        self._update = (
-            f" AS {_NEW} ON DUPLICATE KEY UPDATE {','.join(f'{n}={_NEW}.{n}' for n in changing)}".encode()
-        )
+        self._update = f" AS {_NEW} ON DUPLICATE KEY UPDATE {','.join(map(_assignment, changing))}".encode()
         self._key_columns = key
         self._clearing = _clearing(schema)
         # A scan would wait for rows that other members have locked.
@@ -112,6 +112,18 @@ class Renderer:
 @lru_cache(maxsize=1024)
 def renderer(schema: TableSchema) -> Renderer:
     return Renderer(schema)
+
+
+def _assignment(column: Column) -> str:
+    """MySQL would copy an ENUM or a SET by its text, and so take the 'Y' of ENUM('y', 'Y') for 'y'."""
+    name = quote(column.name)
+    value = f"{_NEW}.{name}"
+    if column.type == "set":
+        value = f"CAST({value} AS UNSIGNED)"
+    elif column.type == "enum" and not any(map(_IS_PADDED_NUMBER, map(str, label_texts(column)))):
+        # Strict mode refuses the number 0, but takes any label's number as a string that is no label.
+        value = f"CONVERT(LPAD({value} + 0, 5, '0') USING {column.charset})"
+    return f"{name}={value}"
 
 
 def _clearing(schema: TableSchema) -> bytes:

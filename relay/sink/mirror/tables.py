@@ -77,11 +77,8 @@ class MirrorTables:
     def sync(self, published: Published) -> Mirror:
         """Returns the mirror as stored afterwards. Another member may have taken it past `published`."""
         self._survey = self._survey or Survey(self._target.session, self._offsets.group)
-        if mirror := self._survey.take_if_current(published):
-            if mirror.phase == "live" and any(
-                self._indexes.changes(mirror, self._survey.indexes[mirror.table])
-            ):
-                self._indexes.follow(mirror, mirror.table)
+        mirror = self._survey.take_if_current(published)
+        if mirror and not any(self._indexes.changes(mirror, self._survey.indexes[mirror.table])):
             return mirror
         try:
             return self._sync(published)
@@ -101,6 +98,9 @@ class MirrorTables:
             if stored and stored.topic != published.generation.topic and published.generation.ended:
                 # The name has passed to another source table.
                 return Mirror(table, self._offsets.group, "ended", published)
+            if not (published.schemas or published.generation.ended) and inspection.is_view(session, table):
+                # The binlog shows the renaming of a view as that of a table. The relay is about to find out.
+                return Mirror(table, self._offsets.group, "filling", published)
             mirror = self._advance(table, self._ours(stored, published), published)
             if mirror != stored:
                 store_mirror(session, mirror)
@@ -234,6 +234,8 @@ class MirrorTables:
         if adopted:
             require_faithful_types(session, self._target.database.name, mirror)
         else:
+            if statement := self._indexes.dropping_obstacles(mirror, name):
+                self._alter(mirror, name, statement)
             follow_attributes(session, mirror, name, partial(self._alter, mirror, name))
 
     def _create(self, name: str, mirror: Mirror) -> None:
