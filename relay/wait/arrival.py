@@ -42,14 +42,14 @@ class Arrival:
                 [list(self._pending) or [""]],
             )
         blocked = {(group, topic) for group, topic, n, offset in dead if offset < self._ends[topic].get(n, 0)}
-        group = next((mirror.group for mirror in mirrors.values()), "")
+        # The likely keeper of a table that has no mirror yet.
+        group = next((group for group, _, _ in applied), "")
         obstacles = {}
         for topic, wanted in self._pending.items():
             mirror = mirrors.get(topic)
             if cause := self._why_behind(wanted, mirror, applied, blocked):
-                obstacles[topic] = Obstacle(
-                    cause, (mirror.group if mirror else group).removeprefix(client_name(""))
-                )
+                sink = (mirror.group if mirror else group).removeprefix(client_name(""))
+                obstacles[topic] = Obstacle(cause, sink, topic)
         self._pending = {topic: self._pending[topic] for topic in obstacles}
         return next(iter(obstacles.values()), None)
 
@@ -83,7 +83,7 @@ class Arrival:
         if _is_short_of(generation, applied.get((mirror.group, mirror.topic, generation.topic_id), {}), ends):
             return f"The sink has not applied the latest changes to {table}."
         if (mirror.group, mirror.topic) in blocked:
-            return f"A change to {table} is a dead letter."
+            return f"A change to {table} is a dead letter, which is not applied until it is retried."
         return None
 
 

@@ -24,6 +24,8 @@ class Obstacle(NamedTuple):
     cause: str
     # The relay or the sink whose status may say more.
     service: str | None = None
+    # The topic on which a sink is behind.
+    topic: str = ""
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.sink.state import Published, read_mirrors
 from relay.sink.subscriptions import read_subscriptions
-from relay.telemetry.status import HealthLimits, assess
+from relay.telemetry.status import HealthLimits, ServiceStatus, assess, describe_parked
 from relay.telemetry.status_store import StatusStore
 from relay.wait.arrival import Arrival
 from relay.wait.publication import Goal, Obstacle, Publication
@@ -101,7 +101,17 @@ def _explain(admin: Admin, obstacle: Obstacle) -> str:
     with suppress(RelayError):
         for status in assess(StatusStore().read(admin), time.time(), HealthLimits()):
             if status.name == obstacle.service:
-                said = [status.problem] if status.problem else status.notices
-                state = "not running" if status.state == "finished" else status.state
-                return " ".join([obstacle.cause, f"The status of {status.name} is: {state}.", *said])
+                return " ".join([obstacle.cause, *_own_account(status, obstacle.topic)])
     return obstacle.cause
+
+
+def _own_account(status: ServiceStatus, topic: str) -> list[str]:
+    if topic in status.parked:
+        return describe_parked({topic: status.parked[topic]}, time.time())
+    if status.state == "parked":
+        return []  # Another table's trouble is not the cause.
+    state = "not running" if status.state == "finished" else status.state
+    return [
+        f"The status of {status.name} is: {state}.",
+        *([status.problem] if status.problem else status.notices),
+    ]

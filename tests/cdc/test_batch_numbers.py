@@ -90,6 +90,7 @@ def test_next_leader_announces_the_end_of_a_span_that_has_no_more_records(cdc, d
     assert "span_start" not in cdc.position()
 
 
+@pytest.mark.slow
 def test_span_ends_and_numbers_grow_after_the_position_is_lost(cdc, db):
     stop_inside_a_transaction(cdc, db)
     cdc.topics.delete(cdc.position_topic)

@@ -5,6 +5,7 @@ import pytest
 from relay.wait import MirrorBehind, wait_for_mirror
 from tests.sink.pipelines import Mirror
 from tests.stream.support import TABLE, WITHOUT_GTIDS, fill, insert
+from tests.support.waiting import wait_until
 
 
 def wait(mirror, **options):
@@ -19,7 +20,7 @@ def command(mirror, *more):
 
 def cause(mirror, **options):
     with pytest.raises(MirrorBehind) as raised:
-        wait(mirror, timeout=0, **options)
+        wait(mirror, **{"timeout": 0} | options)
     return str(raised.value)
 
 
@@ -36,6 +37,9 @@ def test_mirror_is_equal_the_moment_that_a_wait_returns(mirror, db, make_db):
         ["ALTER TABLE t ADD n INT DEFAULT 5"],
         ["TRUNCATE t", insert(2)],
         ["ALTER TABLE t MODIFY n CHAR(3)"],
+        ["CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)"],
+        [insert(2, table="child")],
+        ["DELETE FROM t"],
         ["DROP TABLE fresh"],
         [f"INSERT INTO {elsewhere.name}.t (id) VALUES (1)"],
     ):
@@ -67,6 +71,34 @@ def test_wait_that_runs_out_names_what_is_in_the_way(mirror, db):
     ):
         wait(mirror, timeout=3)
     assert "matches 'ohter'" in command(mirror, "--table", "ohter").last_words(2)
+
+
+@pytest.mark.slow
+def test_wait_names_a_parked_table_a_dead_letter_and_a_snapshot(mirror, db, target):
+    db.execute_all(TABLE, "CREATE TABLE other LIKE t", fill(300, table="other"))
+    relay, _ = mirror.run()
+    wait(mirror)
+
+    def wait_for_cause(text, table):
+        wait_until(lambda: text in cause(mirror, tables=table, timeout=2), text)
+
+    with target.connect() as report, report.cursor() as cursor:
+        cursor.execute("BEGIN")
+        cursor.execute("SELECT * FROM t")
+        db.execute_all("ALTER TABLE t ADD n INT", insert(1), insert(0, table="other"))
+        wait_for_cause(f"{mirror.topic('t')} has been parked", "t")
+        wait(mirror, tables="other")
+    wait(mirror)
+    mirror.assert_equal()
+
+    target.execute("ALTER TABLE t ADD CHECK (id <> 13)")
+    db.execute(insert(13))
+    wait_for_cause("is a dead letter", "t")
+
+    relay.stop()
+    mirror.relay.ok("resnapshot", "--brokers", mirror.brokers, "--name", mirror.name, "--table", "other")
+    mirror.relay.start(*mirror.cdc, "--snapshot-rate", "1")
+    wait_for_cause(f"A snapshot of {db.name}.other is in progress", "other")
 
 
 @pytest.mark.slow
