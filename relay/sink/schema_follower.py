@@ -23,6 +23,7 @@ from relay.model.generation import (
     schema_topic,
 )
 from relay.model.schema import TableName
+from relay.sink.errors import Parked
 from relay.sink.runtime.discovery import matches
 from relay.sink.state import Published
 
@@ -113,10 +114,11 @@ class SchemaFollower:
         if name in self._faults:
             raise self._faults[name]
         if not self._knows(topic, stamp):
-            raise Stop(
+            raise Parked(
+                topic,
                 f"{topic} has records that {name} does not describe. If they were copied from another "
                 "topic, mirror that one. If the schema topic was deleted, run "
-                f"{advice.command('resnapshot', name=stamp.relay_name, all=True)}."
+                f"{advice.command('resnapshot', name=stamp.relay_name, all=True)}.",
             )
         return self.tables[topic]
 

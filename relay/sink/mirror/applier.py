@@ -14,10 +14,11 @@ from relay.core.redact import may_quote_record
 from relay.kafka.offsets import LARGEST_OFFSET
 from relay.model.generation import Stamp
 from relay.model.names import fold_name
-from relay.mysql.errors import Refused
+from relay.mysql.errors import LockTimeout, Refused
 from relay.mysql.session import Row, Session
 from relay.sink.applier import Applier, Partition, PartitionOffsets, Runs, Write
-from relay.sink.errors import ANOTHER_DATABASE, Outdated, Parked
+from relay.sink.blocking import blockers
+from relay.sink.errors import ANOTHER_DATABASE, Locked, Outdated, Parked
 from relay.sink.inspection import staying_plain
 from relay.sink.mirror import keyless
 from relay.sink.mirror.folding import folded, stretches
@@ -125,7 +126,10 @@ class MirrorApplier(Applier):
             refuse_own_source(self._target.session, published, self._published.servers(published.relay))
             self._mirrors.pop(topic, None)
             self._filling.pop(topic, None)
-            mirror = self._mirrors[topic] = self._tables.sync(published)
+            try:
+                mirror = self._mirrors[topic] = self._tables.sync(published)
+            except LockTimeout:
+                raise self._locked(topic, published.generation.table) from None
             self._outgoing.follow(mirror)
             self._views.note_changed_table()
             if mirror.filling:
@@ -164,6 +168,10 @@ class MirrorApplier(Applier):
             self._require_snapshot(mirror, loss)
         return start
 
+    def ends_at(self, topic: str) -> tuple[int, ...] | None:
+        mirror = self._mirrors.get(topic)
+        return mirror.generation.ends if mirror and mirror.phase == "ended" else None
+
     def empty_at(self, partition: Partition) -> int | None:
         mirror = self._mirrors.get(partition[0])
         if mirror is None or mirror.phase == "ended":
@@ -201,7 +209,10 @@ class MirrorApplier(Applier):
                 for mirror, step in sorted(steps, key=lambda each: not _deletes(each[1])):
                     self._write(mirror, step)
             for mirror in mirrors:
-                self._outgoing.apply(mirror, stamped[mirror.topic])
+                try:
+                    self._outgoing.apply(mirror, stamped[mirror.topic])
+                except LockTimeout:
+                    raise self._locked(mirror.topic, mirror.table) from None
             # Checked after the writes, since from then until the commit nobody can rename these tables.
             if not are_current(self._target.session, [mirror for mirror, _ in steps]):
                 raise Outdated("Another member has begun a later generation.")
@@ -210,11 +221,12 @@ class MirrorApplier(Applier):
 
     def _stamp(self, topic: str, header: bytes | None) -> Stamp:
         if header is None and topic not in self._published.tables:
-            raise Stop(
-                f"{topic} was not written by `relay cdc`, so it cannot be mirrored. "
-                "Narrow --topic, or for outbox events give --table or --handler, as in "
+            cause = (
+                f"{topic} was not written by `relay cdc`, so it cannot be mirrored. Leave it out with "
+                "--exclude-topic, or for outbox events give --table or --handler, as in "
                 f"{advice.again(table='latest_events')}."
             )
+            raise Parked(topic, cause) if self._published.tables else Stop(cause)
         return Stamp.decode(header)
 
     def _steps(self, part: _Part) -> list[tuple[Mirror, _Step]]:
@@ -240,6 +252,8 @@ class MirrorApplier(Applier):
                 step.apply(self._target, table)
             else:
                 self._count(mirror, table, step)
+        except LockTimeout:
+            raise self._locked(mirror.topic, table) from None
         except Refused as error:
             if error.code == ER.NO_SUCH_TABLE:
                 raise Outdated(f"The table {table} has been swapped in or removed.") from None
@@ -262,6 +276,10 @@ class MirrorApplier(Applier):
 
     def _require_snapshot(self, mirror: Mirror, loss: str) -> NoReturn:
         self._park(mirror, f"{loss}. To have the mirror built again, run {mirror.published.resnapshot}.")
+
+    def _locked(self, topic: str, table: str) -> Locked:
+        session = self._target.session
+        return Locked(topic, table, session.place, blockers(session, table))
 
     def _park(self, mirror: Mirror, cause: str) -> NoReturn:
         # A later generation may be the cure, so it no longer waits for this one.

@@ -16,10 +16,11 @@ from relay.core.counts import counted
 from relay.core.errors import BadRecord, RelayError, Retry
 from relay.core.shutdown import Shutdown
 from relay.kafka.admin import Admin
-from relay.sink.applier import Partition, PartitionOffsets, Write
+from relay.sink.applier import Partition, Write
 from relay.sink.errors import Fenced, InstanceFenced, Outdated, Parked
 from relay.sink.runtime import discovery
 from relay.sink.runtime.compaction import CompactionInfo, read_compaction
+from relay.sink.runtime.drain import DrainGoal
 from relay.sink.runtime.fetcher import FetchedBatch, Fetcher
 from relay.sink.runtime.membership import Membership
 from relay.sink.runtime.merging_fetcher import MergingFetcher
@@ -72,7 +73,7 @@ class Loop:
         else:
             self._fetcher = MergingFetcher(admin, settings, schemas, self._topics)
             self._shares = (
-                TableShares(settings) if settings.share_tables else OneWriter(settings, admin, schemas)
+                TableShares(settings) if settings.share_tables else OneWriter(settings, admin, self._topics)
             )
         # The partitions that it has claimed. It reads those of `_applied`.
         self._share: set[Partition] = set()
@@ -81,7 +82,7 @@ class Loop:
         self._membership = self._join()
         self._applied: dict[Partition, int] = {}
         self._in_flight: tuple[FetchedBatch, Future[dict[Partition, int]]] | None = None
-        self._drain_to: dict[Partition, PartitionOffsets] | None = None
+        self._drain_to: DrainGoal | None = None
         self._must_resume = False
         self._may_have_rival = False
         self._failures = 0
@@ -146,7 +147,7 @@ class Loop:
             require_like_members(self._admin, self._settings, self._client_id, self._shutdown)
         self._membership.follow(known, patterns)
         if self._settings.drain and self._drain_to is None:
-            self._drain_to = discovery.read_offsets(self._admin, known)
+            self._drain_to = DrainGoal(discovery.read_offsets(self._admin, known))
 
     def _described(self, partitions: Iterable[Partition]) -> dict[str, discovery.Topic]:
         return {name: self._topics.known[name] for name, _ in partitions if name in self._topics.known}
@@ -280,23 +281,15 @@ class Loop:
     def _is_drained(self) -> bool:
         if self._drain_to is None or self._must_resume or self._is_in_transaction:
             return False
-        parked, unfinished = self._parked.waiting, self._fetcher.unfinished
-        ends = {
-            partition: found
-            for partition, found in self._drain_to.items()
-            if found.topic not in parked
-            and partition not in unfinished
-            and found.topic in self._topics.known
-            and self._topics.known[found.topic].id == found.topic_id
-        }
-        in_flight = self._in_flight[0].ends if self._in_flight else {}
-        if any(each in ends and at < ends[each].end for each, at in (self._applied | in_flight).items()):
+        unfinished = self._fetcher.unfinished
+        goal = self._drain_to.attainable(self._topics.known, self._parked.waiting, unfinished)
+        if goal.is_ahead_of(self._applied | (self._in_flight[0].ends if self._in_flight else {})):
             return False
         self._await_batch()
         # Joining first has the tables checked and the dead letters copied, even if no record is left.
-        if self._drain_to and (not self._membership.has_joined or self._membership.changed):
+        if self._drain_to.ends and (not self._membership.has_joined or self._membership.changed):
             return False
-        if not self._in_writer(lambda: self._writer.has_drained(ends)):
+        if not self._in_writer(lambda: self._writer.has_drained(goal.ends)):
             return False
         if unfinished:
             log.warning("A relay has published only a part of a source transaction. It waits for the rest.")

@@ -109,6 +109,8 @@ class MergingFetcher(Fetcher):
                 time.sleep(min(left, 0.02))
                 return None
             self._ask_for_ends()
+            # Now, before the other topics move on again.
+            self._regroup()
             if (batch := self._release()) is None and not has_more:
                 self._wait(_SHORT_WAIT if left > -1 else LONGEST_WAIT)
             return batch

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 
 from relay.kafka.admin import Admin
 from relay.kafka.group_admin import group_members
-from relay.model.generation import schema_topic
 from relay.sink.applier import Partition
 from relay.sink.runtime.discovery import Topic, wanted
-from relay.sink.schema_follower import SchemaFollower
+from relay.sink.runtime.topic_watch import TopicWatch
 from relay.sink.settings import SinkSettings
 
 Topics = Mapping[str, Topic]
@@ -54,14 +53,13 @@ class OneWriter(PartitionShares):
 
     has_standbys = True
 
-    def __init__(self, settings: SinkSettings, admin: Admin, schemas: SchemaFollower) -> None:
+    def __init__(self, settings: SinkSettings, admin: Admin, topics: TopicWatch) -> None:
         super().__init__(settings)
         self._admin = admin
-        self._schemas = schemas
+        self._topics = topics
 
     def patterns(self, known: Topics) -> tuple[str, ...]:
-        described = [schema_topic(each.relay) for each in list(self._schemas.tables.values())]
-        return tuple(sorted(described or known)[:1])
+        return tuple(sorted(self._topics.schema_topics or known)[:1])
 
     def tokens(self, known: Topics) -> set[Partition]:
         return {(name, 0) for name in self.patterns(known)}

@@ -4,6 +4,7 @@ import logging
 import time
 
 from relay.kafka.admin import Admin
+from relay.model.generation import schema_topic
 from relay.sink.runtime import discovery
 from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings
@@ -22,6 +23,8 @@ class TopicWatch:
         self.known: dict[str, discovery.Topic] = {}
         # The `SchemaFollower.revision` whose tables are all among the known topics.
         self.revision = -1
+        # Those that exist and describe any of its tables.
+        self.schema_topics: set[str] = set()
         # By topic, its relay and whether its table has ended.
         self._tables: dict[str, tuple[str, bool]] = {}
         self._missing_since: dict[str, float] = {}
@@ -50,6 +53,7 @@ class TopicWatch:
         published = list(self._schemas.tables.items())
         tables = {name: (each.relay, bool(each.generation.ended)) for name, each in published}
         has_changed, self._tables = known != before or tables != self._tables, tables
+        self.schema_topics = {schema_topic(relay) for relay, _ in tables.values()}.intersection(names)
         now = time.monotonic()
         missing = [name for name, (_, has_ended) in tables.items() if not has_ended and name not in known]
         self._missing_since = {name: self._missing_since.get(name, now) for name in missing}
