@@ -6,6 +6,7 @@ from typing import Any, Self, TypedDict
 import msgspec
 
 from relay.binlog.position import StreamPosition
+from relay.cdc.ddl.online_change import OnlineChange
 from relay.cdc.outbox.sent_events import SentEvents
 from relay.core.stored import Count, validate, versioned
 from relay.publish.position import DECODERS_BY_KIND
@@ -60,6 +61,8 @@ class CapturePosition:
     requested_all: bool = False
     # What `relay verify --repair` has asked for.
     repairs: list[Repair] = field(default_factory=list)
+    # The runs of gh-ost and pt-online-schema-change that are under way.
+    online_changes: list[OnlineChange] = field(default_factory=list)
     # The server's GTIDs when the relay took it as it was, which need not come through the binlog.
     accepted_gtids: str | None = None
     # The transaction at which the stream has stopped, as FILE:OFFSET. `relay skip` takes no other.
@@ -79,7 +82,10 @@ class CapturePosition:
     def encode(self) -> Position:
         outboxes = [[database, table, msgspec.to_builtins(sent)] for database, table, sent in self.outboxes]
         is_recovering = any(sent.is_recovering for *_, sent in self.outboxes)
-        fields = vars(self) | {"outboxes": outboxes}
+        fields = vars(self) | {
+            "online_changes": msgspec.to_builtins(self.online_changes),
+            "outboxes": outboxes,
+        }
         # It is written with every batch, so a field that is rarely set is left out until it is.
         kept = {name: value for name, value in fields.items() if name in _REQUIRED or value not in (None, [])}
         return {"version": 3 if self.batch else 2 if is_recovering else 1, **kept}

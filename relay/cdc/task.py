@@ -1,6 +1,7 @@
 """The capture loop. It merges the stream, its DDL and the snapshots into batches."""
 
 import logging
+import math
 import time
 from collections.abc import Iterator
 from dataclasses import replace
@@ -17,6 +18,7 @@ from relay.cdc.cascades.refresh import RefreshPacer
 from relay.cdc.ddl.effects import table_effects, tokens_of
 from relay.cdc.ddl.follower import AlterFollower
 from relay.cdc.ddl.parser import Action, Effect
+from relay.cdc.ddl.swaps import Statement, SwapFollower
 from relay.cdc.decode_pool import DecodePool
 from relay.cdc.definitions import Definitions
 from relay.cdc.dispatcher import TableDispatcher
@@ -51,6 +53,8 @@ _IDLE_WAIT = 0.4
 _SHORT_WAIT = 0.02
 # A position that only other tables have moved is stored this often. `relay wait` may have to wait for that.
 _QUIET_POSITION_INTERVAL = 0.2
+# During a snapshot, the stream's records are committed at least this often.
+_LIVE_INTERVAL = 0.2
 _REPORT_INTERVAL = 0.5
 _CHECK_INTERVAL = 10.0
 
@@ -87,6 +91,7 @@ class CaptureTask:
         reader = ChunkReader(session, database, settings, store.exclusions)
         self._snapshots = Snapshots(reader, settings, store, stream, position)
         self._alters = AlterFollower(session, store)
+        self._swaps = SwapFollower(session, store, settings.selection, position.online_changes)
         self._unlogged = UnloggedWatch(session, position)
         self._refresh_pacer = RefreshPacer()
         self._reporter = Reporter(activity, session, store)
@@ -94,6 +99,7 @@ class CaptureTask:
         # The tables that the server had at the start, until the stream has come that far.
         self._listed: set[TableName] | None = None
         self._rejected: RejectedRow | None = None
+        self._changes_due_at, self._hurried_at = math.inf, 0.0
         self._next_report = 0.0
         self._next_check = time.monotonic() + _CHECK_INTERVAL
         store.note_server(self._end_at_start.server)
@@ -134,26 +140,39 @@ class CaptureTask:
                 self._refresh_stale_tables(hurry=True)
             elif not drain and not stream.more:
                 self._refresh_stale_tables()
+            is_urgent = self._has_waiting_changes(builder)
             # A chunk could still show rows whose deletes are published, since the position is before them.
             if not self._cascades.is_partly_published:
                 builder.add(snapshots.advance())
-            more = stream.more or (snapshots.is_reading and builder.size > 0)
+            more = stream.more or (snapshots.is_reading and builder.size > 0 and not is_urgent)
             yield self._batch(builder, more=more, final=stream.stopped_at is not None)
             del builder
             snapshots.finish_round()
             store.seal()
             self._alters.learn_traits(stream)
+            if not stream.more:
+                self._swaps.search_zero_dates()
             self._housekeeping()
         yield self._batch(builder, more=False, final=True)
         store.check_topics()
         self._reporter.finish()
+
+    def _has_waiting_changes(self, builder: BatchBuilder) -> bool:
+        """Whether to commit now. A snapshot's chunks may share a Kafka transaction for seconds."""
+        now = time.monotonic()
+        if builder.size:
+            self._changes_due_at = min(self._changes_due_at, max(now, self._hurried_at + _LIVE_INTERVAL))
+        if now < self._changes_due_at:
+            return False
+        self._changes_due_at, self._hurried_at = math.inf, now
+        return True
 
     def _is_settled(self) -> bool:
         store = self._store
         has_work = (
             self._snapshots.outstanding or store.has_changes or store.lacking_traits or self._outboxes.due
         )
-        return self._listed is None and not (has_work or self._is_inside_transaction())
+        return self._listed is None and not (has_work or self._swaps.due or self._is_inside_transaction())
 
     def _is_inside_transaction(self) -> bool:
         """Whether the records so far hold only a part of some source transaction."""
@@ -218,7 +237,7 @@ class CaptureTask:
             return 0
         if self._listed is not None:
             return 0 if self._stream.reached(self._end_at_start) else _SHORT_WAIT
-        if self._snapshots.outstanding > len(self._snapshots.scheduler.blocked):
+        if self._snapshots.outstanding + self._swaps.due > len(self._snapshots.scheduler.blocked):
             return _SHORT_WAIT
         until_position_is_due = self._stored_at + _QUIET_POSITION_INTERVAL - time.monotonic()
         return until_position_is_due if until_position_is_due > 0 else _IDLE_WAIT
@@ -231,6 +250,8 @@ class CaptureTask:
         if statement.may_be_temporary and verb in ("ALTER", "TRUNCATE"):
             effects = [replace(effect, action=Action.CHANGED) for effect in effects]
         cause = f"of the {verb} at {statement.origin.file}:{statement.origin.position}"
+        as_run = Statement(statement, tokens, effects)
+        statement, tokens, effects = self._swaps.translate(as_run)
         self._store.exclusions.lineage.follow(effects)
         self._definitions.follow_ddl(tokens, statement.database, effects)
         runs = []
@@ -240,7 +261,8 @@ class CaptureTask:
                     runs += self._truncate_record(effect, statement)
                 self._snapshots.discard(effect.table)
                 self._alters.follow(statement, tokens, effect, cause)
-        self._cascades.resolver.follow_ddl(statement, tokens, effects, self._stream.position())
+        # Foreign keys go with the tables that were really renamed.
+        self._cascades.resolver.follow_ddl(*as_run, self._stream.position())
         return runs
 
     def _truncate_record(self, effect: Effect, statement: LoggedStatement) -> list[Run]:
@@ -279,7 +301,7 @@ class CaptureTask:
             runs = [messages, *runs]
             self._dispatcher.recheck_routes()
         store.note_written(run.topic for run in data)
-        waiting = self._snapshots.outstanding + len(store.stale) + self._outboxes.due
+        waiting = self._snapshots.outstanding + self._swaps.due + len(store.stale) + self._outboxes.due
         due = None if self._listed is not None else waiting
         now = time.monotonic()
         if not (runs or final or due != self._stored.due or now - self._stored_at > _QUIET_POSITION_INTERVAL):
@@ -299,6 +321,7 @@ class CaptureTask:
             repairs=self._snapshots.scheduler.repairs.stored(),
             cascade=self._cascades.progress(),
             foreign_keys=self._cascades.stored_keys.checksum_at(stream),
+            online_changes=self._swaps.stored(),
             due=due,
             batch=self._numbers.last,
             span_start=self._numbers.span_start,

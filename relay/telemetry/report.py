@@ -21,8 +21,8 @@ _REQUIRED = (
     "ending stuck records records_per_second position backlog backlog_unit oldest_pending_at open_gaps "
     "dead_letters snapshots_due snapshots notices last_error last_error_at"
 )
-# These hold the keys of rows, which everyone who may read the status topic would see.
-_PRIVATE_PARTS = ("cursors", "repairs")
+# These hold keys of rows or a statement's values, and everyone may read the status topic.
+_PRIVATE_PARTS = ("cursors", "repairs", "online_changes")
 
 # "finished" is the end of --drain. "refused" is a failure before any work, which may be just a typo.
 Ending = Literal["finished", "stopped", "failed", "refused"]
