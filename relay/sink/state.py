@@ -15,6 +15,7 @@ from relay.core.errors import Stop
 from relay.core.stored import Damaged, parse, require, require_version, validate
 from relay.model import sink_tables
 from relay.model.definitions import TableDefinition
+from relay.model.evolution import fills_by_name
 from relay.model.generation import Generation
 from relay.model.schema import TableSchema
 from relay.mysql.errors import Refused
@@ -167,6 +168,11 @@ class Mirror:
             and generation.schema_ids[-1:] == (found.schema_id,)
         )
         return found if fits else None
+
+    @property
+    def fills(self) -> dict[str, Any]:
+        """By the columns' present names."""
+        return fills_by_name(self.schema, self.generation.fills)
 
     @property
     def excluded(self) -> tuple[str, ...]:

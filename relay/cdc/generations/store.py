@@ -207,8 +207,7 @@ class GenerationStore:
         """The generation's schema from here on, and its new fills. None if no statement explains `seen`."""
         if expected := generation.expected:
             history = [self.schema_topic.schemas[each] for each in generation.schema_ids]
-            step = expected.without_added(excluded).successor(seen, history)
-            return step if step and step[0].version == 1 else None  # The sink reads no other yet.
+            return expected.without_added(excluded).successor(seen, history)
         last = self.schema(generation) or seen
         return (last, {}) if last == seen else None
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 
 from relay.core.errors import Busy
 from relay.mysql.errors import Refused
+from relay.sink import inspection
 from relay.sink.blocking import blockers
 from relay.sink.errors import Parked
 from relay.sink.target import TargetConnection
@@ -41,10 +42,15 @@ class Alterations:
             with suppress(Refused), self._parking(topic, table):
                 future.result()
 
-    def run(self, topic: str, table: str, statement: str) -> None:
-        """For an ALTER. If it takes long, it goes on by itself, and this raises `Parked`."""
+    def run(self, topic: str, table: str, statement: str, if_comment: str | None = None) -> None:
+        """For an ALTER. If it takes long, it goes on by itself, and this raises `Parked`.
+
+        With `if_comment`, it does nothing if the table has got another comment meanwhile.
+        """
         future: Future[None] = Future()
-        threading.Thread(target=self._run_apart, args=[statement, future], daemon=True).start()
+        threading.Thread(
+            target=self._run_apart, args=[table, statement, if_comment, future], daemon=True
+        ).start()
         self._running[topic] = table, future
         wait([future], self._longest_wait)
         self.require_idle(topic)
@@ -55,10 +61,13 @@ class Alterations:
         with self._parking(topic, table):
             self._target.alter(statement)
 
-    def _run_apart(self, statement: str, future: Future[None]) -> None:
+    def _run_apart(self, table: str, statement: str, if_comment: str | None, future: Future[None]) -> None:
         connection = TargetConnection(self._target.database)
         try:
-            connection.alter(statement)
+            # MySQL finishes the ALTER of a sink that has died, and keeps this lock until then.
+            with connection.locked(f"{table}'s columns"):
+                if if_comment is None or inspection.comment(connection.session, table) == if_comment:
+                    connection.alter(statement)
         except Exception as error:
             future.set_exception(error)
         else:

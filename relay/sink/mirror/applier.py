@@ -12,6 +12,7 @@ from relay.core import advice
 from relay.core.errors import BadRecord, Stop
 from relay.core.redact import may_quote_record
 from relay.kafka.offsets import LARGEST_OFFSET
+from relay.model.evolution import row_upgrade
 from relay.model.generation import Stamp
 from relay.model.names import fold_name
 from relay.mysql.errors import LockTimeout, Refused
@@ -64,6 +65,8 @@ class _Part(NamedTuple):
     records: list[Message]
     # None where a later generation is known, so that the mirror will most likely skip them.
     steps: Sequence[_Step] | None
+    # The steps fit a table that has the last of these.
+    schema_ids: tuple[str, ...]
 
 
 class MirrorApplier(Applier):
@@ -139,7 +142,8 @@ class MirrorApplier(Applier):
     def _is_behind(self, mirror: Mirror, published: Published) -> bool:
         if published.progress == mirror.published.progress:
             is_redefined = published.definition is not mirror.published.definition
-            return is_redefined or published.generation.stale != mirror.generation.stale
+            ours, theirs = mirror.generation, published.generation
+            return is_redefined or (ours.stale, ours.excluded) != (theirs.stale, theirs.excluded)
         return published.progress > mirror.published.progress
 
     def resume_at(self, held: PartitionOffsets, topic_id: str, offset: int | None) -> int:
@@ -196,8 +200,9 @@ class MirrorApplier(Applier):
             for stamp, records in folded(found):
                 by_stamp[topic, stamp] += records
         parts = [
-            _Part(topic, stamp, records, _render(self._published.explain(topic, stamp), stamp, records))
+            _Part(topic, stamp, records, _render(published, stamp, records), published.generation.schema_ids)
             for (topic, stamp), records in by_stamp.items()
+            for published in [self._published.explain(topic, stamp)]
         ]
 
         def write() -> None:
@@ -242,7 +247,9 @@ class MirrorApplier(Applier):
             raise Outdated(f"The table of {part.topic} is not ready for its records.")
         if destination(mirror) is None or stamp.generation < mirror.generation.number:
             return []
-        steps = _render(mirror.published, stamp, part.records) if part.steps is None else part.steps
+        steps = part.steps
+        if steps is None or part.schema_ids != mirror.generation.schema_ids:
+            steps = _render(mirror.published, stamp, part.records)
         return [(mirror, step) for step in steps or ()]
 
     def _write(self, mirror: Mirror, step: _Step) -> None:
@@ -293,10 +300,12 @@ def _render(published: Published, stamp: Stamp, records: list[Message]) -> Seque
     if stamp.generation != generation.number or stamp.format != "json":
         return None
     schema = published.schemas[generation.schema_ids.index(stamp.schema_id)]
+    newest = published.schemas[-1]
     if schema.key:
-        return renderer(schema).statements(records)
+        upgrade = None if schema.id == newest.id else row_upgrade(schema, newest, generation.fills)
+        return renderer(newest).statements(records, upgrade)
     try:
-        return [Multiset(published.schemas[-1], generation.fills, records)]
+        return [Multiset(newest, generation.fills, records)]
     except BadRecord as error:
         return [error]
 

@@ -50,8 +50,15 @@ def is_work_table_of(name: str, table: str) -> bool:
     return match is not None and name == work_name(match[1], int(match[2]), table)
 
 
-def mark(table: str, generation: int) -> str:
-    return _MARK.format(_digest(table), generation)
+def mark(mirror: Mirror) -> str:
+    schema = f", schema {mirror.schema.id}" if mirror.schema.version > 1 else ""
+    return _MARK.format(_digest(mirror.table), mirror.generation.number) + schema
+
+
+def marked_schema_id(comment: str) -> str | None:
+    """None while the table's schema has version 1, where the columns' names tell which it is."""
+    match = re.match(_MARK.format(r"\w+", r"\d+, schema (\w+)"), comment)
+    return match[1] if match else None
 
 
 def marked_generation(comment: str | None, table: str) -> int | None:
@@ -99,7 +106,7 @@ def create_table(name: str, mirror: Mirror, indexes: Iterable[IndexDefinition]) 
         key = [_sources_key(mirror)] if has_sources_key(mirror) else _exact_key(mirror.schema)
     else:
         key = [*multiset.KEY_DEFINITIONS]
-    comment = defined_comment(mark(mirror.table, mirror.generation.number), mirror)
+    comment = defined_comment(mark(mirror), mirror)
     clauses = ", ".join([*columns, *key, *map(index_sql, indexes)])
     return f"CREATE TABLE {quote(name)} ({clauses}) {TABLE_OPTIONS} COMMENT {text(comment)}"
 
@@ -147,7 +154,7 @@ def _key_part(name: str, prefix: int) -> str:
 
 def add_columns(name: str, mirror: Mirror, present: Collection[str]) -> str | None:
     """None if nothing is missing. `present` is in lower case."""
-    columns, fills = mirror.schema.columns, mirror.generation.fills
+    columns, fills = mirror.schema.columns, mirror.fills
     places = ["FIRST", *(f"AFTER {quote(column.name)}" for column in columns)]
     additions = [
         f"ADD COLUMN {column_sql(mirror, column, fills)} {place}"
@@ -188,9 +195,6 @@ def column_sql(mirror: Mirror, column: Column, fills: Mapping[str, object] | Non
     if is_text_key and not has_sources_key(mirror):
         exact = EXACT_COLLATION if column.charset == "utf8mb4" else f"{column.charset}_bin"
         typed = replace(column, collation=exact)
-    # Slower partitions still bring rows from before the column was added.
-    if column.name in mirror.generation.fills:
-        fills = mirror.generation.fills
     default = more.default if fills is None else _default(column, fills.get(column.name))
     return (
         f"{quote(column.name)} {more.display or type_sql(typed)} {'NULL' if column.nullable else 'NOT NULL'}"

@@ -11,6 +11,7 @@ from confluent_kafka import Message
 from relay.core.errors import BadRecord
 from relay.formats.json_types import FIELD, typed_after, typed_sql
 from relay.formats.values import label_number, label_texts
+from relay.model.evolution import Row
 from relay.model.schema import Column, TableSchema
 from relay.model.sink_tables import PREFIX
 from relay.mysql.json_sql import TEMPORARY_TABLE
@@ -70,10 +71,13 @@ class Renderer:
             self._listed = row_sql(key)
             self._where += f"({','.join(quote(column.name) for column in key)}) IN ".encode()
 
-    def statements(self, records: Iterable[Message]) -> list[RowWrite]:
-        """No two of the records may have the same key."""
+    def statements(
+        self, records: Iterable[Message], upgrade: Callable[[Row], Row] | None = None
+    ) -> list[RowWrite]:
+        """No two of the records may have the same key. Those of an earlier schema need its `upgrade`."""
         rows, gone = [], []
-        loads, render = orjson.loads, self._row
+        loads = orjson.loads
+        render = (lambda row: self._row(upgrade(row))) if upgrade else self._row
         try:
             for record in records:
                 if (value := record.value()) is None or (op := (change := loads(value))["op"]) == "d":

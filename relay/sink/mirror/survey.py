@@ -45,6 +45,7 @@ class Survey:
         comment = self._comments.get(mirror.table, "")
         return (
             ddl.marked_generation(comment, mirror.table) == mirror.generation.number
+            and ddl.marked_schema_id(comment) in (None, *mirror.generation.schema_ids[-1:])
             and comment == ddl.defined_comment(comment, mirror)
             and all(fold_name(each.name) in self._columns[mirror.table] for each in mirror.schema.columns)
         )

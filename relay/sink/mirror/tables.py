@@ -21,7 +21,7 @@ from relay.mysql.errors import Refused
 from relay.mysql.session import quote
 from relay.sink import inspection
 from relay.sink.errors import Parked
-from relay.sink.mirror import ddl, keyless
+from relay.sink.mirror import ddl, evolution, keyless
 from relay.sink.mirror.alterations import Alterations
 from relay.sink.mirror.attributes import follow_attributes
 from relay.sink.mirror.faithful_types import require_faithful_types
@@ -142,7 +142,7 @@ class MirrorTables:
             if not self._is_in_place(stored):
                 mirror = self._recover(mirror)
             else:
-                self._require_columns(stored)
+                self._require_columns(stored, mirror)
         if name := destination(mirror):
             self._create_or_extend(name, mirror)
         return mirror
@@ -197,13 +197,14 @@ class MirrorTables:
         self._offsets.rewind(generation)
         return self._begin(mirror.table, None, mirror.published)
 
-    def _require_columns(self, stored: Mirror) -> None:
+    def _require_columns(self, stored: Mirror, newest: Mirror) -> None:
         """Stops if a column was dropped. Adding it again would leave it empty in the existing rows."""
         if (name := destination(stored)) is None:
             return
         session = self._target.session
         present = inspection.columns(session, name)
-        if lost := [each.name for each in stored.schema.columns if fold_name(each.name) not in present]:
+        expected = evolution.columns_to_expect(session, name, stored, newest)
+        if lost := [each for each in expected if fold_name(each) not in present]:
             removal = (
                 inspection.renaming(session, name)
                 if stored.phase == "adopted"
@@ -214,6 +215,8 @@ class MirrorTables:
                 f"{session.place}: the table {name} has lost the column {lost[0]}. "
                 f"To have the mirror built again, run: {removal}",
             )
+        if stored.phase == "adopted":
+            evolution.require_altered_by_owner(session, stored, newest)
 
     def _create_or_extend(self, name: str, mirror: Mirror) -> None:
         session, generation = self._target.session, mirror.generation
@@ -223,7 +226,9 @@ class MirrorTables:
             present = inspection.columns(session, name)
         adopted = mirror.phase == "adopted"
         inspection.require_plain(session, name, mirror.topic, _key_collations(mirror) if adopted else None)
-        if statement := ddl.add_columns(name, mirror, present):
+        if mirror.schema.version > 1 and not adopted:
+            evolution.alter_in_place(session, name, mirror, partial(self._alter, mirror, name))
+        elif statement := ddl.add_columns(name, mirror, present):
             if adopted:
                 raise Parked(
                     mirror.topic,
@@ -248,10 +253,10 @@ class MirrorTables:
             bare = replace(mirror.published, definition=replace(definition, generation=0))
             self._target.alter(ddl.create_table(name, replace(mirror, published=bare), ()))
 
-    def _alter(self, mirror: Mirror, table: str, statement: str) -> None:
+    def _alter(self, mirror: Mirror, table: str, statement: str, if_comment: str | None = None) -> None:
         """If it takes long, it raises `Parked` and goes on by itself. `sync` then begins anew."""
         self._indexes.interrupt(mirror.topic)
-        self._alterations.run(mirror.topic, table, statement)
+        self._alterations.run(mirror.topic, table, statement, if_comment)
 
     def _move(self, mirror: Mirror, table: str, statement: str) -> None:
         """For RENAME and DROP."""
