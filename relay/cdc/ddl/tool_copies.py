@@ -67,7 +67,7 @@ def why_rows_may_be_lost(
 def why_values_may_be_lost(store: GenerationStore, effect: Effect, copied: Mapping[str, str]) -> str | None:
     """`copied` has each column of the copy with the column that the tool fills it from."""
     generation = store.live.get(effect.table)
-    if (before := generation and store.known_table(generation)) is None:
+    if generation is None or (before := store.known_table(generation)) is None:
         return "its columns are not known"
     found = {fold_name(new): fold_name(old) for new, old in copied.items()}
     generated = before.traits.generated if before.traits else ()
