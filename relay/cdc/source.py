@@ -103,10 +103,7 @@ class ChangeSource(Source):
         schema_topic = read_schema_topic(admin, self._name)
         require_stored_state(self._name, stored, schema_topic)
         options, views = self._options, self._keeper.views
-        self._keeper.lead()
-        if stored.stream is None or stored.requested_all:
-            # A view has to be older than the first cascade that it serves.
-            self._keeper.start_if_needed(options)
+        self._keeper.lead(options, starts_afresh=stored.stream is None or stored.requested_all)
         with self._database.connect() as session:
             start = choose_start(self._database, session, self._name, options, stored)
             if stored.accepted_gtids is None or stored.requested_all:

@@ -98,7 +98,8 @@ class Cascade:
         for group in groups:
             if returning:
                 try:
-                    table = yield from self._prepare(name)
+                    table = self._table(name)
+                    yield from self._history.decode(table)
                     if not table.schema.key:
                         raise Doubt("the table refers to itself, and has no key")
                     self._overlay.put(table, [(self._place, row, -1) for row in group])
@@ -138,13 +139,10 @@ class Cascade:
             self._history.note_gap(step.key.child, self._place + 1)
             self.doubts.setdefault(step.key.child, str(doubt))
 
-    def _prepare(self, name: TableName) -> Generator[None, None, ChildTable]:
+    def _table(self, name: TableName) -> ChildTable:
         if not self._history.covers(name, self._view):
             raise Doubt("no read view has been opened since the table's last DDL, or last unknown change")
-        table = self._open_table(name, self._view)
-        yield from self._history.decode(table)
-        self._overlay.require_settled(table, self._view)
-        return table
+        return self._open_table(name, self._view)
 
     def _find(self, step: Step, parents: _Parents) -> Generator[None, None, Outcome | None]:
         key, number, table = step.key, next(self._numbers), None
@@ -152,8 +150,11 @@ class Cascade:
         for page, rows in enumerate(parents.pages()):
             if references := _references(step, parents, rows):
                 if table is None:
-                    table = yield from self._prepare(key.child)
+                    table = self._table(key.child)
                     table.require_like(key, parents.columns, copies_values=copies_values)
+                if self._history.may_concern(table, key, references):
+                    yield from self._history.decode(table)
+                self._overlay.require_settled(table, self._view)
                 self._overlay.find_changed(number, page, table, key, references)
                 for cells in _spooled(table.select(self._view, key, references)):
                     if cells:
@@ -172,6 +173,9 @@ class Cascade:
         return Outcome(number, table, {name: values[other] for name, other in key.pairs if other in values})
 
     def _apply(self, outcome: Outcome) -> Iterator[None]:
+        if outcome.assigned is not None:
+            # A row may get the key of one whose delete is still undecoded, and must come after that.
+            yield from self._history.decode(outcome.table)
         for rows in self._overlay.found(outcome.number):
             versions = [each for change in outcome.changes(rows) for each in versions_of(self._place, change)]
             self._overlay.put(outcome.table, versions)

@@ -13,7 +13,7 @@ from relay.formats.json_types import typed_sql
 from relay.formats.values import STRING_TYPES, column_bytes, from_wire
 from relay.model.changes import Row
 from relay.model.names import fold_name
-from relay.model.schema import Column, TableName, TableSchema
+from relay.model.schema import INTEGER_BYTES, Column, TableName, TableSchema
 from relay.mysql import catalog
 from relay.mysql.row_source import RowSource
 from relay.mysql.session import Session, quote
@@ -108,6 +108,16 @@ class ChildTable:
         names = [self.columns[name].name for name, _ in key.pairs]
         return [[row[name] for name in names] for row in rows]
 
+    def telltales(self, key: ForeignKey, references: list[Reference]) -> list[bytes] | None:
+        """Bytes of which a rows event must hold some to concern these parents. None if there are no such."""
+        for index, (name, _) in enumerate(key.pairs):
+            column = self.columns[name]
+            if size := INTEGER_BYTES.get(column.type):
+                return [
+                    each[index].to_bytes(size, "little", signed=not column.unsigned) for each in references
+                ]
+        return None
+
     def comparable(self, key: ForeignKey, references: list[Reference]) -> list[bytes | None]:
         """Bytes that are equal where MySQL takes the references for equal. None for one with a NULL."""
         parts = []
@@ -128,7 +138,7 @@ class ChildTable:
             )
             [(space, *found)] = self._session.rows(f"SELECT {', '.join(calls)}")
             for text, weight in zip(part, found, strict=True):
-                while _ignores_padding(column) and weight.endswith(space):
+                while space and _ignores_padding(column) and weight.endswith(space):
                     weight = weight.removesuffix(space)
                 weights[text] = weight.hex()
         return [weights[text] for text in texts]

@@ -4,9 +4,8 @@ import sys
 from collections.abc import Callable, Iterable
 from itertools import pairwise
 
-from relay.binlog.position import binlog_status
 from relay.cdc.cascades.reach import ACTING_RULES, Cascades, ForeignKey, StaleTables
-from relay.cdc.cascades.views import Place, place_of
+from relay.cdc.cascades.views import Place, end_place
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.ddl.tokens import Token
 from relay.cdc.preflight import is_denied
@@ -151,7 +150,7 @@ class ForeignKeys:
         return changed | self.expire(place)
 
     def _replace(self, outdated: set[ForeignKey], loaded: set[ForeignKey]) -> set[TableName]:
-        self.loaded_at = place_of(*binlog_status(self._session)[:2])
+        self.loaded_at = end_place(self._session)
         vanished = {key: gone_by for key, gone_by in self._vanished.items() if key not in loaded}
         self._vanished = vanished | dict.fromkeys(outdated - loaded, self.loaded_at)
         self._keys = self._keys - outdated | loaded

@@ -7,8 +7,9 @@ from itertools import chain, count
 
 from relay.binlog.items import EventData
 from relay.binlog.rows.decoder import row_decoder
-from relay.cdc.cascades.child_table import ChildTable
+from relay.cdc.cascades.child_table import ChildTable, Reference
 from relay.cdc.cascades.overlay import PAGE_BYTES, PAGE_ROWS, Overlay, Version
+from relay.cdc.cascades.reach import ForeignKey
 from relay.cdc.cascades.views import Doubt, Place, ReadView, place_of
 from relay.core.errors import Stop
 from relay.model.changes import RowChange
@@ -17,6 +18,8 @@ from relay.model.schema import TableName, TableSchema
 _MOST_HELD_BYTES = 8_000_000
 # What Python needs for an event, beside its rows.
 _EVENT_OVERHEAD = 350
+# Decoding the events costs about as much as this many searches of them.
+_MOST_SEARCHES = 100
 _numbers = count()
 
 
@@ -40,13 +43,15 @@ class _Journal:
     # How many of the events have been measured, and their bytes.
     measured: int = 0
     size: int = 0
+    # How often the events have been searched since the last decoding or pruning.
+    searches: int = 0
 
     def take(self, number: int) -> list[EventData]:
         """The dispatcher holds the list, so it has to stay the same object."""
         taken = self.events[:number]
         del self.events[:number]
         self.size -= _size(taken[: self.measured])
-        self.measured = max(self.measured - number, 0)
+        self.measured, self.searches = max(self.measured - number, 0), 0
         return taken
 
 
@@ -106,6 +111,17 @@ class History:
                 events = journal.take(len(journal.events))
                 journal.stored_to = event_place(events[-1])
                 self.overlay.store_events(journal.number, journal.stored_to, events)
+
+    def may_concern(self, table: ChildTable, key: ForeignKey, references: list[Reference]) -> bool:
+        """False only if no undecoded event has a child of these parents, which is the usual case."""
+        journal = self._journals.get(table.name)
+        if journal is None or not (journal.events or journal.stored_to):
+            return False
+        journal.searches += len(references)
+        if journal.stored_to or journal.searches > _MOST_SEARCHES or not table.schema.key:
+            return True
+        telltales = table.telltales(key, references)
+        return telltales is None or any(each in event[1] for each in telltales for event in journal.events)
 
     def decode(self, table: ChildTable) -> Iterator[None]:
         """Brings the overlay up to date for this table. It yields whenever the caller may pause."""

@@ -11,7 +11,7 @@ from relay.cdc.cascades.records import LONGEST_TURN, CascadeRecords
 from relay.cdc.cascades.replay import Replay
 from relay.cdc.cascades.resolver import Resolver
 from relay.cdc.cascades.stored_keys import StoredKeys
-from relay.cdc.cascades.views import ReadViews, place_of
+from relay.cdc.cascades.views import ReadViews, end_place, place_of
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.position import CapturePosition
 from relay.cdc.settings import CaptureSettings
@@ -41,7 +41,8 @@ def open_cascades(
     resolver = Resolver(session, settings, tables, store.exclusions, views)
     records = CascadeRecords(resolver, settings, store, stored_keys, position.cascade)
     is_same_server = start.server == resolver.server
-    if not is_same_server:
+    # After a failover or a reset of the binlog, the stream never comes to the same event.
+    if position.cascade and not (is_same_server and position.cascade["place"] < end_place(session)):
         records.abandon()
 
     # Only a view can show which keys were in force before the catalog was read.

@@ -79,7 +79,7 @@ class Overlay:
             return
         if table.number not in self._latest:
             self._create(table)
-        self._latest[table.number] = versions[-1][0]
+        self._latest[table.number] = max(self._latest.get(table.number, 0), versions[-1][0])
         has_key = bool(table.schema.key)
         if has_key:
             versions = list({table.identity(version[1]): version for version in versions}.values())

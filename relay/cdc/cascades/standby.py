@@ -34,15 +34,20 @@ class ViewKeeper:
         now = time.monotonic()
         if now >= self._next_keys:
             self._next_keys = now + _KEYS_INTERVAL
-            self.start_if_needed(settings)
+            self._start_if_needed(settings)
         if self.views.are_kept and now >= self._next_position:
             self._next_position = now + _POSITION_INTERVAL
             self._leaders_position = read_position()
 
-    def lead(self) -> None:
+    def lead(self, settings: CaptureSettings, *, starts_afresh: bool) -> None:
+        """Call it before the task's start is chosen: a view must be older than the cascades it serves."""
         self._leaders_position = None
+        if starts_afresh:
+            # The binlog may have been reset since the earlier views were opened.
+            self.views.close()
+            self._start_if_needed(settings)
 
-    def start_if_needed(self, settings: CaptureSettings) -> None:
+    def _start_if_needed(self, settings: CaptureSettings) -> None:
         if settings.cascades == "records" and not self.views.are_kept:
             with suppress(RelayError), self._database.connect() as session:
                 keys = read_keys(session, settings.selection)

@@ -1,6 +1,7 @@
 """Keeps a few read views open, in which InnoDB still shows the rows that a cascade has since changed."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -43,8 +44,12 @@ def place_at(position: dict[str, Any]) -> Place:
     return place_of(position["file"], position["offset"])
 
 
+def end_place(session: Session) -> Place:
+    return place_of(*binlog_status(session)[:2])
+
+
 class Doubt(Exception):
-    """The rows that a cascade changed cannot be known exactly. Its text completes "because ..."."""
+    """The rows that a cascade changed cannot be known exactly. Its text is a clause that says why."""
 
 
 class ReadView:
@@ -83,7 +88,9 @@ class ReadView:
                 self.session.execute("ROLLBACK TO SAVEPOINT opened")
             except RelayError:
                 self.session.close()
-            raise Doubt(f"the rows could not be read: {str(error).rstrip('.')}") from None
+            # The reason is published, and MySQL's own words may quote a value.
+            code = re.search(r" \(error \d+\)|$", str(error))
+            raise Doubt(f"MySQL did not let the relay read the rows{code and code[0]}") from None
 
 
 class ReadViews:
@@ -105,6 +112,7 @@ class ReadViews:
         self._thread: threading.Thread | None = None
         self._stopping = threading.Event()
         self._has_warned = False
+        self._place: Place = 0
 
     @property
     def are_kept(self) -> bool:
@@ -177,7 +185,10 @@ class ReadViews:
     def _passed(self, views: list[ReadView]) -> list[ReadView]:
         passed = [view for view in views if not view.is_open]
         if position := self._committed():
-            passed += _behind(views, position["server"], place_at(position))[:-_VIEWS_BEHIND]
+            earlier, self._place = self._place, place_at(position)
+            if self._place < earlier:
+                return views  # The binlog was reset, so their marks mean nothing.
+            passed += _behind(views, position["server"], self._place)[:-_VIEWS_BEHIND]
         return passed
 
     def _open(self) -> None:
@@ -194,7 +205,7 @@ class ReadViews:
         if not await_commits(session, start.to_json(), _COMMIT_WAIT):
             return
         session.execute("START TRANSACTION WITH CONSISTENT SNAPSHOT, READ ONLY")
-        view = ReadView(session, start, place_of(*binlog_status(session)[:2]))
+        view = ReadView(session, start, end_place(session))
         session.execute(f"SAVEPOINT opened; SET wait_timeout = {MAX_AGE_SECONDS}")
         self._spare = None
         with self._lock:
