@@ -245,7 +245,7 @@ def test_handover_under_writers_costs_no_snapshot(cdc, db):
 @pytest.mark.slow
 def test_large_cascade_is_published_once_although_the_leader_dies_within_it(cdc, db):
     db.execute_all(*SHOP, "INSERT INTO customers VALUES (1, 0), (2, 0)")
-    db.execute(f"INSERT INTO orders SELECT n, 1, 0 FROM {digits(60_000)}")
+    db.execute(f"INSERT INTO orders SELECT n, 1, 0 FROM {digits(100_000)}")
     leader = start_live(cdc)
     cdc.start().wait_for_log("standing by")
 
@@ -257,19 +257,56 @@ def test_large_cascade_is_published_once_although_the_leader_dies_within_it(cdc,
     )
 
     def is_within():
-        leader.signal(signal.SIGSTOP)
-        records = cdc.topics.read(cdc.position_topic, settle=False)
-        if b'"cascade"' in records[-1].value:
-            return True
-        leader.signal(signal.SIGCONT)
-        return False
+        return b'"cascade":' in cdc.topics.read(cdc.position_topic, settle=False)[-1].value
 
-    wait_until(is_within, "a part of the cascade", interval=0.1)
+    wait_until(is_within, "a part of the cascade", timeout=300, interval=0)
     leader.kill()
+    assert is_within()
     catch_up(cdc)
 
     assert renewed(cdc) == set()
     assert_exact(cdc, "customers", "orders")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("record_format", ["json", "debezium"])
+def test_before_images_are_those_of_the_binlog_for_every_type(cdc, db, record_format):
+    values = {
+        "BIGINT UNSIGNED": "18446744073709551615",
+        "DECIMAL(20,4)": "-0.5",
+        "FLOAT": "0.1",
+        "DOUBLE": "1e-300",
+        "BIT(9)": "257",
+        "YEAR": "2027",
+        "TIME(3)": "'-800:00:00.5'",
+        "DATETIME(6)": "'2027-01-02 03:04:05.000006'",
+        "TIMESTAMP(2) NULL": "'2027-01-02 03:04:05.5'",
+        "CHAR(5) CHARSET latin1": "'é '",
+        "BINARY(3)": "x'ff'",
+        "ENUM('a', 'b')": "'b'",
+        "SET('a', 'b')": "'a,b'",
+        "JSON": "JSON_OBJECT('at', DATE'2027-01-02', 'n', 1.50)",
+        "POINT": "POINT(1, 2)",
+        "MEDIUMTEXT": "REPEAT('x', 100000)",
+    }
+    columns = ", ".join(f"c{index} {kind}" for index, kind in enumerate(values))
+    # Together, these rows are more than the relay keeps in memory.
+    insert = f"INSERT INTO typed SELECT n + %s, 1, {', '.join(values.values())} FROM {digits(100)}"
+    db.execute_all(
+        SHOP[0],
+        f"CREATE TABLE typed (id INT PRIMARY KEY, c INT, {columns},"
+        " FOREIGN KEY (c) REFERENCES customers (id) ON DELETE SET NULL)",
+        "INSERT INTO customers VALUES (1, 0)",
+        insert % 0,
+    )
+    start_live(cdc, "--format", record_format)
+
+    db.execute_all("BEGIN", insert % 100, "DELETE FROM customers", "DELETE FROM typed", "COMMIT")
+    catch_up(cdc)
+
+    assert renewed(cdc) == set()
+    assert sum(each.op == "u" for each in cdc.changes("typed")) == 200
+    assert_exact(cdc, "typed")
 
 
 def test_cascade_reaches_a_child_whose_snapshot_is_running(cdc, db):
