@@ -93,7 +93,7 @@ class CaptureTask:
         self._alters = AlterFollower(session, store)
         self._swaps = SwapFollower(session, store, settings.selection, position.online_changes)
         self._unlogged = UnloggedWatch(session, position)
-        self._refresh_pacer = RefreshPacer()
+        self._refresh_pacer = RefreshPacer(uses_views=settings.cascades == "records")
         self._reporter = Reporter(activity, session, store)
         self._end_at_start = server_end(session)
         # The tables that the server had at the start, until the stream has come that far.

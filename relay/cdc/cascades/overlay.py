@@ -26,7 +26,9 @@ _SETUP = """
     BEGIN;
 """
 # Equal rows of a table without a key add up. Two parents on different pages may find the same row again.
-_COUNT_ONCE = "ON CONFLICT DO UPDATE SET copies = copies + excluded.copies WHERE page = excluded.page"
+_COUNT_ONCE = (
+    "ON CONFLICT (step, id) DO UPDATE SET copies = copies + excluded.copies WHERE page = excluded.page"
+)
 
 
 class Overlay:

@@ -1,0 +1,12 @@
+from relay.cdc.cascades.refresh import RefreshPacer
+
+
+def test_snapshot_after_a_cascade_waits_for_a_view_that_serves_the_next_cascade():
+    pacer = RefreshPacer(iter([10.0, 10.5, 11.9, 12.0]).__next__, uses_views=True)
+
+    assert [pacer.may_start(has_stale=is_stale) for is_stale in (False, True, True, True)] == [
+        False,
+        False,
+        False,
+        True,
+    ]
