@@ -3,6 +3,21 @@
 from tests.stream.support import fill
 
 TABLE = "CREATE TABLE {} (id INT PRIMARY KEY, v VARCHAR(10))"
+FREE = [
+    "MODIFY v VARCHAR(500)",
+    "RENAME COLUMN v TO w",
+    "DROP v",
+    "ADD n INT NOT NULL DEFAULT 3",
+    "ADD INDEX (v), COMMENT 'a; b'",
+    "MODIFY id BIGINT",
+]
+DEAR = [
+    "MODIFY v VARCHAR(5)",
+    "MODIFY v INT",
+    "RENAME COLUMN id TO k",
+    "ADD n DATETIME DEFAULT NOW()",
+    "CONVERT TO CHARACTER SET latin1",
+]
 
 
 def run(cdc, *arguments, **options):
@@ -15,6 +30,29 @@ def costs(result):
         for each in result.json()["statements"]
         for cost in each["costs"]
     ]
+
+
+def test_forecast_is_what_the_relay_does(cdc, db):
+    alters = {f"t{number}": f"ALTER TABLE t{number} {each}" for number, each in enumerate(FREE + DEAR)}
+    for table in alters:
+        db.execute_all(TABLE.format(table), f"INSERT INTO {table} VALUES (1, '1'), (2, '2')")
+    cdc.drain()
+    before = cdc.generations()
+
+    result = run(cdc, "--json", "-", stdin=";\n".join(alters.values()))
+    db.execute_all(*alters.values())
+    cdc.drain()
+
+    after = cdc.generations()
+    done = [
+        "nothing" if after[table]["number"] == before[table]["number"] else "snapshot" for table in alters
+    ]
+    assert (
+        [kind for _, kind, _, _ in costs(result)]
+        == done
+        == ["nothing"] * len(FREE) + ["snapshot"] * len(DEAR)
+    )
+    assert result.code == 4
 
 
 def test_each_statement_is_judged_after_the_earlier_ones_and_none_is_run(cdc, db, tmp_path):

@@ -35,6 +35,7 @@ def test_mirror_is_equal_the_moment_that_a_wait_returns(mirror, db, make_db):
         [fill(20_000, first=10_000)],
         ["CREATE TABLE fresh (id INT PRIMARY KEY)", insert(1, table="fresh")],
         ["ALTER TABLE t ADD n INT DEFAULT 5"],
+        ["ALTER TABLE t RENAME COLUMN v TO w"],
         ["TRUNCATE t", insert(2)],
         ["ALTER TABLE t MODIFY n CHAR(3)"],
         ["CREATE TABLE child (id INT PRIMARY KEY, FOREIGN KEY (id) REFERENCES t (id) ON DELETE CASCADE)"],
