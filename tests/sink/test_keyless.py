@@ -161,3 +161,21 @@ def test_snapshot_is_exact_under_writes_and_a_crash(mirror, relay, db, target, s
     for table in tables:
         assert counted(mirror, table) == copies_in(db, table)
     assert "built again" not in sink.output
+
+
+@pytest.mark.slow
+def test_long_snapshot_gives_way_to_ddl_and_starts_over(mirror, relay, db):
+    db.execute_all("CREATE TABLE t (v MEDIUMTEXT)", "INSERT INTO t VALUES (REPEAT('x', 200000))")
+    # More than the sockets' buffers hold, so that the SELECT goes on.
+    db.execute_all(*["INSERT INTO t SELECT * FROM t"] * 7)
+    slow = relay.start(*mirror.cdc, "--snapshot-rate", "1")
+    wait_until(lambda: mirror.topic("t") in mirror.topics.names(), "the topic")
+    mirror.topics.wait_for(mirror.topic("t"), 1)
+
+    db.execute_all("SET lock_wait_timeout = 20", "TRUNCATE t", "INSERT INTO t VALUES ('y')")
+
+    slow.wait_for_log("has given way")
+    assert slow.stop().code == 0
+    assert "Traceback" not in slow.output
+    mirror.sync()
+    mirror.assert_equal()
