@@ -9,6 +9,7 @@ from relay.mysql.session import quote
 from relay.mysql.sql import exact_sql
 
 CELL_DIGEST_SIZE = 16
+_BUCKETS = 4096
 _LARGE = {*TEXT_TYPES, *BLOB_TYPES, *GEOMETRY_TYPES, "vector"}
 _STRINGS = _LARGE | {"char", "varchar", "binary", "varbinary"}
 _LABELLED = {"enum", "set"}
@@ -44,12 +45,16 @@ def row_hash(cells: Sequence[str]) -> str:
     return f"UNHEX({_sha2(cells)})"
 
 
-def total(cells: Sequence[str], *, keyed: bool) -> str:
+def total(cells: Sequence[str]) -> str:
     """One value for many rows, whatever their order."""
-    if keyed:
-        # Only equal hashes cancel, and no two rows have the same key.
-        return f"BIT_XOR({row_hash(cells)})"
-    return f"SUM(CAST(CONV(LEFT({_sha2(cells)}, 16), 16, 10) AS UNSIGNED))"
+    # Only equal hashes cancel, and no two rows have the same key.
+    return f"BIT_XOR({row_hash(cells)})"
+
+
+def bucket_totals(cells: Sequence[str]) -> str:
+    """For rows without a key, grouped by the first of these: a bucket, its rows, and their hashes' sum."""
+    bucket = f"CRC32(CONCAT_WS(_binary',', {', '.join(cells)})) % {_BUCKETS}"
+    return f"{bucket}, COUNT(*), SUM(CAST(CONV(LEFT({_sha2(cells)}, 16), 16, 10) AS UNSIGNED))"
 
 
 def cell_digests(cells: Sequence[str]) -> str:

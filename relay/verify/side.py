@@ -72,10 +72,13 @@ class Side:
 
     def total(self, keys: Range) -> tuple[int, int]:
         """The number of rows, and their hash."""
-        [(count, total)] = self._select_range(
-            f"COUNT(*), {digest.total(self._cells, keyed=bool(self._key))}", keys
-        )
+        [(count, total)] = self._select_range(f"COUNT(*), {digest.total(self._cells)}", keys)
         return count, int.from_bytes(total) if isinstance(total, bytes) else int(total or 0)
+
+    def bucket_totals(self) -> dict[int, tuple[int, int]]:
+        """For a table without a key. A row's values choose its bucket, so a change touches two at most."""
+        rows = self._select(digest.bucket_totals(self._cells), "TRUE", [], "GROUP BY 1")
+        return {bucket: (count, int(total)) for bucket, count, total in rows}
 
     def row_hashes(self, keys: Range) -> dict[bytes, Row]:
         """Each row's hash, with its key as `decode` takes it."""
@@ -123,9 +126,11 @@ class Side:
         after, up_to = (orjson.loads(key) if key else None for key in keys)
         return self._select(selected, self._within(keys), [(after, up_to)])
 
-    def _select(self, selected: str, where: str, ranges: Sequence[Bounds]) -> Sequence[Row]:
+    def _select(self, selected: str, where: str, ranges: Sequence[Bounds], rest: str = "") -> Sequence[Row]:
         source = self._source
-        rows = self._session.rows(f"SELECT /*+ {source.hint} */ {selected} {source.clauses(where, ranges)}")
+        rows = self._session.rows(
+            f"SELECT /*+ {source.hint} */ {selected} {source.clauses(where, ranges)} {rest}"
+        )
         # MySQL only warns, and hashes NULL in the value's place.
         if self._session.may_have_warned(ER.WARN_ALLOWED_PACKET_OVERFLOWED):
             raise Stop(

@@ -6,7 +6,7 @@ from itertools import islice
 
 from relay.core.counts import counted
 from relay.verify.report import Difference, Kind, TableReport
-from relay.verify.side import EVERYTHING, Key, Sides
+from relay.verify.side import Key, Side, Sides
 from relay.verify.suspect import ABSENT, Suspect
 from relay.verify.walk import walk
 
@@ -25,7 +25,8 @@ class TableCheck:
         self._watched: dict[Key, Suspect | None] = {}
         # A table without a key can only be compared as a whole.
         self._unequal_since: float | None = None
-        self._source_totals: set[tuple[int, int]] = set()
+        # By bucket, the totals that the source has had. None stands for no rows.
+        self._unproved: dict[int, set[tuple[int, int] | None]] = {}
 
     @property
     def watched_cells(self) -> int:
@@ -80,17 +81,20 @@ class TableCheck:
             self.report.differences.append(Difference(kind, source.named(key), names))
 
     def _compare_whole(self, since: float) -> None:
-        ours, theirs = self._sides.ask(lambda side: side.total(EVERYTHING))
-        self.report.rows = ours[0]
-        self._source_totals.add(ours)
-        if theirs in self._source_totals:
+        """A bucket is proved once the target shows it as the source has had it, so writes need not pause."""
+        ours, theirs = self._sides.ask(Side.bucket_totals)
+        self.report.rows, their_rows = (sum(count for count, _ in side.values()) for side in (ours, theirs))
+        unproved = self._unproved or {bucket: set() for bucket in {*ours, *theirs}}
+        for bucket, seen in unproved.items():
+            seen.add(ours.get(bucket))
+        self._unproved = {bucket: seen for bucket, seen in unproved.items() if theirs.get(bucket) not in seen}
+        if not self._unproved:
             self._unequal_since = None
         elif time.monotonic() - since >= self._wait:
             self._unequal_since = None
-            found = (
-                "Its rows differ" if len(self._source_totals) == 1 else "It kept changing, and is unproved"
-            )
+            has_kept_still = any(len(seen) == 1 for seen in self._unproved.values())
+            found = "Its rows differ" if has_kept_still else "It kept changing, and is unproved"
             self.report.problems.append(
-                f"{found}: {counted(ours[0], 'row')} in the source, {theirs[0]:,} in the target. "
+                f"{found}: {counted(self.report.rows, 'row')} in the source, {their_rows:,} in the target. "
                 "Without a primary key, none can be named."
             )

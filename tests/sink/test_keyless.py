@@ -5,10 +5,10 @@ import random
 import threading
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
-from tests.support.topics import headers
 from tests.support.waiting import wait_until
 
 ODD = (
@@ -25,22 +25,18 @@ ODD_ROWS = (
 
 
 def counted(mirror, table):
-    """Folds the latest generation as the manual tells a plain consumer to."""
+    """Runs the manual's consumer."""
     records = mirror.topics.read(mirror.topic(table))
     assert {(record.partition, record.key) for record in records} == {(0, None)}
-    copies, latest = Counter(), None
-    for record in records:
-        if (generation := headers(record)["cdc"].split()[3]) != latest:
-            copies, latest = Counter(), generation
-        change = json.loads(record.value)
-        for image, step in (("before", -1), ("after", 1)):
-            if change[image] is not None:
-                copies[json.dumps(list(change[image].values()))] += step
-    return {row: count for row, count in copies.items() if count}
+    manual, example = (Path(__file__).parents[2] / "docs/keyless.md").read_text(), {}
+    exec(manual.partition("```python")[2].partition("```")[0], example)
+    return example["count_rows"](records)
 
 
 def copies_in(db, table):
-    return dict(Counter(json.dumps(row) for row in db.query(f"SELECT * FROM {table}")))
+    names = db.column(f"SHOW COLUMNS FROM {table}")
+    rows = (dict(zip(names, row, strict=True)) for row in db.query(f"SELECT * FROM {table}"))
+    return Counter(json.dumps(row, sort_keys=True) for row in rows)
 
 
 def test_tables_without_a_key_are_mirrored_with_their_duplicates(mirror, relay, db, target):
@@ -179,3 +175,18 @@ def test_long_snapshot_gives_way_to_ddl_and_starts_over(mirror, relay, db):
     assert "Traceback" not in slow.output
     mirror.sync()
     mirror.assert_equal()
+
+
+@pytest.mark.slow
+def test_log_is_verified_while_it_is_written_all_the_time(mirror, relay, db, target):
+    db.execute_all("CREATE TABLE log (line CHAR(36))", "INSERT INTO log VALUES ('first')")
+    verify = ["verify", "--source", db.url, "--target", target.url]
+    with writing(db, 3, ["INSERT INTO log VALUES (UUID())"], writers=1):
+        processes = mirror.run()
+        wait_until(lambda: "log" in target.column("SHOW TABLES"), "the snapshot")
+        relay.ok(*verify)
+    mirror.wait_until_equal(*processes)
+
+    target.execute("UPDATE log SET line = 'First' WHERE line = 'first'")
+
+    assert "Its rows differ" in relay.run(*verify, "--wait", "1s").output
