@@ -126,13 +126,6 @@ def column_names(session: Session, database: str | None) -> list[tuple[str, str,
     return [(table, name, bool(in_key)) for table, name, in_key in rows]
 
 
-def keyed_tables(session: Session, database: str) -> set[str]:
-    """The tables with a primary key, or with a NOT NULL unique key that MySQL uses as one."""
-    session.execute(_SHOW_GENERATED_KEYS)
-    rows = _select(session, "table_name", "columns", database, None, "AND column_key = 'PRI'")
-    return {name for (name,) in rows}
-
-
 def indexes(session: Session, database: str | None, names: list[str] | None = None) -> list[Index]:
     fields = "table_name, non_unique, index_name, column_name, collation, sub_part, index_type, index_comment"
     return _as_indexes(_select(session, fields, "statistics", database, names, "ORDER BY seq_in_index"))

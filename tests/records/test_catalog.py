@@ -41,7 +41,6 @@ def test_no_list_means_all_tables_and_an_empty_list_none(session, db):
     assert sorted(catalog.base_tables(session, None)) == ["child", ODD, "parent"]
     assert catalog.base_tables(session, None, []) == []
     assert catalog.tables(session, db.name, ["parent"]) == [TableInfo("parent", "InnoDB", "hi")]
-    assert catalog.keyed_tables(session, db.name) == {"parent", ODD}
     assert [each.name for each in catalog.columns(session, None) if each.table == "parent"] == ["id", "s"]
     assert ("child", "p", False) in catalog.column_names(session, db.name)
     assert catalog.estimated_rows(session, [(db.name, ODD), (db.name, "missing")]) == {(db.name, ODD): 0}
