@@ -190,3 +190,15 @@ def test_log_is_verified_while_it_is_written_all_the_time(mirror, relay, db, tar
     target.execute("UPDATE log SET line = 'First' WHERE line = 'first'")
 
     assert "Its rows differ" in relay.run(*verify, "--wait", "1s").output
+
+
+@pytest.mark.slow
+def test_delete_matches_its_snapshot_record_in_debeziums_format(mirror, db):
+    db.execute_all(ODD, ODD_ROWS)
+    mirror.capture("--format", "debezium")
+    assert sum(counted(mirror, "odd").values()) == 2
+    db.execute("DELETE FROM odd")
+
+    mirror.capture("--format", "debezium")
+
+    assert counted(mirror, "odd") == {}
