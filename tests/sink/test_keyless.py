@@ -34,7 +34,7 @@ def counted(mirror, table):
 
 
 def copies_in(db, table):
-    names = db.column(f"SHOW COLUMNS FROM {table}")
+    names = [name for name, *_ in db.query(f"SHOW COLUMNS FROM {table}")]
     rows = (dict(zip(names, row, strict=True)) for row in db.query(f"SELECT * FROM {table}"))
     return Counter(json.dumps(row, sort_keys=True) for row in rows)
 
@@ -78,6 +78,8 @@ def test_row_that_the_mirror_has_lost_is_not_passed_over(mirror, relay, db, targ
     db.execute_all("CREATE TABLE t (n INT)", "INSERT INTO t VALUES (1), (2)")
     mirror.sync()
     target.execute("DELETE FROM t WHERE n = 1")
+    # Later releases must find the stored rows by the same hash.
+    assert target.column("SELECT HEX(_relay_hash) FROM t") == ["016BF1FE4A6F2F88C3AFA352D233F601C4"]
     db.execute("UPDATE t SET n = n + 10")
     mirror.capture()
 
