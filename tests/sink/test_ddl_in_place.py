@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from tests.sink.pipelines import contents
+from tests.sink.pipelines import SHORT_SESSION, contents
 from tests.support.waiting import wait_until
 
 # Each type holds every value of the ones before it.
@@ -172,7 +172,7 @@ def test_everyday_migrations_publish_no_record(mirror, db, target):
     assert [len(mirror.topics.read(mirror.topic(each))) for each in ("t", "log")] == [1, 1]
 
 
-def test_alter_that_outlives_its_sink_is_not_run_twice(mirror, db, target):
+def test_alter_that_the_sink_did_not_note_is_not_run_twice(mirror, db, target):
     db.execute_all("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT)", "INSERT INTO t VALUES (1, 10, 20)")
     mirror.sync()
     stored = target.query("SELECT published FROM _relay_mirrors")
@@ -185,6 +185,31 @@ def test_alter_that_outlives_its_sink_is_not_run_twice(mirror, db, target):
 
     assert target.query("SELECT * FROM t") == [(1, 20, 10)]
     mirror.assert_equal()
+
+
+@pytest.mark.slow
+def test_alter_that_outlives_its_sink_is_not_run_twice(mirror, db, target):
+    db.execute_all("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT)", "INSERT INTO t VALUES (0, 10, 20)")
+    mirror.sync()
+    # Only the mirror has these rows, which make its ALTER last.
+    target.execute_all(
+        "SET cte_max_recursion_depth = 300000",
+        "INSERT INTO t WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n LIMIT 300000) "
+        "SELECT i, 0, 0 FROM n",
+    )
+    db.execute("ALTER TABLE t CHANGE a b BIGINT, CHANGE b a BIGINT")
+    mirror.capture()
+    copying = "SELECT 1 FROM information_schema.processlist WHERE db = DATABASE() AND state LIKE 'copy to%'"
+
+    first = mirror.start(*SHORT_SESSION)
+    wait_until(lambda: target.query(copying), "the ALTER to begin")
+    first.kill()
+    db.execute("INSERT INTO t (id, a, b) VALUES (-1, 1, 2)")
+    mirror.capture()
+    mirror.start()
+
+    wait_until(lambda: target.query("SELECT 1 FROM t WHERE id = -1"), "the next change")
+    assert target.query("SELECT a, b FROM t WHERE id <= 0 ORDER BY id") == [(1, 2), (20, 10)]
 
 
 def test_dead_letter_from_before_a_rename_is_applied_to_the_new_columns(mirror, db, target):
