@@ -54,8 +54,8 @@ def test_harmless_ddl_and_added_columns_need_no_new_snapshot(cdc, db):
 def test_ddl_that_may_change_rows_brings_a_new_snapshot(cdc, db):
     changes = [
         "MODIFY n CHAR(5)",
-        "RENAME COLUMN n TO m",
-        "DROP n",
+        "RENAME COLUMN id TO m",
+        "MODIFY n INT NOT NULL",
         "DROP PRIMARY KEY, ADD PRIMARY KEY (n, id)",
         "ADD g INT AS (n + 1)",
         "ADD r INT DEFAULT 1.5",

@@ -108,9 +108,9 @@ def test_locked_table_holds_up_no_other(cdc, db):
     before = {table: cdc.wait_until_whole(table)["number"] for table in ("aside", "items")}
     locker = db.connect().cursor()
     locker.execute("LOCK TABLES aside WRITE")
-    locker.execute("ALTER TABLE aside MODIFY n BIGINT")
+    locker.execute("ALTER TABLE aside MODIFY n INT UNSIGNED")
 
-    db.execute_all("ALTER TABLE items MODIFY n BIGINT", "INSERT INTO items VALUES (1, 0)")
+    db.execute_all("ALTER TABLE items MODIFY n INT UNSIGNED", "INSERT INTO items VALUES (1, 0)")
 
     cdc.wait_until_whole("items", after=before["items"])
     assert cdc.generation("aside")["whole_at"] is None
@@ -149,7 +149,7 @@ def test_snapshot_waits_for_a_commit_that_the_binlog_already_shows(
 def test_never_holds_for_later_generations_but_not_against_an_operator(cdc, db):
     db.execute_all(ITEMS, "INSERT INTO items VALUES (1, 0)")
     cdc.drain("--snapshot", "never")
-    db.execute_all("ALTER TABLE items MODIFY n BIGINT", "INSERT INTO items VALUES (2, 0)")
+    db.execute_all("ALTER TABLE items MODIFY n INT UNSIGNED", "INSERT INTO items VALUES (2, 0)")
     cdc.drain("--snapshot", "never")
     assert cdc.ops("items") == [("c", {"id": 2, "n": 0})]
     assert (cdc.generation("items")["snapshot"], cdc.generation("items")["whole_at"]) == ("never", None)
