@@ -46,7 +46,7 @@ def giving_way(database: Database, token: str) -> Iterator[None]:
 
 
 def _watch(database: Database, token: str, ended: threading.Event, gave_way: threading.Event) -> None:
-    began = working_at = time.monotonic()
+    began, waiting_since = time.monotonic(), None
     if ended.wait(_LOOK_INTERVAL):
         return
     # Without a second connection, lock_wait_timeout still ends the wait.
@@ -54,8 +54,10 @@ def _watch(database: Database, token: str, ended: threading.Event, gave_way: thr
         while row := session.row(_STATE, [token]):
             now = time.monotonic()
             if "metadata lock" not in str(row[1]):
-                working_at = now
-            elif now - working_at > _PATIENCE + (working_at - began) * _PATIENCE_SHARE:
+                waiting_since = None
+            elif waiting_since is None:
+                waiting_since = now
+            elif now - waiting_since > _PATIENCE + (waiting_since - began) * _PATIENCE_SHARE:
                 gave_way.set()
                 session.execute("KILL QUERY %s", [row[0]])
                 return

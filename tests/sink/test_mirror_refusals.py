@@ -104,7 +104,7 @@ def test_users_table_is_refused_for_all_that_could_hit_another_row(mirror, db, t
     mirror.capture()
     target.execute_all(
         "CREATE TABLE other (id INT PRIMARY KEY)",
-        "CREATE TABLE t (id VARCHAR(9) PRIMARY KEY, v INT, UNIQUE KEY one_v (v), "
+        "CREATE TABLE t (id VARCHAR(9) COLLATE utf8mb4_general_ci PRIMARY KEY, v INT, UNIQUE KEY one_v (v), "
         "CONSTRAINT to_other FOREIGN KEY (v) REFERENCES other (id))",
         "CREATE TRIGGER stamp BEFORE INSERT ON t FOR EACH ROW SET NEW.v = 1",
     )
@@ -179,7 +179,7 @@ def test_generation_that_needs_a_snapshot_it_never_gets_stops_the_sink(mirror, d
     mirror.capture("--snapshot", "never")
     mirror.drain()
     assert target.column("SELECT id FROM t") == [3]
-    db.execute_all("ALTER TABLE t MODIFY v TEXT", "INSERT INTO t VALUES (4, 'd')")
+    db.execute_all("ALTER TABLE t MODIFY v CHAR(5)", "INSERT INTO t VALUES (4, 'd')")
     mirror.capture("--snapshot", "never")
 
     paste(mirror.relay, mirror.refusal(), "resnapshot")

@@ -17,13 +17,23 @@ from relay.sink.target import TargetConnection
 LONGEST_WAIT = 2.0
 # Each try holds up the table's readers for a moment.
 PAUSE_AFTER_GIVING_WAY = 2.0
+_TRIES_OF_A_COMMAND = 5
+
+
+def alter(connection: TargetConnection, statement: str, *, waits: bool) -> None:
+    """A service comes back to DDL that gave way. A command that `waits` must try again here."""
+    for _ in range(_TRIES_OF_A_COMMAND - 1 if waits else 0):
+        with suppress(Busy):
+            return connection.alter(statement)
+        time.sleep(PAUSE_AFTER_GIVING_WAY)
+    return connection.alter(statement)
 
 
 class Alterations:
     def __init__(self, target: TargetConnection, *, waits: bool) -> None:
         """With `waits`, DDL may take as long as it needs."""
         self._target = target
-        self._longest_wait = None if waits else LONGEST_WAIT
+        self._waits = waits
         # By topic: the DDL that is still running, and when DDL that gave way may be tried again.
         self._running: dict[str, tuple[str, Future[None]]] = {}
         self._blocked: dict[str, tuple[float, str]] = {}
@@ -52,14 +62,14 @@ class Alterations:
             target=self._run_apart, args=[table, statement, if_comment, future], daemon=True
         ).start()
         self._running[topic] = table, future
-        wait([future], self._longest_wait)
+        wait([future], None if self._waits else LONGEST_WAIT)
         self.require_idle(topic)
         future.result()
 
     def run_here(self, topic: str, table: str, statement: str) -> None:
         """For DDL that copies no rows."""
         with self._parking(topic, table):
-            self._target.alter(statement)
+            alter(self._target, statement, waits=self._waits)
 
     def _run_apart(self, table: str, statement: str, if_comment: str | None, future: Future[None]) -> None:
         connection = TargetConnection(self._target.database)
@@ -67,7 +77,7 @@ class Alterations:
             # MySQL finishes the ALTER of a sink that has died, and keeps this lock until then.
             with connection.locked(f"{table}'s columns"):
                 if if_comment is None or inspection.comment(connection.session, table) == if_comment:
-                    connection.alter(statement)
+                    alter(connection, statement, waits=self._waits)
         except Exception as error:
             future.set_exception(error)
         else:

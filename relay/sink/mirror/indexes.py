@@ -23,7 +23,7 @@ from relay.mysql.session import Session, quote
 from relay.sink.blocking import blockers
 from relay.sink.errors import Parked
 from relay.sink.mirror import ddl
-from relay.sink.mirror.alterations import LONGEST_WAIT, PAUSE_AFTER_GIVING_WAY
+from relay.sink.mirror.alterations import LONGEST_WAIT, PAUSE_AFTER_GIVING_WAY, alter
 from relay.sink.state import Mirror
 from relay.sink.target import TargetConnection
 
@@ -189,7 +189,7 @@ class IndexBuilder:
         statement = f"ALTER TABLE {quote(job.table)} {clause}"
         try:
             try:
-                connection.alter(f"{statement}, LOCK=NONE")
+                alter(connection, f"{statement}, LOCK=NONE", waits=self._waits)
             except Refused as error:
                 if error.code not in _NOT_ONLINE:
                     raise
@@ -205,7 +205,7 @@ class IndexBuilder:
     def _apply_locking(self, connection: TargetConnection, topic: str, statement: str) -> None:
         self._locking = topic, time.monotonic()
         try:
-            connection.alter(statement)
+            alter(connection, statement, waits=self._waits)
         finally:
             with self._changed:
                 self._locking = None
