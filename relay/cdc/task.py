@@ -259,7 +259,7 @@ class CaptureTask:
             if self._tables.captures(effect.table):
                 if verb == "TRUNCATE" and self._settings.truncate_records:
                     runs += self._truncate_record(effect, statement)
-                self._snapshots.discard(effect.table)
+                self._snapshots.discard(effect.table, is_only_ensured=effect.action is Action.ENSURED)
                 self._alters.follow(statement, tokens, effect, cause)
         # Foreign keys go with the tables that were really renamed.
         self._cascades.resolver.follow_ddl(*as_run, self._stream.position())

@@ -101,9 +101,11 @@ class Snapshots:
             if run.topic in self._held:
                 self._held[run.topic].note_changes(run.keys)
 
-    def discard(self, name: TableName) -> None:
+    def discard(self, name: TableName, *, is_only_ensured: bool = False) -> None:
         self._held.pop(topic := self._settings.selection.topic(name), None)
-        self.keyless.discard(topic)
+        # That table exists, and a program that repeats CREATE TABLE IF NOT EXISTS must not starve it.
+        if not is_only_ensured:
+            self.keyless.discard(topic)
 
     def advance(self) -> list[Run]:
         """The held round's records, once the stream has reached its high watermark.
