@@ -226,7 +226,7 @@ def test_dead_letter_from_before_a_rename_is_applied_to_the_new_columns(mirror, 
     mirror.sync()
 
     target.execute("ALTER TABLE t DROP CHECK small")
-    assert mirror.dead_letters("retry", "--all").returncode == 0
+    assert mirror.dead_letters("retry", "--all").code == 0
 
     assert target.query("SELECT id, a, b, gone FROM t") == [(7, 20, 10, 4)]
 
