@@ -47,6 +47,8 @@ def free_port(preferred: int | None = None) -> int:
 def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
     """Ours, less the developer's own settings, which could steer a command at a real server."""
     inherited = {key: value for key, value in os.environ.items() if not key.startswith(("RELAY_", "OTEL_"))}
+    # An installed package has its bytecode. Without it, each start would compile 200 modules first.
+    inherited.pop("PYTHONDONTWRITEBYTECODE", None)
     return {**inherited, **(extra or {})}
 
 
