@@ -70,8 +70,10 @@ def test_capture_and_its_mirror_go_on_from_a_half_done_snapshot(changes):
     changes.drain(changes.sink)
 
     # Its key holds text, so it gets a new snapshot, whose records are numbered. The other tables go on.
-    again = [(code, "r") for code in changes.shop.column("SELECT code FROM customers")]
-    assert changes.changes("customers") == sorted([*earlier, ("zz", "c"), *again], key=lambda each: each[0])
+    again = [(code, "r") for code in changes.shop.column("SELECT code FROM customers WHERE code < 'zz'")]
+    expected = sorted([*earlier, ("zz", "c"), *again], key=lambda each: each[0])
+    # A chunk leaves the new row out if the stream brings it while that chunk is held.
+    assert changes.changes("customers") in (expected, [*expected, ("zz", "r")])
     assert changes.changes("stock") == [(0, "c"), (1, "r"), (1, "d"), *((n, "r") for n in range(2, 301))]
     assert not any(
         b"hunter2" in (each.value or b"") for each in changes.topics.read(changes.topic("customers"))
