@@ -11,7 +11,7 @@ from relay.cdc.cascades.cascade import Cascade, Outcome
 from relay.cdc.cascades.child_table import ChildTable, changed_tables
 from relay.cdc.cascades.history import History
 from relay.cdc.cascades.reach import StaleTables, Step
-from relay.cdc.cascades.views import Doubt, Place, ReadView, ReadViews, place_of
+from relay.cdc.cascades.views import Doubt, Place, ReadView, ReadViews, logs_cascades, place_of
 from relay.cdc.cascades.watch import ParentEvent
 from relay.cdc.ddl.parser import Effect
 from relay.cdc.ddl.tokens import Token
@@ -47,6 +47,7 @@ class Resolver:
         self._keys = tables.foreign_keys
         self._exclusions = exclusions
         self._views = views
+        self._uses_views = settings.cascades == "records" and not logs_cascades(session)
         self.server: str = session.value("SELECT @@server_uuid")
         self.history = History()
         # The captured tables whose cascades are not known, until the caller takes them.
@@ -129,7 +130,7 @@ class Resolver:
             self._keep_views(since=self._keys.loaded_at)
 
     def _keep_views(self, since: Place | None = None) -> None:
-        is_needed = self._settings.cascades == "records" and bool(self._keys.cascades.keys)
+        is_needed = self._uses_views and bool(self._keys.cascades.keys)
         self._views.keep(is_needed)
         if is_needed and since is not None:
             self._views.renew(since=since)

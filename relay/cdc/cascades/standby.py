@@ -7,7 +7,7 @@ from typing import Any
 
 from relay.cdc.cascades.foreign_keys import read_keys
 from relay.cdc.cascades.reach import Cascades
-from relay.cdc.cascades.views import ReadViews
+from relay.cdc.cascades.views import ReadViews, logs_cascades
 from relay.cdc.settings import CaptureSettings
 from relay.core.activity import Activity
 from relay.core.errors import RelayError
@@ -50,7 +50,7 @@ class ViewKeeper:
     def _start_if_needed(self, settings: CaptureSettings) -> None:
         if settings.cascades == "records" and not self.views.are_kept:
             with suppress(RelayError), self._database.connect() as session:
-                keys = read_keys(session, settings.selection)
+                keys = set() if logs_cascades(session) else read_keys(session, settings.selection)
                 self.views.keep(bool(Cascades(keys, settings.selection.captures).keys))
 
     def _committed(self) -> dict[str, Any] | None:

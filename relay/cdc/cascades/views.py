@@ -48,6 +48,14 @@ def end_place(session: Session) -> Place:
     return place_of(*binlog_status(session)[:2])
 
 
+def logs_cascades(session: Session) -> bool:
+    """From MySQL 9.6, so that views would serve nothing. A replica's primary may be older."""
+    found = session.rows(
+        "SHOW GLOBAL VARIABLES WHERE variable_name IN ('innodb_native_foreign_keys', 'read_only')"
+    )
+    return [value for _, value in found] == ["OFF", "OFF"]
+
+
 class Doubt(Exception):
     """The rows that a cascade changed cannot be known exactly. Its text is a clause that says why."""
 
