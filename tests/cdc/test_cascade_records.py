@@ -305,8 +305,12 @@ def test_before_images_are_those_of_the_binlog_for_every_type(cdc, db, record_fo
     catch_up(cdc)
 
     assert renewed(cdc) == set()
-    assert sum(each.op == "u" for each in cdc.changes("typed")) == 200
-    assert_exact(cdc, "typed")
+    values = [each.value for each in streamed(cdc, "typed") if each.value]
+    inserted, updated, deleted = ([each for each in values if each["op"] == op] for op in "cud")
+    assert sorted(each["before"]["id"] for each in updated) == list(range(200))
+    for update in updated:
+        assert update["before"] | {"id": 0} == inserted[0]["after"] | {"id": 0}
+        assert update["after"] | {"id": 0} == deleted[0]["before"] | {"id": 0}
 
 
 def test_cascade_reaches_a_child_whose_snapshot_is_running(cdc, db):
