@@ -16,6 +16,7 @@ from relay.core.counts import counted
 from relay.core.errors import BadRecord, RelayError, Retry
 from relay.core.shutdown import Shutdown
 from relay.kafka.admin import Admin
+from relay.kafka.group_admin import group_members
 from relay.sink.applier import Partition, Write
 from relay.sink.errors import Fenced, InstanceFenced, Outdated, Parked
 from relay.sink.runtime import discovery
@@ -191,17 +192,23 @@ class Loop:
         # The last offsets of a topic that it no longer reads.
         membership.commit(self._applied)
         self._share = held
+        self._show_role(applied)
+        self._applied, self._must_resume = applied, False
+        self._resumed_at = time.monotonic()
+
+    def _show_role(self, applied: Mapping[Partition, int]) -> None:
         activity = self._activity
-        if self._shares.has_standbys and self._topics.known and not held:
-            if membership.has_joined and activity.role != "standby":
-                log.info("%s: standing by, because another member writes the mirror.", activity.name)
-                activity.stand_by()
-        else:
+        if self._share or not (self._shares.has_standbys and self._topics.known):
             if applied.keys() != self._applied.keys() or activity.role == "starting":
                 log.info("%s: applying %s.", activity.name, counted(len(applied), "partition"))
             activity.role = "member"
-        self._applied, self._must_resume = applied, False
-        self._resumed_at = time.monotonic()
+        elif (
+            activity.role != "standby"
+            and self._membership.has_joined
+            and len(group_members(self._admin, self._settings.group)) > 1
+        ):
+            log.info("%s: standing by, because another member writes the mirror.", activity.name)
+            activity.stand_by()
 
     def _read_compaction(self, known: Mapping[str, discovery.Topic]) -> CompactionInfo:
         compaction = read_compaction(self._admin, known)

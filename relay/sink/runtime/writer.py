@@ -86,12 +86,7 @@ class BatchWriter:
         self.offsets.release(self.offsets.claimed - held.keys())
         self.offsets.claim(held, self.applier.description)
         topics = _by_topic(held.values())
-        failures: list[Parked] = []
-        for topic in sorted(topics.keys() - parked):
-            try:
-                self.applier.sync_schema([topic])
-            except Parked as error:
-                failures.append(error)
+        failures = self._sync_all(topics.keys() - parked)
         stored, self.offsets.has_rewound = self.offsets.read(), False
         self._applied, self._ended = {}, set()
         for topic in sorted(topics.keys() - parked - {each.topic for each in failures}):
@@ -121,6 +116,16 @@ class BatchWriter:
         for found in held:
             if row := stored.get((found.topic, found.partition)):
                 self.applier.resume_at(found, row.topic_id, self._stored_offset(found, row))
+
+    def _sync_all(self, topics: set[str]) -> list[Parked]:
+        failures: list[Parked] = []
+        while True:
+            try:
+                self.applier.sync_schema(topics)
+                return failures
+            except Parked as error:
+                failures.append(error)
+                topics.remove(error.topic)
 
     def _start_topic(self, held: list[PartitionOffsets], stored: Mapping[Partition, StoredOffset]) -> None:
         starts = {}
