@@ -51,9 +51,9 @@ def total(cells: Sequence[str]) -> str:
     return f"BIT_XOR({row_hash(cells)})"
 
 
-def bucket_totals(cells: Sequence[str]) -> str:
+def bucket_totals(cells: Sequence[str], *, in_one: bool) -> str:
     """For rows without a key, grouped by the first of these: a bucket, its rows, and their hashes' sum."""
-    bucket = f"CRC32(CONCAT_WS(_binary',', {', '.join(cells)})) % {_BUCKETS}"
+    bucket = "0" if in_one else f"CRC32(CONCAT_WS(_binary',', {', '.join(cells)})) % {_BUCKETS}"
     return f"{bucket}, COUNT(*), SUM(CAST(CONV(LEFT({_sha2(cells)}, 16), 16, 10) AS UNSIGNED))"
 
 

@@ -77,8 +77,12 @@ class Side:
 
     def bucket_totals(self) -> dict[int, tuple[int, int]]:
         """For a table without a key. A row's values choose its bucket, so a change touches two at most."""
-        rows = self._select(digest.bucket_totals(self._cells), "TRUE", [], "GROUP BY 1")
-        return {bucket: (count, int(total)) for bucket, count, total in rows}
+        # MySQL refuses GROUP BY beside the subquery that lists the types inside a JSON document.
+        in_one = any("JSON_TABLE(" in cell for cell in self._cells)
+        rows = self._select(
+            digest.bucket_totals(self._cells, in_one=in_one), "TRUE", [], "" if in_one else "GROUP BY 1"
+        )
+        return {bucket: (count, int(total)) for bucket, count, total in rows if count}
 
     def row_hashes(self, keys: Range) -> dict[bytes, Row]:
         """Each row's hash, with its key as `decode` takes it."""
