@@ -25,7 +25,7 @@ from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings
 
 # How much may wait for other partitions. What lies further ahead is read again later.
-_WAITING_BYTES = 40 * 1024 * 1024
+_WAITING_BYTES = 24 * 1024 * 1024
 _RECORD_OVERHEAD = 300
 _SHORT_WAIT = 0.005
 # Small shares keep the partitions close together during a backlog.
