@@ -1,13 +1,14 @@
 """The fused path of a snapshot: values to JSON, a column at a time, so that loops run in C."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import orjson
 
 from relay.formats.envelope import object_template
 from relay.formats.json_types import TYPES_FOLLOW, from_selected, types_field
+from relay.formats.modes import ValueModes, mode_converter
 from relay.formats.values import STRING_TYPES, UTF8, Format, from_wire, needs_escapes
 from relay.model.schema import INTEGER_BYTES, Column, TableSchema
 
@@ -16,11 +17,16 @@ Rendered = tuple[bytes, Sequence[bytes]]
 
 
 class ChunkEncoder:
-    def __init__(self, schema: TableSchema, format: Format) -> None:
+    def __init__(self, schema: TableSchema, format: Format, modes: ValueModes) -> None:
         self._schema = schema
         self._format = format
         self._converters = {
             column.name: from_wire(column, format, column in schema.key_columns) for column in schema.columns
+        }
+        self._by_mode = {
+            column.name: _after(from_wire(column), convert)
+            for column in schema.columns
+            if (convert := mode_converter(column, modes))
         }
 
     def encode(self, cells: list[bytes], null: bytes) -> tuple[Sequence[bytes | None], list[bytes]]:
@@ -60,6 +66,8 @@ class ChunkEncoder:
         return b"%b", [b"null" if cell == null else following() for cell in cells]
 
     def _render_values(self, column: Column, cells: list[bytes]) -> Rendered:
+        if by_mode := self._by_mode.get(column.name):
+            return b"%b", _each(list(map(by_mode, cells)))
         if column.type in INTEGER_BYTES or column.type == "year":
             return b"%b", cells
         if column.type == "double" and column not in self._schema.key_columns:
@@ -81,6 +89,10 @@ class ChunkEncoder:
             encoded_once = dict(zip(distinct, _each(list(map(convert, distinct))), strict=True))
             return b"%b", list(map(encoded_once.__getitem__, cells))
         return b"%b", _each(list(map(convert, cells)))
+
+
+def _after(read: Callable[[bytes], Any], convert: Callable[[Any], Any]) -> Callable[[bytes], Any]:
+    return lambda cell: convert(read(cell))
 
 
 def _each(values: list[Any]) -> list[bytes]:

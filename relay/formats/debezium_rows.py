@@ -10,6 +10,7 @@ import orjson
 
 from relay.formats import debezium
 from relay.formats.json_types import TypedJson
+from relay.formats.modes import ValueModes, mode_converter
 from relay.formats.values import STRING_TYPES, base64_text, column_bytes, from_stored
 from relay.model.changes import Row
 from relay.model.schema import GEOMETRY_TYPES, Column, TableSchema
@@ -20,14 +21,17 @@ _EXPONENT = re.compile(rb"0e[-+]?0+(?:[,\]}]|$)")
 _DIGITS_AS_ZEROS = bytes.maketrans(b"123456789", b"0" * 9)
 
 
-def row_converter(schema: TableSchema, *, is_snapshot: bool) -> Callable[[Row], Row]:
+def row_converter(schema: TableSchema, modes: ValueModes, *, is_snapshot: bool) -> Callable[[Row], Row]:
     """The result also takes part of a row, such as its key."""
     # What identifies a row must be the same in a snapshot and in the stream.
     identifying = schema.key_columns or schema.columns
     converters = {
         column.name: convert
         for column in schema.columns
-        if (convert := _converter(column, is_snapshot and column not in identifying))
+        if (
+            convert := mode_converter(column, modes)
+            or _converter(column, is_snapshot and column not in identifying)
+        )
     }
     return lambda row: {
         name: value if value is None or name not in converters else converters[name](value)

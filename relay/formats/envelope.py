@@ -8,6 +8,7 @@ from time import time_ns
 from orjson import dumps
 
 from relay.core.memo import Memo
+from relay.formats.modes import DEFAULT_MODES, ValueModes
 from relay.formats.transforms import Transform
 from relay.formats.values import Format
 from relay.model.schema import Column, TableSchema
@@ -28,6 +29,7 @@ class RecordOptions:
     """Names of the columns to leave out of every image."""
     transforms: tuple[Transform, ...] = ()
     """They run in this order, on rows that already lack the excluded columns."""
+    modes: ValueModes = DEFAULT_MODES
 
     @property
     def needs_rows(self) -> bool:

@@ -63,8 +63,8 @@ class JsonFormat:
 class DebeziumFormat(JsonFormat):
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
         super().__init__(schema, options)
-        self._from_stream = row_converter(schema, is_snapshot=False)
-        self._from_snapshot = row_converter(schema, is_snapshot=True)
+        self._from_stream = row_converter(schema, options.modes, is_snapshot=False)
+        self._from_snapshot = row_converter(schema, options.modes, is_snapshot=True)
 
     def _converted(self, row: Row, is_snapshot: bool = False) -> Row:
         return self._from_snapshot(row) if is_snapshot else self._from_stream(row)

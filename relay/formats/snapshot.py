@@ -30,11 +30,11 @@ class SnapshotEncoder:
         # Excluded columns are never selected, since the account may not be allowed to read them.
         self.schema = schema.without(options.excluded)
         # Rows without a key need the stream's values, which in Debezium's format only the plain path gives.
-        needs_rows = options.needs_rows or (options.format == "debezium" and not schema.key)
+        needs_rows = options.needs_rows or (options.format != "json" and not schema.key)
         self.needs_json_types = options.format == "json" or needs_rows
         self._readers = {column.name: from_wire(column) for column in self.schema.columns}
         self._pipeline = RecordPipeline(schema, options)
-        self._fused = None if needs_rows else ChunkEncoder(self.schema, options.format)
+        self._fused = None if needs_rows else ChunkEncoder(self.schema, options.format, options.modes)
         self._envelope = Envelope(schema, options)
 
     def rows(self, cells: list[bytes], null: bytes) -> list[Row]:

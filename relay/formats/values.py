@@ -14,7 +14,8 @@ from relay.formats.json_types import TYPES_FOLLOW, from_selected
 from relay.model.charsets import charset
 from relay.model.schema import BLOB_TYPES, GEOMETRY_TYPES, INTEGER_BYTES, TEXT_TYPES, Column
 
-Format = Literal["json", "debezium"]
+Format = Literal["json", "debezium", "debezium-schemas", "avro"]
+"""All but `json` have Debezium's values."""
 Converter = Callable[[Any], Any]
 
 STRING_TYPES = ("char", "varchar", *TEXT_TYPES)
@@ -83,7 +84,7 @@ def _labels(column: Column, format: Format) -> Converter:
     texts = label_texts(column)
     if column.type == "enum":
         uses = Counter(texts)
-        if format == "debezium":
+        if format != "json":
             return ["", *texts].__getitem__
         labelled = [text if uses[text] == 1 else number for number, text in enumerate(texts, 1)]
         return [0 if "" in uses else "", *labelled].__getitem__
@@ -94,7 +95,7 @@ def _labels(column: Column, format: Format) -> Converter:
         if bits >> len(texts):
             raise ValueError("a SET has more members than labels")
         text = ",".join(label for bit, label in enumerate(texts) if bits >> bit & 1)
-        return text if format == "debezium" or number_of(text) == bits else bits
+        return text if format != "json" or number_of(text) == bits else bits
 
     return Memo(members, 256).__getitem__
 
@@ -118,7 +119,7 @@ def label_number(column: Column) -> Callable[[str | int], int]:
 
 def from_stored(column: Column, format: Format = "json") -> Converter:
     """For the types that MySQL hands over as bytes, or as a number that is not yet the record's value."""
-    as_debezium = format == "debezium"
+    as_debezium = format != "json"
     if column.type in STRING_TYPES:
         name = column.charset or "binary"
         return charset(name).decode if as_debezium else _text(name)
@@ -142,7 +143,7 @@ def from_wire(column: Column, format: Format = "json", in_key: bool = False) -> 
     if column.type == "json":
         return lambda raw: from_selected(raw) if TYPES_FOLLOW in raw else raw.decode()
     if column.type in ("decimal", "date", "time", "datetime", "timestamp"):
-        if format == "debezium":
+        if format != "json":
             return debezium.from_text(column, in_key)
         zone = "Z" if column.type == "timestamp" else ""
         return lambda raw: raw.decode().replace(" ", "T") + zone

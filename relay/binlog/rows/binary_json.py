@@ -118,4 +118,4 @@ class JsonWriter:
 
 @cache
 def json_writer(format: Format) -> JsonWriter:
-    return JsonWriter(DebeziumPrinter() if format == "debezium" else JsonPrinter())
+    return JsonWriter(DebeziumPrinter() if format != "json" else JsonPrinter())

@@ -56,7 +56,7 @@ def decimal_unpacking(precision: int, scale: int, format: Format, scope: Scope) 
 
     def expression(sign: str) -> str:
         values = _group_values(groups, negative=bool(sign))
-        if format == "debezium":
+        if format != "json":
             return f"{scope.bind(debezium.decimal)}({sign}{_joined(groups, values)})"
         text = "{" + _joined(whole, values[: len(whole)]) + "}"
         digits = _joined(fraction, values[len(whole) :])

@@ -97,7 +97,9 @@ class RowEncoder:
         self._first_row = _EventHeaders(schema).first_row
         self._fused_types = () if options.needs_rows else (WRITE, UPDATE, DELETE)
         self._loops: dict[int, Loop] = {}
-        self._images = Images(schema, options.excluded, options.format, on_new_bitmap=self._loops.clear)
+        self._images = Images(
+            schema, options.excluded, options.format, self._loops.clear, modes=options.modes
+        )
         # The loops overwrite this for each image, which is cheaper than a new dict. No transform sees it.
         self._row: Row = dict.fromkeys(column.name for column in schema.without(options.excluded).columns)
 
@@ -126,8 +128,10 @@ class RowEncoder:
             at = self._first_row(event_type, data, start)
             loop = self._loops.get(event_type) or self._new_loop(event_type)
             rows = loop(data, at, end, self._row, self._source(source), source, keys, values)
-        except DAMAGE as error:
+        except (Stop, *DAMAGE) as error:
             del keys[count:], values[count:]
+            if isinstance(error, Stop):
+                raise
             raise _damaged(self._schema, error) from error
         if end - start > _LARGEST_KEPT:
             self._row = dict.fromkeys(self._row)

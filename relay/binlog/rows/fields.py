@@ -1,12 +1,13 @@
 """For each column type: its layout in a row image, and the Python expression for its record value."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from relay.binlog.rows import temporal
 from relay.binlog.rows.binary_json import json_writer
 from relay.binlog.rows.decimals import decimal_unpacking
 from relay.core.codegen import Scope
+from relay.formats.modes import DEFAULT_MODES, ValueModes, mode_converter
 from relay.formats.values import STRING_TYPES, UTF8, Format, from_stored
 from relay.model.charsets import charset
 from relay.model.schema import BLOB_TYPES, INTEGER_BYTES, TEXT_TYPES, Column
@@ -30,7 +31,12 @@ def _little_endian(size: int, signed: bool = False) -> tuple[tuple[str, ...], st
     return (*low, high.lower() if signed else high), "(@0 | @1 << 16)" if low else "@0"
 
 
-def field_of(column: Column, format: Format, scope: Scope, raw_json: bool = False) -> Field:
+def field_of(
+    column: Column, format: Format, scope: Scope, raw_json: bool = False, modes: ValueModes = DEFAULT_MODES
+) -> Field:
+    if by_mode := mode_converter(column, modes):
+        plain = field_of(column, "json", scope)
+        return replace(plain, value=f"{scope.bind(by_mode)}({plain.value})")
     kind = column.type
     if kind in INTEGER_BYTES:
         return Field(*_little_endian(INTEGER_BYTES[kind], signed=not column.unsigned))

@@ -9,6 +9,7 @@ from relay.binlog.rows.blocks import Block
 from relay.binlog.rows.fields import field_of
 from relay.core.codegen import Scope, indented
 from relay.core.memo import Frequent
+from relay.formats.modes import DEFAULT_MODES, ValueModes
 from relay.formats.values import Format
 from relay.model.changes import Row
 from relay.model.schema import BLOB_TYPES, TEXT_TYPES, TableSchema
@@ -35,6 +36,7 @@ class Images:
         format: Format = "json",
         on_new_bitmap: Callable[[], None] = lambda: None,
         raw_json: bool = False,
+        modes: ValueModes = DEFAULT_MODES,
     ) -> None:
         self.bitmap_size = (len(schema.columns) + 7) // 8
         self.scope = Scope()
@@ -43,7 +45,7 @@ class Images:
         self._excluded = excluded
         self.documents = [each.name for each in schema.without(excluded).columns if each.type == "json"]
         self._on_new_bitmap = on_new_bitmap
-        self._fields = [field_of(column, format, self.scope, raw_json) for column in schema.columns]
+        self._fields = [field_of(column, format, self.scope, raw_json, modes) for column in schema.columns]
         self._frequent = Frequent(_ROWS_BEFORE_SPECIALISING, _MAX_COUNTED)
         self._specialised: list[bytes] = []
 

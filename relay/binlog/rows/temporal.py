@@ -116,7 +116,7 @@ def _datetime(column: Column, format: Format, scope: Scope) -> Unpacking:
 def _timestamp(column: Column, format: Format, scope: Scope) -> Unpacking:
     fraction_layout, fraction = _fraction(column, 1)
     zero = f"0000-00-00T00:00:00.{'0' * column.scale}".removesuffix(".") + "Z"
-    zero_value = debezium.no_timestamp(column) if format == "debezium" else zero
+    zero_value = debezium.no_timestamp(column) if format != "json" else zero
     return (">I", *fraction_layout), (
         f"f'{{{scope.bind(_EPOCH_DAY)}[(t := @0 // 3600) // 24]}}{{{scope.bind(_HOURS)}[t % 24]}}"
         f"{{{scope.bind(_SECONDS_TEXT)}[@0 % 3600]}}{_fraction_text(column, fraction, scope)}Z' "
