@@ -2,7 +2,13 @@
 
 from dataclasses import dataclass
 
-from confluent_kafka import ConsumerGroupTopicPartitions, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    ConsumerGroupState,
+    ConsumerGroupTopicPartitions,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, ConsumerGroupDescription, MemberDescription
 
 from relay.core.errors import Stop
@@ -97,6 +103,11 @@ def group_name(text: str) -> str:
 
 
 def _committed(admin: Admin, group: str) -> list[TopicPartition]:
+    # librdkafka's admin client crashes the process if a broker answers a request for offsets with "not the
+    # coordinator", as is common on a new cluster. A description fails safely, so wait until that succeeds.
+    description = retrying(lambda: _description(admin, group), REQUEST_TIMEOUT)
+    if description is None or description.state == ConsumerGroupState.DEAD:
+        return []
     with translated(_place(admin, group)):
         question = ConsumerGroupTopicPartitions(group)
         found = admin.ask_coordinator(AdminClient.list_consumer_group_offsets, question).topic_partitions
