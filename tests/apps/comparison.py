@@ -6,9 +6,11 @@ import pymysql
 
 from tests.support.database import quoted
 
+# The mirror of a table without a key has invisible columns of its own.
 COLUMNS = """
     SELECT table_name, column_name, ordinal_position, column_type, collation_name, is_nullable, column_default
     FROM information_schema.columns WHERE table_schema = DATABASE() AND table_name NOT LIKE '\\_relay\\_%'
+        AND extra NOT LIKE '%INVISIBLE%'
 """
 INDEXES = """
     SELECT table_name, index_name, index_type, column_name, sub_part FROM information_schema.statistics
