@@ -17,7 +17,7 @@ class UnreadyCoordinator(OldBroker):
         return super().rewrite(api, answer)
 
 
-def test_second_member_of_a_new_group_survives_a_coordinator_that_is_not_ready(relay, kafka, db, name, teardown):
+def test_new_group_survives_a_coordinator_that_is_not_ready(relay, kafka, db, name, teardown):
     broker = teardown.enter_context(closing(UnreadyCoordinator(kafka)))
     sink = ("sink", "--db", db.url, "--topic", f"cdc.{name}.*", "--brokers", broker.bootstrap)
     relay.start(*sink)
