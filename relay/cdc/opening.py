@@ -171,6 +171,8 @@ def review_generations(
 def _change_of_options(
     generation: GenerationState, store: GenerationStore, settings: CaptureSettings
 ) -> str | None:
+    if changed := generation.changed_options(settings.of_table(generation.table_name)):
+        return f"--{changed[0]} changed"
     if generation.format != settings.format:
         return "--format changed"
     if (schema := store.schema(generation)) is None:

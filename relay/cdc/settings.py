@@ -1,16 +1,32 @@
 """What the options of `relay cdc` ask for."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, Protocol
 
 from relay.binlog.position import StartAt
 from relay.cdc.selection import Selection
 from relay.core.errors import BadInput
 from relay.formats.envelope import Format, RecordOptions
+from relay.model.schema import TableName
 from relay.poller.routing import DEFAULT_TEMPLATE, Router
 
 KIND = "cdc"
 DEFAULT_CHUNK_ROWS = 10_000
+
+
+class RecordSettings(Protocol):
+    """A group of options that change what records hold.
+
+    Both methods give JSON values by option name, without the dashes. They leave out an option that has its
+    default, so that the relay agrees with a release that lacks it. The values are stored in Kafka, so a
+    secret may appear only as a digest.
+    """
+
+    def shared(self) -> dict[str, Any]:
+        """What all live relays of one name must agree on."""
+
+    def of_table(self, name: TableName) -> dict[str, Any]:
+        """The part that bears on this table's records. When it changes, the table gets a new generation."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +57,14 @@ class CaptureSettings:
     def router(self) -> Router:
         return Router(self.outbox_topic_template)
 
+    @property
+    def _record_settings(self) -> tuple[RecordSettings, ...]:
+        return ()
+
+    def of_table(self, name: TableName) -> dict[str, Any]:
+        """The options that a generation of this table is bound to, besides its format."""
+        return {key: value for each in self._record_settings for key, value in each.of_table(name).items()}
+
     def shared(self) -> dict[str, object]:
         """What all live relays of one name must agree on, by option name."""
         selection = self.selection
@@ -58,6 +82,7 @@ class CaptureSettings:
             # Either way of following them leaves the topics right, so the two may take turns.
             "cascades": "snapshot" if self.follows_cascades else "ignore",
             "truncate-records": self.truncate_records,
+            **{key: value for each in self._record_settings for key, value in each.shared().items()},
         }
 
     def record_options(self, excluded: frozenset[str]) -> RecordOptions:

@@ -93,14 +93,22 @@ class Generation:
     version: int = 1
     # False where it began under a release that could repeat or reorder the records of a table without a key.
     countable: bool = False
+    # By name, the options of `relay cdc` that bear on its records and do not have their default.
+    options: dict[str, Any] = field(default_factory=dict)
     # The relay's own state, which only its `GenerationState` reads and writes.
     notes: dict[str, Any] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"{self.database}.{self.table}"
 
+    def changed_options(self, options: dict[str, Any]) -> list[str]:
+        """The names of those that differ from its own. They are compared as stored, in JSON."""
+        ours, theirs = orjson.loads(orjson.dumps([self.options, options]))
+        return sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
+
     def message(self) -> Message:
-        return _message(f"table {self.topic}", vars(self))
+        fields = {name: value for name, value in vars(self).items() if value or name != "options"}
+        return _message(f"table {self.topic}", fields)
 
     @classmethod
     def from_json(cls, stored: object) -> Self:

@@ -78,8 +78,8 @@ class LeaderElection(GroupMember):
             return list(self._settings)
         return [
             name
-            for name, ours in self._settings.items()
-            if _canonical_json(ours) != _canonical_json(theirs.get(name))
+            for name in {**self._settings, **theirs}
+            if _canonical_json(self._settings.get(name)) != _canonical_json(theirs.get(name))
         ]
 
     def _holders(self) -> list[MemberDescription]:

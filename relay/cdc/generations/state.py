@@ -51,6 +51,7 @@ class GenerationState(Generation):
         snapshot: Snapshot,
         requested: bool,
         now: float,
+        options: Mapping[str, Any] | None = None,
     ) -> Self:
         """`snapshot` is what the table gets unless an operator's request is open. `now` is Unix time."""
         requested |= bool(previous and previous.needs_rows and previous.is_requested)
@@ -59,7 +60,7 @@ class GenerationState(Generation):
         # The clock keeps numbers growing where the last one is lost or belongs to another relay name.
         number = max(int(now * 1000), previous.number + 1 if previous else 0)
         new = cls(topic, *table, number, record_format, snapshot, cause, starts=(), countable=True)
-        return new._noting(unseen=True, requested=requested)
+        return replace(new, options=dict(options or {}))._noting(unseen=True, requested=requested)
 
     @property
     def phase(self) -> Phase:

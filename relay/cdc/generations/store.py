@@ -139,6 +139,7 @@ class GenerationStore:
                 snapshot="empty" if empty else "rows" if self._settings.snapshots else "never",
                 requested=requested,
                 now=self._clock(),
+                options=self._settings.of_table(name),
             ).set_numbered(self._settings.numbers_batches)
         )
 
