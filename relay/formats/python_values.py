@@ -137,7 +137,7 @@ def from_python(column: Column, value: Any) -> Any:
         _require(isinstance(value, Geometry), "a Geometry")
         return {"wkb": base64_text(value.wkb), "srid": value.srid}
     try:
-        return _FROM_PYTHON.get(kind, _integer)(column, value)
+        return _FROM_PYTHON[kind](column, value)
     except (ArithmeticError, struct.error):
         raise Unfit("a smaller number") from None
 
@@ -225,6 +225,7 @@ def _vector(column: Column, value: Any) -> Any:
 
 
 _FROM_PYTHON: dict[str, Callable[[Column, Any], Any]] = {
+    **dict.fromkeys((*INTEGER_BYTES, "bit", "year"), _integer),
     **dict.fromkeys(("float", "double"), _float),
     **dict.fromkeys(("date", "datetime", "timestamp"), _date),
     **dict.fromkeys(("enum", "set"), _labels),
