@@ -17,6 +17,7 @@ from relay.cdc.settings import CaptureSettings
 from relay.core.checks import Check, enforce, fault
 from relay.core.errors import BadInput, Busy, Stop
 from relay.model.generation import SchemaTopic
+from relay.model.patterns import has_wildcard
 from relay.model.schema import TableName
 from relay.mysql.catalog import read_probe, read_schema
 from relay.mysql.errors import Refused
@@ -83,7 +84,7 @@ def check_selection(
 
 def _refuse_misspelt_exclusion(session: Session, selection: Selection, pattern: str) -> None:
     """What a typo lets into Kafka cannot be called back. At later starts, the table may have been dropped."""
-    if set(pattern) & set("*?["):
+    if has_wildcard(pattern):
         return
     database, _, table = qualified(pattern, selection.database).lower().partition(".")
     captured = inventory.list_tables(session, selection)

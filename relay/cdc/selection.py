@@ -4,11 +4,13 @@ import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 
 from relay.core.errors import BadInput
 from relay.core.kafka_names import LONGEST_TOPIC, is_legal_topic
 from relay.model.names import fold_name
+from relay.model.patterns import fold_pattern, is_regex, regex_may_start_with
+from relay.model.patterns import matches as matches
+from relay.model.patterns import split_patterns as split_patterns
 from relay.model.schema import TableName, TableSchema
 from relay.model.sink_tables import is_sink_table
 from relay.outbox.names import TABLE_NAMES
@@ -19,13 +21,9 @@ _LONGEST_PREFIX = 100
 _WORK_TABLE = re.compile(r"_.+_(gho|ghc|ghk|del|new|old)", re.DOTALL)
 
 
-def matches(pattern: str, *parts: str) -> bool:
-    """Whether the glob matches the dotted name. A name also matches itself, whatever it contains."""
-    name = ".".join(parts)
-    return name == pattern or fnmatchcase(name, pattern)
-
-
 def names_column(pattern: str, table: TableName, column: str) -> bool:
+    if is_regex(pattern):
+        return matches(pattern, *table, column)
     # Letter case is ignored, so that a wrong capital cannot let an excluded column through.
     pattern, name = fold_name(pattern), fold_name(f"{table[1]}.{column}")
     return matches(pattern, name) or matches(pattern, fold_name(table[0]), name)
@@ -35,25 +33,30 @@ def _is_left_out_by_default(table: str) -> bool:
     return table in TABLE_NAMES or is_sink_table(table) or bool(_WORK_TABLE.fullmatch(table))
 
 
+def _spells_out(pattern: str, table: str) -> bool:
+    if is_regex(pattern):
+        return bool(re.search(rf"\b{re.escape(table)}\b", pattern, re.IGNORECASE))
+    return fold_name(f".{pattern}").endswith(fold_name(f".{table}"))
+
+
+def _may_name(pattern: str, database: str) -> bool:
+    if is_regex(pattern):
+        return regex_may_start_with(pattern, f"{database}.")
+    start = re.split(r"[*?[]", fold_name(pattern))[0]
+    return start.startswith(name := f"{fold_name(database)}.") or name.startswith(start)
+
+
 def literal_pattern(*parts: str) -> str:
     """The pattern for one name. A comma would end the pattern, so ? stands for it."""
     return ".".join(map(_as_glob, parts)).replace(",", "?")
 
 
-def split_patterns(given: Iterable[str]) -> tuple[str, ...]:
-    """Each value may list several, with commas between them."""
-    patterns = tuple(each.strip() for text in given for each in text.split(","))
-    if "" in patterns:
-        raise BadInput("A pattern is empty. Write it as in 'shop.*', and put commas only between patterns.")
-    return patterns
-
-
 def qualified(pattern: str, database: str) -> str:
-    return pattern if "." in pattern else f"{_as_glob(database)}.{pattern}"
+    return pattern if "." in pattern or is_regex(pattern) else f"{_as_glob(database)}.{pattern}"
 
 
 def _as_glob(name: str) -> str:
-    return re.sub(r"[*?[]", r"[\g<0>]", name)
+    return re.sub(r"[*?[]|^/", r"[\g<0>]", name)
 
 
 @dataclass(frozen=True)
@@ -79,7 +82,7 @@ class Selection:
             )
         for option, patterns in ("exclude", self.excluded_columns), ("include", self.included_columns):
             for pattern in patterns:
-                if "." not in pattern:
+                if "." not in pattern and not is_regex(pattern):
                     raise BadInput(
                         f"--{option}-column {pattern} names no table. Write it as TABLE.{pattern}, "
                         f"DATABASE.TABLE.{pattern} or '*.{pattern}'."
@@ -99,23 +102,21 @@ class Selection:
 
     def spells_out(self, patterns: Iterable[str], name: TableName) -> bool:
         """Whether one of the patterns has the table's own name, with no wildcard in its place."""
-        ending = fold_name(f".{name[1]}")
-        return any(self.names(each, name) and fold_name(f".{each}").endswith(ending) for each in patterns)
+        return any(self.names(each, name) and _spells_out(each, name[1]) for each in patterns)
 
     def routes(self, name: TableName) -> bool:
         return any(self.names(each, name) for each in self.outbox_tables)
 
     def may_want(self, database: str) -> bool:
         """False only where no table of the database can match."""
-        for pattern in (*(self.tables or ("*",)), *self.outbox_tables):
-            start = re.split(r"[*?[]", fold_name(qualified(pattern, self.database)))[0]
-            if start.startswith(name := f"{fold_name(database)}.") or name.startswith(start):
-                return database not in SYSTEM_DATABASES
-        return False
+        patterns = (
+            qualified(each, self.database) for each in (*(self.tables or ("*",)), *self.outbox_tables)
+        )
+        return database not in SYSTEM_DATABASES and any(_may_name(each, database) for each in patterns)
 
     def names(self, pattern: str, name: TableName) -> bool:
         pattern = qualified(pattern, self.database)
-        return matches(fold_name(pattern) if self.ignore_case else pattern, *name)
+        return matches(fold_pattern(pattern) if self.ignore_case else pattern, *name)
 
     def excluded_from(self, schema: TableSchema) -> frozenset[str]:
         """The columns that a pattern names. A relay also leaves out their namesakes: see `lineage`."""

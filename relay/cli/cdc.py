@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from relay.binlog.position import parse_start_at
-from relay.cdc.selection import Selection, split_patterns
+from relay.cdc.selection import Selection
 from relay.cdc.settings import DEFAULT_CHUNK_ROWS, KIND, CaptureSettings
 from relay.cdc.source import ChangeSource
 from relay.cli.wiring.cluster_options import cluster_options
@@ -15,6 +15,7 @@ from relay.cli.wiring.service import Service, service_options
 from relay.core.activity import Activity
 from relay.core.kafka_names import relay_name
 from relay.kafka.cluster import Cluster
+from relay.model.patterns import all_columns_but, split_patterns
 from relay.mysql.database import Database
 from relay.poller.routing import DEFAULT_TEMPLATE
 from relay.publish.loop import Publisher, Publishing
@@ -23,6 +24,8 @@ from relay.publish.loop import Publisher, Publishing
 def settings_from(database: Database, options: dict[str, Any]) -> CaptureSettings:
     patterns = (options[each] for each in ("table", "exclude_table", "exclude_column", "outbox_table"))
     tables, excluded_tables, excluded_columns, outbox_tables = map(split_patterns, patterns)
+    if only := split_patterns(options["only_column"]):
+        excluded_columns += (all_columns_but(only),)
     return CaptureSettings(
         Selection(
             database.name,
@@ -31,7 +34,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
             excluded_columns,
             outbox_tables,
             options["topic_prefix"],
-            included_columns=split_patterns(options["include_column"]),
+            included_columns=split_patterns(options["include_column"]) + only,
         ),
         format=options["record_format"],
         snapshots=options["snapshot"] == "initial",
@@ -61,6 +64,12 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
     multiple=True,
     metavar="PATTERN",
     help="Leave these columns out of every record, as in users.password or '*.secret_*'.",
+)
+@option(
+    "--only-column",
+    multiple=True,
+    metavar="PATTERN",
+    help="Leave out every column of every table, except these. Name the keys too.",
 )
 @option(
     "--include-column",

@@ -16,6 +16,7 @@ from relay.core import advice
 from relay.core.errors import BadInput, Stop
 from relay.model.generation import Message, SchemaTopic, private_message
 from relay.model.names import fold_name
+from relay.model.patterns import has_wildcard, is_regex
 from relay.model.schema import TableName, TableSchema
 
 log = logging.getLogger(__name__)
@@ -202,7 +203,7 @@ class Exclusions:
     def _check_pattern(self, pattern: str, existing: set[Place], known: set[Place]) -> None:
         if _named_by(pattern, existing):
             return
-        has_open_name = set(pattern.rpartition(".")[2]) & set("*?[")
+        has_open_name = is_regex(pattern) or has_wildcard(pattern.rpartition(".")[2])
         if pattern in self._saved["names"] or has_open_name or _named_by(pattern, known):
             log.warning("--exclude-column %s matches no column at present.", pattern)
         else:

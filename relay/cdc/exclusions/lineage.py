@@ -10,8 +10,9 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from relay.cdc.ddl.parser import Action, Effect
-from relay.cdc.selection import matches, names_column
+from relay.cdc.selection import names_column
 from relay.model.names import fold_name
+from relay.model.patterns import is_regex, matches
 from relay.model.schema import TableName
 
 Names = frozenset[str]
@@ -186,7 +187,7 @@ class Lineage:
 def _matches_column_part(pattern: str, name: str) -> bool:
     """A lone * does not count, or `users.*` would guard every column of every table."""
     last = fold_name(pattern.rpartition(".")[2])
-    return bool(last.strip("*")) and matches(last, name)
+    return not is_regex(pattern) and bool(last.strip("*")) and matches(last, name)
 
 
 def folded(names: Iterable[str]) -> Names:

@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 from pymysql.constants import ER
 
-from relay.cdc.selection import matches
 from relay.core.errors import Busy, RelayError
 from relay.model.definitions import IndexDefinition
 from relay.model.names import fold_name
+from relay.model.patterns import fold_pattern, matches
 from relay.model.sink_tables import PREFIX
 from relay.mysql import catalog
 from relay.mysql.definitions import read_table
@@ -46,7 +46,7 @@ class IndexBuilder:
     def __init__(self, target: TargetConnection, excluded: tuple[str, ...], *, waits: bool) -> None:
         """With `waits`, `follow` builds the indexes itself."""
         self._target = target
-        self._excluded = tuple(map(fold_name, excluded))
+        self._excluded = tuple(map(fold_pattern, excluded))
         self._waits = waits
         self._own = TargetConnection(target.database)
         self._changed = threading.Condition()

@@ -7,10 +7,10 @@ from graphlib import CycleError, TopologicalSorter
 
 from pymysql.constants import ER
 
-from relay.cdc.selection import matches
 from relay.core.errors import Busy
 from relay.model.definitions import ViewDefinition, digest
 from relay.model.names import fold_name
+from relay.model.patterns import fold_pattern, matches
 from relay.model.schema import TableName
 from relay.model.sink_tables import VIEWS
 from relay.mysql import catalog
@@ -34,7 +34,7 @@ class MirrorViews:
     def __init__(self, target: TargetConnection, group: str, excluded: tuple[str, ...]) -> None:
         self._target = target
         self._group = group
-        self._excluded = tuple(map(fold_name, excluded))
+        self._excluded = tuple(map(fold_pattern, excluded))
         self._followed: Views | None = None
         # Set while a view waits for a table or a lock.
         self._retry_at: float | None = None
