@@ -1,0 +1,26 @@
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from scripts.servers.cleanup import clean_kafka
+from scripts.servers.process import processes_in
+from tests.debezium.harness import Comparison, Peer
+
+
+@pytest.fixture(scope="session")
+def peer(kafka):
+    root = Path(tempfile.mkdtemp(prefix="relay-server-"))
+    peer = Peer(kafka, lambda: tempfile.mkdtemp(dir=root))
+    yield peer
+    for directory in root.iterdir():
+        for process in processes_in(directory):
+            process.kill()
+    shutil.rmtree(root, ignore_errors=True)
+    clean_kafka(kafka, peer.name)
+
+
+@pytest.fixture
+def comparison(peer, mysql, kafka, relay):
+    return Comparison(peer, mysql, kafka, relay)
