@@ -1,6 +1,7 @@
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -8,7 +9,7 @@ import click
 from relay.cli import cdc, outbox, sink
 from relay.cli.wiring.cluster_options import cluster_options
 from relay.cli.wiring.database_options import database_options
-from relay.cli.wiring.options import json_option
+from relay.cli.wiring.options import json_option, read_config_file
 from relay.cli.wiring.output import print_json
 from relay.cli.wiring.publishing_options import publishing_options
 from relay.cli.wiring.service import Service
@@ -37,8 +38,22 @@ _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 class _Doctor(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         if not args or (args[0].startswith("-") and args[0] not in ctx.help_option_names):
+            if names := _configured(ctx, args):
+                ctx.exit(max(self._check(ctx, name, args) for name in names))
             args = ["source", *args]
         return super().parse_args(ctx, args)
+
+    def _check(self, ctx: click.Context, name: str, args: list[str]) -> int:
+        check = self.commands[name]
+        with check.make_context(name, list(args), parent=ctx) as context:
+            return int(check.invoke(context))
+
+
+def _configured(ctx: click.Context, args: list[str]) -> list[str]:
+    """The commands to check that have a table in the file of --config."""
+    words = [word for each in args for word in (each.split("=", 1) if each.startswith("--") else [each])]
+    file = read_config_file(ctx, [value for flag, value in pairwise(words) if flag == "--config"])
+    return [name for name in ("outbox", "cdc", "sink") if file and file.has_table(name)]
 
 
 @click.group("doctor", cls=_Doctor)
@@ -51,6 +66,7 @@ def command() -> None:
     relay doctor --db URL --brokers HOSTS
     relay doctor cdc --db URL --brokers HOSTS --table 'shop.order*'
     relay doctor sink --db URL --brokers HOSTS --topic 'cdc.shop.*'
+    relay doctor --config relay.toml
     """
 
 

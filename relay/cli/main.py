@@ -57,6 +57,9 @@ class _LazyGroup(click.Group):
         if cmd_name not in self.list_commands(ctx):
             return None
         command: click.Command = importlib.import_module(f"relay.cli.{cmd_name.replace('-', '_')}").command
+        from relay.cli.wiring.options import add_config_option  # `relay --help` does without.
+
+        add_config_option(command)
         return command
 
     def resolve_command(
@@ -79,6 +82,7 @@ def relay() -> None:
     """Get MySQL changes into Kafka and back out.
 
     Every option can also come from a variable: --log-format from RELAY_LOG_FORMAT, and so on.
+    Every command also reads its options from a file: --config relay.toml.
     """
 
 

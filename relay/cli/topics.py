@@ -3,7 +3,7 @@ from datetime import datetime
 import click
 
 from relay.cli.wiring.cluster_options import cluster_options
-from relay.cli.wiring.options import json_option, yes_option
+from relay.cli.wiring.options import SettingOrFileOption, json_option, yes_option
 from relay.cli.wiring.output import confirm, print_json, print_table
 from relay.cli.wiring.record_options import offset, own_options, pair, partition
 from relay.core.counts import counted
@@ -27,7 +27,12 @@ def _setting(text: str) -> tuple[str, str]:
 
 partitions_option = own("--partitions", type=click.IntRange(1, 100_000), metavar="N", help="How many in all.")
 config_option = own(
-    "--config", type=_setting, multiple=True, metavar="NAME=VALUE", help="A setting. Repeat it for more."
+    "--config",
+    cls=SettingOrFileOption,
+    type=_setting,
+    multiple=True,
+    metavar="NAME=VALUE",
+    help="A setting. Repeat it for more. A value without = is the TOML file to read options from.",
 )
 
 

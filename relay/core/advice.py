@@ -14,7 +14,7 @@ from relay.core.kafka_names import relay_name
 from relay.core.redact import is_secret_name, url_without_secrets
 
 # The commands that work on the same database as `relay outbox`, `relay cdc` or `relay sink`.
-_FAMILIES = {
+FAMILIES = {
     **dict.fromkeys(["outbox", "migrate", "set-aside", "resume", "republish"], "outbox"),
     **dict.fromkeys(["cdc", "resnapshot", "skip", "position"], "cdc"),
     **dict.fromkeys(["sink", "dead-letters", "ui"], "sink"),
@@ -32,12 +32,22 @@ Options = dict[str, object]
 class _Invocation:
     subcommand: str = ""
     options: Options = field(default_factory=dict)
+    config_file: str | None = None
+    # Those of the options that only the file gave.
+    from_file: Options = field(default_factory=dict)
 
 
 _given = _Invocation()
 
 
-def note_option(subcommand: str, flag: str, value: object, *, from_variable: bool) -> None:
+def note_config_file(path: str | None) -> None:
+    """Call it before a command's first option is noted."""
+    _given.options, _given.config_file, _given.from_file = {}, path, {}
+
+
+def note_option(
+    subcommand: str, flag: str, value: object, *, from_variable: bool, from_file: bool = False
+) -> None:
     _given.subcommand = subcommand
     if flag.endswith("kafka-property") and isinstance(value, list | tuple):
         printable = [_property_without_secret(pair) for pair in value]
@@ -45,6 +55,8 @@ def note_option(subcommand: str, flag: str, value: object, *, from_variable: boo
             return  # One -X would replace the whole variable, and its secret with it.
         value = [pair for pair in printable if pair]
     _given.options[flag] = value
+    if from_file:
+        _given.from_file[flag] = value
 
 
 def command(subcommand: str, /, *arguments: object, **options: object) -> str:
@@ -84,18 +96,31 @@ def again_line(**options: object) -> str:
     merged = dict(_given.options)
     for flag, value in _flags(options).items():
         merged[flag] = [*_values(merged.get(flag)), *value] if isinstance(value, list) else value
-    return _spell(_given.subcommand, [], merged)
+    return _spell(_given.subcommand, [], _with_config_file(merged))
 
 
 def doctor() -> str | None:
     """The `relay doctor` that checks what this process needs. None if there is none for this command."""
     if _given.subcommand in ("outbox", "cdc", "sink"):
-        return f"`{_spell(f'doctor {_given.subcommand}', [], _given.options)}`"
+        return f"`{_spell(f'doctor {_given.subcommand}', [], _with_config_file(_given.options))}`"
     family = _family(_given.subcommand)
     is_doctor = _given.subcommand.startswith("doctor")
     if family in ("outbox", "cdc") and not is_doctor and {"--db", "--brokers"} <= _given.options.keys():
         return command(f"doctor {family}")
     return None
+
+
+def _with_config_file(options: Options) -> Options:
+    """Names the file in place of what it gives, unless one of its options has to go."""
+    from_file = _given.from_file
+    if not _given.config_file or any(
+        _values(from_file[flag]) and not _values(options[flag]) for flag in from_file
+    ):
+        return options
+    own = {
+        flag: value for flag, value in options.items() if flag not in from_file or from_file[flag] != value
+    }
+    return {"--config": _given.config_file} | own
 
 
 def _property_without_secret(pair: str) -> str | None:
@@ -111,7 +136,7 @@ def _property_without_secret(pair: str) -> str | None:
 def _family(subcommand: str) -> str | None:
     if subcommand == "doctor source":
         return "cdc"
-    return _FAMILIES.get(subcommand.removeprefix("doctor ").partition(" ")[0])
+    return FAMILIES.get(subcommand.removeprefix("doctor ").partition(" ")[0])
 
 
 def _inherited(subcommand: str) -> Options:
