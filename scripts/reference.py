@@ -20,10 +20,11 @@ _OTHERS = "Other shared options"
 _INTRODUCTION = """# Reference
 
 `make reference` writes this page from the commands' `--help`.
-An option on the command line wins over its variable.
+An option on the command line wins over its variable, and that over [a file](configuration.md).
 Durations are a number and a unit: `500ms`, `30s`, `15m`, `12h`, `7d`.
 Times are ISO 8601, in UTC unless they have an offset.
-Patterns are shell globs. For exit codes, see [operations](operations.md#when-it-stops).
+Patterns are shell globs; those of tables and columns may be [regular expressions](configuration.md#patterns).
+For exit codes, see [operations](operations.md#when-it-stops).
 """
 _DOCTOR = """## relay doctor [outbox|cdc|sink]
 
