@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from importlib.metadata import version
 from time import time_ns
+from typing import Protocol
 
 from orjson import dumps
 
@@ -18,7 +19,7 @@ __all__ = ["Envelope", "Format", "RecordOptions", "Records", "SourceInfo", "obje
 Records = list[bytes | None]
 """The keys, or the values, of several records."""
 
-_VERSION = version("outbox-relay")
+VERSION = version("outbox-relay")
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,11 +76,22 @@ def ending(op: bytes, source: SourceInfo) -> bytes:
     return _ENDINGS[op, source.thread, time_ns() // 1_000_000]
 
 
+class RecordEnvelope(Protocol):
+    """What surrounds the rows of one table in one format."""
+
+    def source(self, source: SourceInfo) -> bytes:
+        """The part of a value that says where its event is, up to the row's number."""
+
+    def snapshot(self, rows: Iterable[bytes], source: SourceInfo) -> list[bytes]: ...
+
+    def truncate(self, source: SourceInfo) -> bytes: ...
+
+
 class Envelope:
     """A value is {"before":…,"after":…, then `source`, the row's number in its event, and `ending`."""
 
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
-        product = f'"version":{_QUOTED[_VERSION]},"connector":"mysql"'
+        product = f'"version":{_QUOTED[VERSION]},"connector":"mysql"'
         self._constants = (
             f',"source":{{{product},"name":{_QUOTED[options.prefix]},"ts_ms":',
             f',"snapshot":"false","db":{_QUOTED[schema.database]},"sequence":null,"ts_us":',

@@ -3,7 +3,7 @@
 from orjson import dumps
 
 from relay.formats.debezium_rows import row_converter
-from relay.formats.envelope import Envelope, RecordOptions, Records, SourceInfo, ending
+from relay.formats.envelope import Envelope, RecordEnvelope, RecordOptions, Records, SourceInfo, ending
 from relay.formats.json_types import types_field
 from relay.model.changes import ChangeBatch, Row
 from relay.model.schema import TableSchema
@@ -11,30 +11,27 @@ from relay.model.schema import TableSchema
 
 class JsonFormat:
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
-        self._envelope = Envelope(schema, options)
+        self.envelope: RecordEnvelope = Envelope(schema, options)
         self._key_names = [part.name for part in schema.key]
         self._documents = [column.name for column in schema.columns if column.type == "json"]
 
     def key(self, row: Row) -> bytes | None:
         if not self._key_names:
             return None
-        # A copy, since orjson's results hold kilobytes of spare room.
-        return bytes(memoryview(dumps(self._converted({name: row[name] for name in self._key_names}))))
+        return self._key(self._converted({name: row[name] for name in self._key_names}))
 
     def encode(self, batch: ChangeBatch, source: SourceInfo) -> tuple[Records, Records]:
         if batch.is_snapshot:
             rows = [change.after for change in batch.changes if change.after is not None]
             images = (self._after(row, is_snapshot=True) for row in rows)
-            return list(map(self.key, rows)), [*self._envelope.snapshot(images, source)]
+            return list(map(self.key, rows)), [*self.envelope.snapshot(images, source)]
         keys: Records = []
         values: Records = []
-        place = self._envelope.source(source)
+        place = self.envelope.source(source)
 
         def add(op: bytes, key: bytes | None, before: Row | None, after: Row | None, number: int) -> None:
-            old = b"null" if before is None else dumps(self._converted(before))
-            new = b"null" if after is None else self._after(after)
             keys.append(key)
-            values.append(b'{"before":%b,"after":%b%b%d%b' % (old, new, place, number, ending(op, source)))
+            values.append(self._value(op, before, after, place, number, source))
 
         for before, after, number in batch.changes:
             old_key = None if before is None else self.key(before)
@@ -51,6 +48,17 @@ class JsonFormat:
             if after is not None:
                 add(b"c", new_key, None, after, number)
         return keys, values
+
+    def _key(self, converted: Row) -> bytes:
+        # A copy, since orjson's results hold kilobytes of spare room.
+        return bytes(memoryview(dumps(converted)))
+
+    def _value(
+        self, op: bytes, before: Row | None, after: Row | None, place: bytes, number: int, source: SourceInfo
+    ) -> bytes:
+        old = b"null" if before is None else dumps(self._converted(before))
+        new = b"null" if after is None else self._after(after)
+        return b'{"before":%b,"after":%b%b%d%b' % (old, new, place, number, ending(op, source))
 
     def _after(self, row: Row, is_snapshot: bool = False) -> bytes:
         row = self._converted(row, is_snapshot)

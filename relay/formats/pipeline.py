@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Protocol
 
-from relay.formats.envelope import RecordOptions, Records, SourceInfo
+from relay.formats.envelope import RecordEnvelope, RecordOptions, Records, SourceInfo
 from relay.formats.json_formats import DebeziumFormat, JsonFormat
 from relay.formats.transforms import ExcludeColumns
 from relay.formats.values import Format
@@ -18,6 +18,8 @@ class RecordFormat(Protocol):
     and they raise `Stop` for a value that the format cannot hold.
     """
 
+    envelope: RecordEnvelope
+
     def key(self, row: Row) -> bytes | None:
         """The key of the row's records, or None if the table has no key.
 
@@ -31,9 +33,17 @@ class RecordFormat(Protocol):
         """
 
 
+def _avro_format(schema: TableSchema, options: RecordOptions) -> RecordFormat:
+    # Only a relay that writes Avro spends the time and the memory for its tables.
+    from relay.formats.avro.format import AvroFormat
+
+    return AvroFormat(schema, options)
+
+
 _FORMATS: dict[Format, Callable[[TableSchema, RecordOptions], RecordFormat]] = {
     "json": JsonFormat,
     "debezium": DebeziumFormat,
+    "avro": _avro_format,
 }
 
 

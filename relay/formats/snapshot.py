@@ -5,11 +5,14 @@ from functools import partial
 from typing import NamedTuple
 
 from relay.formats.chunk import ChunkEncoder
-from relay.formats.envelope import Envelope, RecordOptions, SourceInfo
+from relay.formats.envelope import RecordOptions, SourceInfo
 from relay.formats.pipeline import RecordPipeline
 from relay.formats.values import from_wire
 from relay.model.changes import ChangeBatch, Row, RowChange
 from relay.model.schema import TableSchema
+
+EncodeChunk = Callable[[list[bytes], bytes], tuple[Sequence[bytes | None], list[bytes]]]
+"""Gives keys and rows, for the cells of row after row and what stands for NULL."""
 
 
 class EncodedChunk(NamedTuple):
@@ -18,6 +21,14 @@ class EncodedChunk(NamedTuple):
     keys: Sequence[bytes | None]
     values: Callable[[SourceInfo], Sequence[bytes | None]]
     """Gives one value for each key."""
+
+
+def _chunk_encoder(schema: TableSchema, options: RecordOptions) -> EncodeChunk:
+    if options.format != "avro":
+        return ChunkEncoder(schema, options.format, options.modes).encode
+    from relay.formats.avro.chunk import chunk_encoder
+
+    return chunk_encoder(schema, options)
 
 
 class SnapshotEncoder:
@@ -34,8 +45,7 @@ class SnapshotEncoder:
         self.needs_json_types = options.format == "json" or needs_rows
         self._readers = {column.name: from_wire(column) for column in self.schema.columns}
         self._pipeline = RecordPipeline(schema, options)
-        self._fused = None if needs_rows else ChunkEncoder(self.schema, options.format, options.modes)
-        self._envelope = Envelope(schema, options)
+        self._fused = None if needs_rows else _chunk_encoder(self.schema, options)
 
     def rows(self, cells: list[bytes], null: bytes) -> list[Row]:
         """The rows before any transform."""
@@ -48,8 +58,8 @@ class SnapshotEncoder:
     def encode(self, cells: list[bytes], null: bytes) -> EncodedChunk:
         """A transform may drop rows, so there can be fewer records than rows."""
         if self._fused:
-            keys, images = self._fused.encode(cells, null)
-            return EncodedChunk(keys, partial(self._envelope.snapshot, images))
+            keys, images = self._fused(cells, null)
+            return EncodedChunk(keys, partial(self._pipeline.format.envelope.snapshot, images))
         changes = [RowChange(None, row) for row in self.rows(cells, null)]
         batch = self._pipeline.transform(ChangeBatch(self.schema, changes, is_snapshot=True))
         format = self._pipeline.format

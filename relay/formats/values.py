@@ -21,6 +21,7 @@ Converter = Callable[[Any], Any]
 STRING_TYPES = ("char", "varchar", *TEXT_TYPES)
 BYTES_TYPES = ("binary", "varbinary", *BLOB_TYPES)
 UTF8 = ("utf8mb4", "utf8mb3")
+ASCII_SUPERSETS = (*UTF8, "latin1", "ascii")
 
 # The bytes that a JSON string can't hold as they are.
 ESCAPED = bytes(range(0x20)) + b'"\\'

@@ -50,14 +50,16 @@ def _joined(groups: list[int], values: list[str]) -> str:
     return joined
 
 
-def decimal_unpacking(precision: int, scale: int, format: Format, scope: Scope) -> Unpacking:
+def decimal_unpacking(precision: int, scale: int, format: Format | None, scope: Scope) -> Unpacking:
+    """Without a format, the value is all the digits as one int."""
     whole, fraction = _groups(precision - scale)[::-1], _groups(scale)
     groups = whole + fraction
 
     def expression(sign: str) -> str:
         values = _group_values(groups, negative=bool(sign))
         if format != "json":
-            return f"{scope.bind(debezium.decimal)}({sign}{_joined(groups, values)})"
+            unscaled = sign + _joined(groups, values)
+            return f"{scope.bind(debezium.decimal)}({unscaled})" if format else unscaled
         text = "{" + _joined(whole, values[: len(whole)]) + "}"
         digits = _joined(fraction, values[len(whole) :])
         if scale > 4:

@@ -4,10 +4,10 @@ from functools import cached_property, lru_cache, partial
 
 from relay.binlog.protocol.cursor import DAMAGE, ByteCursor
 from relay.binlog.rows.images import Images
-from relay.binlog.rows.loops import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, Loop, row_loop
+from relay.binlog.rows.loops import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, Loop, record_code, row_loop
 from relay.binlog.rows.partial_json import PartialUpdates
 from relay.core.errors import Stop
-from relay.formats.envelope import Envelope, RecordOptions, Records, SourceInfo
+from relay.formats.envelope import RecordOptions, Records, SourceInfo
 from relay.formats.pipeline import RecordPipeline
 from relay.model.changes import ChangeBatch, Row, RowChange
 from relay.model.schema import TableSchema
@@ -93,13 +93,14 @@ class RowEncoder:
     def __init__(self, schema: TableSchema, options: RecordOptions) -> None:
         self._schema = schema
         self._options = options
-        self._source = Envelope(schema, options).source
         self._first_row = _EventHeaders(schema).first_row
         self._fused_types = () if options.needs_rows else (WRITE, UPDATE, DELETE)
         self._loops: dict[int, Loop] = {}
-        self._images = Images(
-            schema, options.excluded, options.format, self._loops.clear, modes=options.modes
-        )
+        if self._fused_types:
+            self._code = record_code(schema, options, self._loops.clear)
+            self._source = self._code.source
+        elif options.format == "avro":
+            _ = self._pipeline  # The relay must know the layout, even if only the second process has rows.
         # The loops overwrite this for each image, which is cheaper than a new dict. No transform sees it.
         self._row: Row = dict.fromkeys(column.name for column in schema.without(options.excluded).columns)
 
@@ -138,7 +139,7 @@ class RowEncoder:
         return rows
 
     def _new_loop(self, event_type: int) -> Loop:
-        loop = self._loops[event_type] = row_loop(event_type, self._schema, self._images)
+        loop = self._loops[event_type] = row_loop(event_type, self._schema, self._code)
         return loop
 
     @cached_property

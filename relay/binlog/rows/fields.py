@@ -24,6 +24,8 @@ class Field:
     """For a value of variable size: that size. The bytes follow the layout, and `value` calls them `raw`."""
     fallback: str | None = None
     """The value when `value` meets bytes that are not UTF-8."""
+    null: str = "None"
+    """What a NULL leaves in the row."""
 
 
 def _little_endian(size: int, signed: bool = False) -> tuple[tuple[str, ...], str]:

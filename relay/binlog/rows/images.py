@@ -45,7 +45,7 @@ class Images:
         self._excluded = excluded
         self.documents = [each.name for each in schema.without(excluded).columns if each.type == "json"]
         self._on_new_bitmap = on_new_bitmap
-        self._fields = [field_of(column, format, self.scope, raw_json, modes) for column in schema.columns]
+        self.fields = [field_of(column, format, self.scope, raw_json, modes) for column in schema.columns]
         self._frequent = Frequent(_ROWS_BEFORE_SPECIALISING, _MAX_COUNTED)
         self._specialised: list[bytes] = []
 
@@ -120,11 +120,11 @@ class Images:
         body = []
         block = Block(self.scope, offset)
         for index in columns:
-            column, field = self._columns[index], self._fields[index]
+            column, field = self._columns[index], self.fields[index]
             if index in marks:
                 block.mark(f"m{index}")
             target = None if column.name in self._excluded else f"row[{self.scope.bind(column.name)}]"
-            set_null = f"{target} = None" if target else "pass"
+            set_null = f"{target} = {field.null}" if target else "pass"
             if nulls is None and column.nullable:
                 branch = Block(self.scope, 0)
                 branch.add(field, target)

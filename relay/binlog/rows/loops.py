@@ -5,13 +5,14 @@ costs a tenth of a row.
 """
 
 from collections.abc import Callable
+from typing import Protocol
 
 from orjson import dumps
 from pymysqlreplication.constants import BINLOG
 
 from relay.binlog.rows.images import Images
 from relay.core.codegen import indented
-from relay.formats.envelope import Records, SourceInfo, ending, object_template
+from relay.formats.envelope import Envelope, RecordOptions, Records, SourceInfo, ending, object_template
 from relay.formats.json_types import TypedJson, types_field
 from relay.model.changes import Row
 from relay.model.schema import INTEGER_BYTES, TableSchema
@@ -31,51 +32,80 @@ _PARAMETERS = "data, at, end, row, place, source, keys, values"
 _OPS = {WRITE: b"c", UPDATE: b"u", DELETE: b"d"}
 
 
-def row_loop(event_type: int, schema: TableSchema, images: Images) -> Loop:
-    bind = images.scope.bind
+class RecordCode(Protocol):
+    """The parts of a loop that depend on the format. Each string is an expression."""
 
-    def key() -> str:
-        if not schema.key:
-            return "None"
+    images: Images
+    source: Callable[[SourceInfo], bytes]
+    ending: Callable[[bytes, SourceInfo], bytes]
+    # The key of `row`, and the whole of it as a `before`.
+    key: str
+    image: str
+
+    def value(self, op: bytes, before: str, last: str) -> str:
+        """A record's value, whose `after` is `row`. `last` is its ending."""
+
+
+class JsonCode:
+    def __init__(
+        self, schema: TableSchema, options: RecordOptions, on_new_bitmap: Callable[[], None]
+    ) -> None:
+        self.images = Images(schema, options.excluded, options.format, on_new_bitmap, modes=options.modes)
+        self.source: Callable[[SourceInfo], bytes] = Envelope(schema, options).source
+        self.ending: Callable[[bytes, SourceInfo], bytes] = ending
+        bind = self.images.scope.bind
         slots, arguments = [], ""
         for column in schema.key_columns:
             value = f"row[{bind(column.name)}]"
             slots.append(b"%d" if column.type in INTEGER_BYTES else b"%b")
             arguments += f"{value}, " if column.type in INTEGER_BYTES else f"{bind(dumps)}({value}), "
-        return f"{bind(object_template(schema.key_columns, slots))} % ({arguments})"
+        self.key = f"{bind(object_template(schema.key_columns, slots))} % ({arguments})" if slots else "None"
+        self.image = f"{bind(dumps)}(row)"
 
-    def end_of(op: bytes) -> str:
-        return f"{bind(ending)}({op!r}, source)"
-
-    def record(op: bytes, key: str) -> list[str]:
-        after = f"{bind(dumps)}(row)"
-        before = after if event_type == DELETE else "old"
-        if images.documents:
-            typed = " or ".join(f"type(row[{bind(name)}]) is {bind(TypedJson)}" for name in images.documents)
-            after += f", {bind(types_field)}(row, {bind(images.documents)}) if {typed} else b''"
+    def value(self, op: bytes, before: str, last: str) -> str:
+        bind, documents, after = self.images.scope.bind, self.images.documents, self.image
+        if documents:
+            typed = " or ".join(f"type(row[{bind(name)}]) is {bind(TypedJson)}" for name in documents)
+            after += f", {bind(types_field)}(row, {bind(documents)}) if {typed} else b''"
         rows = {
             b"c": f"""b'{{"before":null,"after":', {after}""",
             b"u": f"""b'{{"before":', {before}, b',"after":', {after}""",
             b"d": f"""b'{{"before":', {before}, b',"after":null'""",
         }[op]
+        return f"{bind(b''.join)}(({rows}, place, b'%d' % count, {last}))"
+
+
+def record_code(schema: TableSchema, options: RecordOptions, on_new_bitmap: Callable[[], None]) -> RecordCode:
+    if options.format != "avro":
+        return JsonCode(schema, options, on_new_bitmap)
+    from relay.binlog.rows.avro_code import AvroCode
+
+    return AvroCode(schema, options, on_new_bitmap)
+
+
+def row_loop(event_type: int, schema: TableSchema, code: RecordCode) -> Loop:
+    images = code.images
+
+    def end_of(op: bytes) -> str:
+        return f"{images.scope.bind(code.ending)}({op!r}, source)"
+
+    def record(op: bytes, key: str) -> list[str]:
+        before = code.image if event_type == DELETE else "old"
         last = "last" if op == _OPS[event_type] else end_of(op)
-        lines = [
-            f"keys.append({key})",
-            f"values.append({bind(b''.join)}(({rows}, place, b'%d' % count, {last})))",
-        ]
+        lines = [f"keys.append({key})", f"values.append({code.value(op, before, last)})"]
         # A tombstone without a key would remove nothing.
         return (
             [*lines, "keys.append(keys[-1])", "values.append(None)"] if op == b"d" and schema.key else lines
         )
 
     if event_type in (WRITE, DELETE):
-        body = [*images.reading(), *record(_OPS[event_type], key())]
+        body = [*images.reading(), *record(_OPS[event_type], code.key)]
     else:
         body = [
             *images.reading(marking=True),
-            f"old, old_key = {bind(dumps)}(row), {key()}",
+            f"old, old_key = {code.image}, {code.key}",
             *images.rereading(),
-            f"if (key := {key()}) == old_key:",
+            f"if (key := {code.key}) == old_key:",
             *indented(record(b"u", "key")),
             "else:",
             *indented([*record(b"d", "old_key"), *record(b"c", "key")]),

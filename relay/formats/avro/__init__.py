@@ -1,0 +1,1 @@
+"""Avro, as Confluent's converter writes it from Debezium's schemas."""
