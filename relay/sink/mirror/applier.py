@@ -22,6 +22,7 @@ from relay.sink.blocking import blockers
 from relay.sink.errors import ANOTHER_DATABASE, Locked, Outdated, Parked
 from relay.sink.inspection import staying_plain
 from relay.sink.mirror import keyless
+from relay.sink.mirror.evolution import staying_unaltered
 from relay.sink.mirror.folding import folded, stretches
 from relay.sink.mirror.multiset import Multiset
 from relay.sink.mirror.options import MirrorOptions
@@ -208,8 +209,10 @@ class MirrorApplier(Applier):
         def write() -> None:
             steps = [(mirror, step) for part in parts for mirror, step in self._steps(part)]
             mirrors = [self._mirrors[topic] for topic in stamped]
-            tables = {name: each.topic for each in mirrors if (name := destination(each))}
-            with staying_plain(self._target.session, tables):
+            session = self._target.session
+            by_table = {name: each for each in mirrors if (name := destination(each))}
+            topics = {name: each.topic for name, each in by_table.items()}
+            with staying_unaltered(session, by_table), staying_plain(session, topics):
                 # MySQL may take two keys for the same, as 'a' and 'A'. The one that stays must come last.
                 for mirror, step in sorted(steps, key=lambda each: not _deletes(each[1])):
                     self._write(mirror, step)
@@ -219,7 +222,7 @@ class MirrorApplier(Applier):
                 except LockTimeout:
                     raise self._locked(mirror.topic, mirror.table) from None
             # Checked after the writes, since from then until the commit nobody can rename these tables.
-            if not are_current(self._target.session, [mirror for mirror, _ in steps]):
+            if not are_current(session, [mirror for mirror, _ in steps]):
                 raise Outdated("Another member has begun a later generation.")
 
         return write

@@ -4,19 +4,21 @@ A table's columns do not show which schema it has, since two columns may have sw
 that changes them also writes the schema's id into the table's comment, and a crash leaves both or neither.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import replace
 
 from pymysql.constants import ER
 
-from relay.core.errors import Retry
+from relay.core.errors import BadRecord, Retry
 from relay.model.evolution import by_identity
 from relay.model.names import fold_name
 from relay.model.schema import Column, TableSchema
+from relay.mysql import catalog
 from relay.mysql.errors import Refused
 from relay.mysql.session import Session, quote
 from relay.sink import inspection
-from relay.sink.errors import Parked
+from relay.sink.errors import Outdated, Parked
 from relay.sink.mirror import ddl
 from relay.sink.state import Mirror
 
@@ -54,6 +56,29 @@ def alter_in_place(session: Session, name: str, mirror: Mirror, alter: Callable[
                 f"DROP INDEX {quote(each)}" for each in _indexes_on_changes(session, name, columns, mirror)
             ]
             alter(f"ALTER TABLE {quote(name)} {', '.join(drops + clauses)}", comment)
+
+
+@contextmanager
+def staying_unaltered(session: Session, mirrors: Mapping[str, Mirror]) -> Iterator[None]:
+    """Checks after a write that nobody has altered these tables first, which no one can until the commit."""
+    try:
+        yield
+    except (BadRecord, Parked):
+        # What the newer columns refuse is not the record's fault.
+        _require_unaltered(session, mirrors)
+        raise
+    _require_unaltered(session, mirrors)
+
+
+def _require_unaltered(session: Session, mirrors: Mapping[str, Mirror]) -> None:
+    for table in catalog.tables(session, None, list(mirrors)) if mirrors else ():
+        mirror, marked = mirrors.get(table.name), ddl.marked_schema_id(table.comment)
+        if mirror and mirror.phase != "adopted" and marked not in (None, mirror.schema.id):
+            raise Outdated(_newer_columns(session, mirror))
+
+
+def _newer_columns(session: Session, mirror: Mirror) -> str:
+    return f"{session.place}: a sink has given {mirror.table} newer columns. Let a running sink catch up."
 
 
 def columns_to_expect(session: Session, name: str, stored: Mirror, newest: Mirror) -> list[str]:
@@ -100,9 +125,7 @@ def _marked_schema(session: Session, comment: str, mirror: Mirror) -> TableSchem
         return None
     schema_ids = mirror.generation.schema_ids
     if marked not in schema_ids:
-        raise Retry(
-            f"{session.place}: a sink has given {mirror.table} newer columns. Let a running sink catch up."
-        )
+        raise Retry(_newer_columns(session, mirror))
     return mirror.published.schemas[schema_ids.index(marked)]
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass, field, replace
 from confluent_kafka import Message
 
 from relay.core.errors import BadRecord
+from relay.model.evolution import identity
 from relay.model.generation import Stamp
 from relay.model.schema import TableSchema
 from relay.model.sink_tables import PREFIX
@@ -39,8 +40,10 @@ class _Outgoing:
     schema: TableSchema
     # What the relay last said of that generation, if this process has seen it.
     published: Published | None
-    # By id, the schemas that its records may have.
-    known: dict[str, TableSchema] = field(default_factory=dict)
+    # By generation and id, the schemas that its records may have.
+    known: dict[tuple[int, str], TableSchema] = field(default_factory=dict)
+    # By generation, the schema whose names are taken for the table's. Identities end with their generation.
+    bases: dict[int, TableSchema] = field(default_factory=dict)
     is_frozen: bool = False
 
 
@@ -68,7 +71,10 @@ class OutgoingTables:
                 number, _without_ours(found), live if live and live.generation.number == number else None
             )
         for published in filter(None, (outgoing.published, mirror.published)):
-            outgoing.known.update(zip(published.generation.schema_ids, published.schemas, strict=True))
+            generation, schemas = published.generation, published.schemas
+            for schema_id, schema in zip(generation.schema_ids, schemas, strict=True):
+                outgoing.known[generation.number, schema_id] = schema
+                outgoing.bases[generation.number] = schemas[-1 if generation.number == number else 0]
         self._outgoing[topic] = outgoing
 
     def apply(self, mirror: Mirror, stamped: Sequence[tuple[Stamp, Sequence[Message]]]) -> None:
@@ -78,13 +84,13 @@ class OutgoingTables:
             return None
         changes: list[Message] = []
         for stamp, records in stamped:
-            schema = outgoing.known.get(stamp.schema_id)
+            schema = outgoing.known.get((stamp.generation, stamp.schema_id))
             if (
                 schema
                 and stamp.format == "json"
                 and outgoing.generation <= stamp.generation <= mirror.generation.number
             ):
-                if obstacle := _obstacle(outgoing, schema, mirror):
+                if obstacle := _obstacle(outgoing, schema, outgoing.bases[stamp.generation], mirror):
                     return _freeze(outgoing, mirror, obstacle)
                 changes += [
                     each for each in records if _SNAPSHOT_OP not in (each.value() or b"")[-_ENDING_BYTES:]
@@ -117,7 +123,7 @@ def _without_ours(found: TableSchema) -> TableSchema:
     )
 
 
-def _obstacle(outgoing: _Outgoing, schema: TableSchema, mirror: Mirror) -> str | None:
+def _obstacle(outgoing: _Outgoing, schema: TableSchema, base: TableSchema, mirror: Mirror) -> str | None:
     """Why the table cannot take records of this schema."""
     table, columns = outgoing.schema, {column.name: column for column in schema.columns}
     for column in table.columns:
@@ -126,6 +132,10 @@ def _obstacle(outgoing: _Outgoing, schema: TableSchema, mirror: Mirror) -> str |
         # It is rendered by its own labels, so another label is refused rather than mistaken.
         if not keeps_values(column, replace(new, labels=column.labels) if new.type == column.type else new):
             return f"its column {column.name} would change the source's values"
+    names = [column.name for column in table.columns]
+    # Between generations, only their order can show that two columns have swapped names.
+    if _identities(schema, names) != _identities(base, names) or list(_identities(base, names)) != names:
+        return "its columns have changed names or places"
     if [part.name for part in table.key] != [part.name for part in schema.key]:
         return "the source has another key"
     if not table.key:
@@ -140,6 +150,10 @@ def _obstacle(outgoing: _Outgoing, schema: TableSchema, mirror: Mirror) -> str |
         ):
             return "the source compares its key in another way"
     return None
+
+
+def _identities(schema: TableSchema, names: list[str]) -> dict[str, str]:
+    return {column.name: identity(column) for column in schema.columns if column.name in names}
 
 
 def _freeze(outgoing: _Outgoing, mirror: Mirror, cause: str) -> None:
