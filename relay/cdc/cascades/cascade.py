@@ -176,6 +176,9 @@ class Cascade:
         if outcome.assigned is not None:
             # A row may get the key of one whose delete is still undecoded, and must come after that.
             yield from self._history.decode(outcome.table)
+        elif outcome.table.schema.key:
+            yield from self._overlay.put_deleted(outcome.table, outcome.number, self._place)
+            return
         for rows in self._overlay.found(outcome.number):
             versions = [each for change in outcome.changes(rows) for each in versions_of(self._place, change)]
             self._overlay.put(outcome.table, versions)

@@ -14,6 +14,7 @@ from relay.model.changes import Row
 
 PAGE_ROWS = 500
 PAGE_BYTES = 500_000
+_PAGE_KEYS = 10_000
 
 # A row as it stands from a place on: present (1) or gone (-1).
 Version = tuple[Place, Row, int]
@@ -79,9 +80,7 @@ class Overlay:
     def put(self, table: ChildTable, versions: Sequence[Version]) -> None:
         if not versions:
             return
-        if table.number not in self._latest:
-            self._create(table)
-        self._latest[table.number] = max(self._latest.get(table.number, 0), versions[-1][0])
+        self._extend(table, versions[-1][0])
         has_key = bool(table.schema.key)
         if has_key:
             versions = list({table.identity(version[1]): version for version in versions}.values())
@@ -98,6 +97,18 @@ class Overlay:
                 for (place, row, sign), *matched in zip(whole, *references, strict=True)
             ),
         )
+
+    def put_deleted(self, table: ChildTable, step: int, place: Place) -> Iterator[None]:
+        """As `put` for the deletes of a step's rows, without decoding them. The table must have a key."""
+        self._extend(table, place)
+        page = f"(SELECT id FROM found WHERE step = {step} AND id > ? ORDER BY id LIMIT {_PAGE_KEYS})"
+        last = b""
+        while last is not None:
+            self._db.execute(
+                f"REPLACE INTO t{table.number} (id, place) SELECT id, {place} FROM {page}", [last]
+            )
+            [(last,)] = self._db.execute(f"SELECT MAX(id) FROM {page}", [last])
+            yield
 
     def require_settled(self, table: ChildTable, view: ReadView) -> None:
         """Without a key, nothing tells whether a view shows a change that committed while it opened."""
@@ -125,10 +136,10 @@ class Overlay:
         """Adds a view's rows to the step's, but for those that have changed since."""
         is_unchanged = "TRUE"
         if table.number in self._latest and table.schema.key:
-            is_unchanged = f"NOT EXISTS (SELECT 1 FROM t{table.number} WHERE id = :id)"
+            is_unchanged = f"NOT EXISTS (SELECT 1 FROM t{table.number} WHERE id = ?1)"
         self._db.executemany(
-            f"INSERT INTO found SELECT {step}, :id, {page}, 1, :row WHERE {is_unchanged} {_COUNT_ONCE}",
-            ({"id": table.identity(row), "row": pickle.dumps(row)} for row in rows),
+            f"INSERT INTO found SELECT {step}, ?1, {page}, 1, ?2 WHERE {is_unchanged} {_COUNT_ONCE}",
+            zip(map(table.identity, rows), map(pickle.dumps, rows), strict=True),
         )
 
     def has_found(self, step: int) -> bool:
@@ -153,6 +164,11 @@ class Overlay:
             if not size:
                 return
             yield from (page[start : start + PAGE_ROWS] for start in range(0, len(page), PAGE_ROWS))
+
+    def _extend(self, table: ChildTable, place: Place) -> None:
+        if table.number not in self._latest:
+            self._create(table)
+        self._latest[table.number] = max(self._latest.get(table.number, 0), place)
 
     def _create(self, table: ChildTable) -> None:
         name, references = f"t{table.number}", [f"k{index}" for index in range(len(table.keys))]

@@ -26,7 +26,7 @@ from relay.core.errors import Stop
 from relay.formats.envelope import SourceInfo
 from relay.formats.pipeline import RecordPipeline
 from relay.kafka.records import Headers, Run
-from relay.model.changes import ChangeBatch
+from relay.model.changes import ChangeBatch, RowChange
 from relay.model.schema import TableName
 
 # The capture loop has to yield a batch about twice a second.
@@ -161,7 +161,7 @@ class CascadeRecords:
                 return
             # The numbers go on from the parent's, since a table may be its own child.
             numbered = enumerate(outcome.changes(rows), parent.rows + passed[name])
-            changes = [change._replace(number=number) for number, change in numbered]
+            changes = [RowChange(before, after, number) for number, (before, after, _) in numbered]
             first_new = max(self._published.get(name, 0) - passed[name], 0)
             passed[name] += len(changes)
             if first_new >= len(changes):
