@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from itertools import pairwise
 
 from relay.cdc.cascades.reach import ACTING_RULES, Cascades, ForeignKey, StaleTables
@@ -141,9 +142,19 @@ class ForeignKeys:
         for key in known & self._vanished.keys():
             if key.child in tables and key.name in dropped:
                 self._vanished[key] = place
+        for effect in effects:
+            if effect.source:
+                known = {_renamed(key, effect.source, effect.table) for key in known}
+                if effect.source in self._blind_tables:
+                    until = max(self._blind_tables.get(each, 0) for each in (effect.source, effect.table))
+                    self._blind_tables[effect.table] = until
+        # A rename takes the keys along, and they may have been dropped before the catalog was read.
+        if unseen := known - self._keys - self._vanished.keys():
+            self._vanished |= dict.fromkeys(unseen, self.loaded_at)
+            changed |= self._rebuild()
         words = {token.keyword for token in tokens}
         adds_key = "REFERENCES" in words and not words.isdisjoint(("CASCADE", "SET"))
-        if adds_key or any(effect.source or any(effect.renamed.values()) for effect in effects):
+        if adds_key or any(any(effect.renamed.values()) for effect in effects):
             # What this statement made may have been undone before the catalog was read.
             still_blind = {name: until for name, until in self._blind_tables.items() if until > place}
             self._blind_tables = still_blind | dict.fromkeys(tables | changed, self.loaded_at)
@@ -155,7 +166,8 @@ class ForeignKeys:
         self._vanished = vanished | dict.fromkeys(outdated - loaded, self.loaded_at)
         self._keys = self._keys - outdated | loaded
         changed = self._rebuild() if outdated != loaded else set()
-        _require_visible(self._session, self._selection, self.cascades, changed)
+        present = {name for key in self._keys for name in (key.child, key.parent)} if changed else set()
+        _require_visible(self._session, self._selection, self.cascades, changed & present)
         return changed | {key.child for key in outdated ^ loaded}
 
     def _rebuild(self) -> set[TableName]:
@@ -163,6 +175,13 @@ class ForeignKeys:
         if changed := _differences(self.cascades, cascades):
             self.cascades = cascades
         return changed
+
+
+def _renamed(key: ForeignKey, old: TableName, new: TableName) -> ForeignKey:
+    if old not in (key.child, key.parent):
+        return key
+    child, parent = (new if each == old else each for each in (key.child, key.parent))
+    return replace(key, child=child, parent=parent)
 
 
 def _differences(one: Cascades, other: Cascades) -> set[TableName]:

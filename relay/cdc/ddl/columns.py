@@ -1,7 +1,7 @@
 """What a statement says of a column."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple, Self
 
 from relay.cdc.ddl.cursor import NotUnderstood, TokenCursor
@@ -97,10 +97,13 @@ class ColumnChange(NamedTuple):
 
 @dataclass(frozen=True)
 class Traits:
-    """The columns whose values MySQL makes itself, in lower case. The binlog does not mark them."""
+    """What the binlog does not mark."""
 
+    # The columns whose values MySQL makes itself, in lower case.
     auto_increment: tuple[str, ...] = ()
     generated: tuple[str, ...] = ()
+    # Beside the primary key. It stays true when that key is dropped.
+    may_have_unique_key: bool = False
 
     @classmethod
     def declared_by(cls, columns: list[list[Token]]) -> Self:
@@ -112,6 +115,11 @@ class Traits:
             )
 
         return cls(having("AUTO_INCREMENT", "SERIAL"), having("AS"))
+
+    def with_keys_of(self, tokens: list[Token]) -> Self:
+        """Takes a statement on the table."""
+        adds_key = any(each.keyword in ("UNIQUE", "SERIAL") for each in tokens)
+        return replace(self, may_have_unique_key=True) if adds_key else self
 
     def after(self, changes: Iterable[ColumnChange]) -> Self:
         by_name = {fold_name(each.old): each for each in changes if each.old}
@@ -125,7 +133,11 @@ class Traits:
             for _, new, definition in changes
             if new and definition and definition.is_auto_increment
         ]
-        return type(self)((*carried(self.auto_increment), *declared), tuple(carried(self.generated)))
+        return replace(
+            self,
+            auto_increment=(*carried(self.auto_increment), *declared),
+            generated=tuple(carried(self.generated)),
+        )
 
 
 def read_definition(clause: TokenCursor) -> Definition:

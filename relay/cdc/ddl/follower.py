@@ -1,6 +1,5 @@
 """Follows the DDL of captured tables, and begins a generation only where a statement calls for one."""
 
-from collections import defaultdict
 from itertools import islice
 
 from relay.binlog.items import LoggedStatement
@@ -10,10 +9,9 @@ from relay.cdc.ddl.columns import Traits
 from relay.cdc.ddl.effects import apply_effect
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.ddl.tokens import Token
-from relay.cdc.ddl.verdicts import traits_of, verdict
+from relay.cdc.ddl.verdicts import read_traits, verdict
 from relay.cdc.generations.store import GenerationStore
 from relay.model.schema import TableName
-from relay.mysql import catalog
 from relay.mysql.session import Session
 
 _TABLES_AT_ONCE = 200
@@ -49,7 +47,7 @@ class AlterFollower:
             store.begin(name, cause)
             return
         if generation.traits:
-            store.note_traits(name, generation.traits.after(effect.columns))
+            store.note_traits(name, generation.traits.after(effect.columns).with_keys_of(tokens))
         # Even an index can become the key, so the columns get a look after any such statement.
         store.recheck_columns(name)
 
@@ -65,9 +63,6 @@ class AlterFollower:
             self._held.clear()
 
     def _read_traits(self, names: list[TableName]) -> None:
-        columns = defaultdict(list)
-        for database in {database for database, _ in names}:
-            for column in catalog.columns(self._session, database, [t for d, t in names if d == database]):
-                columns[database, column.table].append(column)
-        self._held = {name: (self._store.live[name].number, traits_of(columns[name])) for name in names}
+        traits = read_traits(self._session, names)
+        self._held = {name: (self._store.live[name].number, traits[name]) for name in names}
         self._mark = server_end(self._session)

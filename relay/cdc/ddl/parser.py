@@ -111,9 +111,10 @@ def _create(cursor: TokenCursor) -> Iterator[Effect]:
     if copies_rows:
         yield Effect(Action.CHANGED, table)
     elif action is Action.EMPTIED and cursor.accept("(") and cursor.keyword != "LIKE":
+        body = cursor.rest()
         not_columns = _INDEX_WORDS | _CONSTRAINT_WORDS
         columns = [each.rest() for each in cursor.clauses() if each.keyword not in not_columns]
-        yield Effect(action, table, traits=Traits.declared_by(columns))
+        yield Effect(action, table, traits=Traits.declared_by(columns).with_keys_of(body))
     else:
         yield Effect(action, table)
 

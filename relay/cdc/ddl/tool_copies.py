@@ -50,7 +50,7 @@ def why_rows_may_be_lost(
     after = verdict(session, before, effect, tokens, sql_mode, store.live[change.table].format)
     if isinstance(after, str):
         return after
-    if _may_tighten_a_unique_key(session, effect, before, after):
+    if _may_tighten_a_unique_key(session, change.copy, effect, before, after):
         return "a unique key may lose a column or compare in another way, and the copy leaves out duplicates"
     if change.tool != "gh-ost":
         return None
@@ -81,7 +81,7 @@ def why_values_may_be_lost(store: GenerationStore, effect: Effect, copied: Mappi
 
 
 def _may_tighten_a_unique_key(
-    session: Session, effect: Effect, before: KnownTable, after: KnownTable
+    session: Session, copy: TableName, effect: Effect, before: KnownTable, after: KnownTable
 ) -> bool:
     kept = by_identity(after.schema)
     compared_alike = {
@@ -96,9 +96,11 @@ def _may_tighten_a_unique_key(
     database, table = effect.table
     indexes = catalog.indexes(session, database, [table])
     parts = [part.column for each in indexes if each.unique and each.name != "PRIMARY" for part in each.parts]
-    # The catalog may be past the swap, where a key no longer shows the column that it has lost.
-    is_ahead = not risky <= {fold_name(each.name) for each in catalog.columns(session, database, [table])}
-    return any(is_ahead or name is None or fold_name(name) in risky for name in parts)
+    names = {fold_name(each.name) for each in catalog.columns(session, database, [table])}
+    if not (risky <= names and catalog.tables(session, copy[0], [copy[1]])):
+        # The catalog is past the swap, so the key may have lost the column, or be gone.
+        return before.traits is None or before.traits.may_have_unique_key
+    return any(name is None or fold_name(name) in risky for name in parts)
 
 
 class ZeroDateSearch:

@@ -4,6 +4,8 @@ The catalog is ahead of the stream. That is safe, because the table gets a snaps
 that changes its default collation or one of its generated columns.
 """
 
+from collections import defaultdict
+
 from relay.cdc.ddl.columns import Traits
 from relay.cdc.ddl.copies import why_a_copy_may_change_values
 from relay.cdc.ddl.judgement import Rules, judge
@@ -38,12 +40,25 @@ def verdict(
 def read_known_table(session: Session, name: TableName) -> KnownTable | None:
     """The table as it is now, with all its columns. None if it is missing."""
     schema = catalog.read_schema(session, *name)
-    traits = traits_of(catalog.columns(session, name[0], [name[1]]))
-    return KnownTable.of(schema, traits=traits) if schema else None
+    return KnownTable.of(schema, traits=read_traits(session, [name])[name]) if schema else None
 
 
-def traits_of(columns: list[catalog.ColumnInfo]) -> Traits:
-    return Traits(
-        tuple(fold_name(each.name) for each in columns if "auto_increment" in each.extra),
-        tuple(fold_name(each.name) for each in columns if each.expression),
-    )
+def read_traits(session: Session, names: list[TableName]) -> dict[TableName, Traits]:
+    columns: dict[TableName, list[catalog.ColumnInfo]] = defaultdict(list)
+    with_unique_key: set[TableName] = set()
+    for database in {database for database, _ in names}:
+        tables = [table for each, table in names if each == database]
+        for column in catalog.columns(session, database, tables):
+            columns[database, column.table].append(column)
+        indexes = catalog.indexes(session, database, tables)
+        with_unique_key |= {
+            (database, each.table) for each in indexes if each.unique and each.name != "PRIMARY"
+        }
+    return {
+        name: Traits(
+            tuple(fold_name(each.name) for each in columns[name] if "auto_increment" in each.extra),
+            tuple(fold_name(each.name) for each in columns[name] if each.expression),
+            name in with_unique_key,
+        )
+        for name in names
+    }

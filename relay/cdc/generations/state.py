@@ -126,7 +126,12 @@ class GenerationState(Generation):
         return replace(self._noting(unseen=True, expected=table.to_json()), version=version)
 
     def note_traits(self, traits: Traits) -> Self:
-        return self._noting(traits={kind: list(names) for kind, names in asdict(traits).items()})
+        return self._noting(
+            traits={
+                kind: list(value) if isinstance(value, tuple) else value
+                for kind, value in asdict(traits).items()
+            }
+        )
 
     def trust_columns(self) -> Self:
         """The table cannot be read, so its columns are left for its next change to show."""
