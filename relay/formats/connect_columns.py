@@ -12,13 +12,13 @@ from relay.formats.connect_schema import (
     ConnectType,
     struct,
 )
-from relay.formats.modes import ValueModes
+from relay.formats.modes import TimeMode, ValueModes
 from relay.formats.values import BYTES_TYPES, label_texts
 from relay.model.schema import GEOMETRY_TYPES, Column
 
 # Signed, and unsigned.
 _INTEGERS: dict[str, tuple[ConnectType, ConnectType]] = {
-    "tinyint": ("int16", "int16"),
+    "tinyint": ("int8", "int16"),
     "smallint": ("int16", "int32"),
     "mediumint": ("int32", "int32"),
     "int": ("int32", "int64"),
@@ -35,7 +35,7 @@ _SHAPE = {"wkb": BYTES.or_null(), "srid": INT32.or_null()}
 _POINT = struct("io.debezium.data.geometry.Point", 1, x=DOUBLE, y=DOUBLE, **_SHAPE)
 _GEOMETRY = struct(
     "io.debezium.data.geometry.Geometry",
-    1,
+    2,
     **_SHAPE | {"wkb": BYTES},
     extensions=ConnectSchema("map", optional=True, items=STRING),
 )
@@ -49,12 +49,9 @@ _BY_TYPE = {
     **dict.fromkeys(GEOMETRY_TYPES, replace(_GEOMETRY, doc="Geometry")),
     "point": replace(_POINT, doc="Geometry (POINT)"),
 }
-_CONNECT_TIMES = {
-    "date": logical(INT32, "org.apache.kafka.connect.data.Date"),
-    "time": logical(INT32, "org.apache.kafka.connect.data.Time"),
-    "datetime": logical(INT64, "org.apache.kafka.connect.data.Timestamp"),
-}
+_TIME_NAMES = {"date": "Date", "time": "Time", "datetime": "Timestamp"}
 _DECIMAL = "org.apache.kafka.connect.data.Decimal"
+_PRECISION = "connect.decimal.precision"
 
 
 def column_schema(column: Column, modes: ValueModes) -> ConnectSchema:
@@ -65,14 +62,16 @@ def column_schema(column: Column, modes: ValueModes) -> ConnectSchema:
 def _type_schema(column: Column, modes: ValueModes) -> ConnectSchema:
     kind = column.type
     if kind == "bigint" and column.unsigned and modes.unsigned_bigint == "precise":
-        return logical(BYTES, _DECIMAL, scale=0)
+        return logical(BYTES, _DECIMAL, scale=0, **{_PRECISION: 20})
+    if modes.is_boolean(column):
+        return ConnectSchema("boolean")
     if kind in _INTEGERS:
         return ConnectSchema(_INTEGERS[kind][column.unsigned])
     if kind == "decimal":
-        precise = logical(BYTES, _DECIMAL, scale=column.scale, **{"connect.decimal.precision": column.length})
+        precise = logical(BYTES, _DECIMAL, scale=column.scale, **{_PRECISION: column.length})
         return {"precise": precise, "double": DOUBLE, "string": STRING}[modes.decimal]
-    if kind in _CONNECT_TIMES:
-        return _CONNECT_TIMES[kind] if modes.time == "connect" else _adaptive_time(column)
+    if kind in _TIME_NAMES:
+        return _time_schema(column, modes.time)
     if kind in BYTES_TYPES:
         return BYTES if modes.binary == "bytes" else STRING
     if kind == "bit":
@@ -84,9 +83,14 @@ def _type_schema(column: Column, modes: ValueModes) -> ConnectSchema:
     return _BY_TYPE.get(kind, STRING)
 
 
-def _adaptive_time(column: Column) -> ConnectSchema:
+def _time_schema(column: Column, mode: TimeMode) -> ConnectSchema:
+    name = _TIME_NAMES[column.type]
+    if mode == "connect":
+        return logical(INT64 if column.type == "datetime" else INT32, f"org.apache.kafka.connect.data.{name}")
+    if mode == "isostring":
+        return logical(STRING, f"io.debezium.time.Iso{name}")
     if column.type == "date":
         return logical(INT32, "io.debezium.time.Date")
-    if column.type == "time":
-        return logical(INT64, "io.debezium.time.MicroTime")
-    return logical(INT64, f"io.debezium.time.{'MicroTimestamp' if column.scale > 3 else 'Timestamp'}")
+    adaptive = "Micro" if column.type == "time" or column.scale > 3 else ""
+    unit = {"microseconds": "Micro", "nanoseconds": "Nano"}.get(mode, adaptive)
+    return logical(INT64, f"io.debezium.time.{unit}{name}")

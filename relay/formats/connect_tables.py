@@ -4,8 +4,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from relay.formats.connect_columns import column_schema, logical
+from relay.formats.connect_defaults import default_value
 from relay.formats.connect_schema import INT32, INT64, STRING, ConnectSchema, struct
 from relay.formats.envelope import RecordOptions
+from relay.model.names import fold_name
 from relay.model.schema import Column, TableSchema
 
 _SNAPSHOT_MARKS = "true,first,first_in_data_collection,last_in_data_collection,last,false,incremental"
@@ -67,5 +69,9 @@ def _name(schema: TableSchema, options: RecordOptions, part: str) -> str:
 def _columns(
     schema: TableSchema, options: RecordOptions, part: str, columns: Iterable[Column]
 ) -> ConnectSchema:
-    fields = {column.name: column_schema(column, options.modes) for column in columns}
+    defaults, fields = dict(options.defaults), {}
+    for column in columns:
+        sql = defaults.get(fold_name(column.name))
+        default = sql and default_value(column, sql, options.modes)
+        fields[column.name] = replace(column_schema(column, options.modes), default=default)
     return struct(_name(schema, options, part), **fields)

@@ -31,6 +31,8 @@ class RecordOptions:
     transforms: tuple[Transform, ...] = ()
     """They run in this order, on rows that already lack the excluded columns."""
     modes: ValueModes = DEFAULT_MODES
+    defaults: tuple[tuple[str, str], ...] = ()
+    """For a format with schemas: the names of columns in lower case, and their defaults as SQL."""
 
     @property
     def needs_rows(self) -> bool:

@@ -43,6 +43,8 @@ def _avro_format(schema: TableSchema, options: RecordOptions) -> RecordFormat:
 _FORMATS: dict[Format, Callable[[TableSchema, RecordOptions], RecordFormat]] = {
     "json": JsonFormat,
     "debezium": DebeziumFormat,
+    # The schemas are put around the finished records.
+    "debezium-schemas": DebeziumFormat,
     "avro": _avro_format,
 }
 

@@ -14,6 +14,7 @@ from relay.binlog.rows.images import Images
 from relay.core.codegen import indented
 from relay.formats.envelope import Envelope, RecordOptions, Records, SourceInfo, ending, object_template
 from relay.formats.json_types import TypedJson, types_field
+from relay.formats.modes import mode_converter
 from relay.model.changes import Row
 from relay.model.schema import INTEGER_BYTES, TableSchema
 
@@ -57,8 +58,9 @@ class JsonCode:
         slots, arguments = [], ""
         for column in schema.key_columns:
             value = f"row[{bind(column.name)}]"
-            slots.append(b"%d" if column.type in INTEGER_BYTES else b"%b")
-            arguments += f"{value}, " if column.type in INTEGER_BYTES else f"{bind(dumps)}({value}), "
+            is_number = column.type in INTEGER_BYTES and not mode_converter(column, options.modes)
+            slots.append(b"%d" if is_number else b"%b")
+            arguments += f"{value}, " if is_number else f"{bind(dumps)}({value}), "
         self.key = f"{bind(object_template(schema.key_columns, slots))} % ({arguments})" if slots else "None"
         self.image = f"{bind(dumps)}(row)"
 

@@ -179,10 +179,10 @@ def _read_attribute(clause: TokenCursor, definition: Definition) -> None:
     elif clause.accept("AUTO_INCREMENT"):
         definition.is_auto_increment = True
     elif clause.accept("DEFAULT"):
-        is_first, value = definition.default == ("implicit", ""), _read_value(clause)
+        is_first, value = definition.default == ("implicit", ""), read_value(clause)
         definition.default = value if is_first else None
     elif clause.accept("ON", "UPDATE") or clause.accept("CHECK"):
-        _read_value(clause)
+        read_value(clause)
     elif clause.accept_any("COMMENT", "AFTER", "SRID", "COLUMN_FORMAT", "STORAGE", "CONSTRAINT"):
         clause.take()
     elif clause.accept("REFERENCES"):
@@ -198,7 +198,7 @@ def _charset_or_collation(clause: TokenCursor) -> str:
     return ("utf8mb3" if first == "utf8" else first) + mark + rest
 
 
-def _read_value(clause: TokenCursor) -> Default | None:
+def read_value(clause: TokenCursor) -> Default | None:
     """None unless it is a plain literal."""
     if clause.keyword == "(":
         clause.skip_brackets()

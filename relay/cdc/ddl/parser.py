@@ -48,6 +48,7 @@ _TABLELESS_OBJECTS = {
 }
 _INDEX_WORDS = {"INDEX", "KEY", "UNIQUE", "FULLTEXT", "SPATIAL"}
 _CONSTRAINT_WORDS = {"CONSTRAINT", "CHECK", "FOREIGN", "PRIMARY"}
+NOT_COLUMNS = _INDEX_WORDS | _CONSTRAINT_WORDS
 # Options that take one value and leave the rows alone. ENGINE is not one: BLACKHOLE would empty the table.
 # Nor is the default collation: earlier statements were judged by the one that the catalog shows now.
 _HARMLESS_OPTIONS = {
@@ -112,8 +113,7 @@ def _create(cursor: TokenCursor) -> Iterator[Effect]:
         yield Effect(Action.CHANGED, table)
     elif action is Action.EMPTIED and cursor.accept("(") and cursor.keyword != "LIKE":
         body = cursor.rest()
-        not_columns = _INDEX_WORDS | _CONSTRAINT_WORDS
-        columns = [each.rest() for each in cursor.clauses() if each.keyword not in not_columns]
+        columns = [each.rest() for each in cursor.clauses() if each.keyword not in NOT_COLUMNS]
         yield Effect(action, table, traits=Traits.declared_by(columns).with_keys_of(body))
     else:
         yield Effect(action, table)
@@ -195,7 +195,7 @@ def _column_changes(clause: TokenCursor) -> list[ColumnChange]:
     if clause.accept("DROP"):
         if clause.keyword in ("PRIMARY", "PARTITION"):
             raise NotUnderstood
-        if clause.keyword in _INDEX_WORDS | _CONSTRAINT_WORDS:
+        if clause.keyword in NOT_COLUMNS:
             return []
         clause.accept("COLUMN")
         return [ColumnChange(clause.identifier(), None)]
@@ -209,7 +209,7 @@ def _renamed(clause: TokenCursor) -> dict[str, str | None]:
         old = clause.identifier()
         clause.accept("TO")
         return {fold_name(old): clause.identifier()}
-    if clause.accept("DROP") and clause.keyword not in _INDEX_WORDS | _CONSTRAINT_WORDS | {"PARTITION"}:
+    if clause.accept("DROP") and clause.keyword not in NOT_COLUMNS | {"PARTITION"}:
         clause.accept("COLUMN")
         return {fold_name(clause.identifier()): None}
     return {}
@@ -231,7 +231,7 @@ def _is_harmless(clause: TokenCursor) -> bool:
 
 
 def _add(clause: TokenCursor) -> list[ColumnChange]:
-    if clause.keyword in _INDEX_WORDS | _CONSTRAINT_WORDS:
+    if clause.keyword in NOT_COLUMNS:
         if any(each.keyword == "PRIMARY" for each in clause.rest()):
             raise NotUnderstood
         return []
