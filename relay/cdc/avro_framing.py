@@ -2,14 +2,11 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
-import orjson
-
 from relay.cdc.avro_settings import AvroSettings
-from relay.core.errors import RelayError
+from relay.core.errors import Busy, Retry
 from relay.core.memo import Memo
 from relay.formats.avro.binary import struct_writer
 from relay.formats.avro.layout import LAYOUTS, TAG_SIZE
@@ -36,8 +33,20 @@ class AvroFraming:
     def __init__(self, settings: AvroSettings) -> None:
         self._names = settings.names
         self._registry = SchemaRegistry(settings.registry)
+        self.read = AvroReader(self._registry).read
         # By topic and tag, the frames of keys and of values.
         self._frames = Memo(self._register_layout, _FRAMES_KEPT)
+
+    def preflight(self, *, waits: bool) -> None:
+        try:
+            self._registry.compatibility()
+        except Retry as outage:
+            raise Busy(str(outage)) if waits else outage from None
+
+    def require_end_of_outage(self) -> None:
+        """Spares MySQL the reading of changes and chunks that could not be published anyway."""
+        if self._registry.is_down:
+            self._registry.compatibility()
 
     def struct(self, schema: ConnectSchema, topic: str, part: Literal["key", "value"]) -> StructWriter:
         """A `StructFormat`, for the records that are reshaped."""
@@ -49,12 +58,6 @@ class AvroFraming:
             batch.runs = list(map(self._framed, batch.runs))
             yield batch
             del batch
-
-    def as_json(self, record: bytes | None) -> bytes | None:
-        """A key or a value as the `debezium` format has it. None if it cannot be read back."""
-        with suppress(RelayError):
-            return record and orjson.dumps(AvroReader(self._registry).read(record))
-        return None
 
     def _framed(self, run: Run) -> Run:
         tag = next(filter(None, run.values), b"")[:TAG_SIZE]

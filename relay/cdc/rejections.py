@@ -1,5 +1,6 @@
 """Finds where a record that Kafka rejects came from, and what gets the relay past it."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -35,16 +36,21 @@ def topic_fix(rejected: Rejected) -> str:
     return f"Change the settings of {rejected.topic} so that it takes the record."
 
 
-def rejected_row(session: Session, settings: CaptureSettings, rejected: Rejected) -> RejectedRow | None:
-    """None if the record is no table's change, as an outbox event is not."""
+def rejected_row(
+    session: Session,
+    settings: CaptureSettings,
+    rejected: Rejected,
+    read: Callable[[bytes], Any] = orjson.loads,
+) -> RejectedRow | None:
+    """None if the record is no table's change, as an outbox event is not. `read` parses a key or a value."""
     try:
-        record, key = orjson.loads(rejected.value or b""), orjson.loads(rejected.key or b"{}")
+        record, key = read(rejected.value or b""), read(rejected.key) if rejected.key else {}
         source = record["source"]
         table = settings.selection.fold((source["db"], source["table"]))
         place = None if record["op"] == "r" else FileOffset(source["file"], source["pos"])
         cells = [cell for side in ("before", "after") for cell in (record[side] or {}).items()]
         size, widest = max(((len(orjson.dumps(value)), name) for name, value in cells), default=(0, ""))
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (ValueError, KeyError, TypeError, AttributeError, RelayError):
         return None
     if settings.selection.topic(table) != rejected.topic:
         return None

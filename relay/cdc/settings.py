@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol
 
 from relay.binlog.position import StartAt
+from relay.cdc.avro_settings import AvroSettings
 from relay.cdc.selection import Selection
 from relay.core.errors import BadInput
 from relay.formats.envelope import Format, RecordOptions
@@ -44,6 +45,7 @@ class CaptureSettings:
     outbox_topic_template: str = DEFAULT_TEMPLATE
     # It takes exactly-once delivery, without which a batch is not committed as a whole.
     numbers_batches: bool = True
+    avro: AvroSettings | None = None
 
     def __post_init__(self) -> None:
         if self.start_at and self.snapshots:
@@ -59,7 +61,7 @@ class CaptureSettings:
 
     @property
     def _record_settings(self) -> tuple[RecordSettings, ...]:
-        return ()
+        return (self.avro,) if self.avro else ()
 
     def of_table(self, name: TableName) -> dict[str, Any]:
         """The options that a generation of this table is bound to, besides its format."""

@@ -4,6 +4,8 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 
+import orjson
+
 from relay.binlog.position import End, has_reached, server_end
 from relay.binlog.stream import BinlogStream
 from relay.cdc.capture_filter import CaptureFilter
@@ -66,6 +68,11 @@ class ChangeSource(Source):
         self._transactional = transactional
         self._goal: End | None = None
         self._pool = DecodePool()
+        self._avro = None
+        if options.avro:
+            from relay.cdc.avro_framing import AvroFraming  # Other formats start sooner without it.
+
+            self._avro = AvroFraming(options.avro)
         self._keeper = ViewKeeper(database, activity)
         # What Kafka has rejected: the latest change under None, and a snapshot's row under its table.
         self._rejected_rows: dict[TableName | None, RejectedRow] = {}
@@ -78,6 +85,8 @@ class ChangeSource(Source):
             self._options = replace(self._options, selection=selection)
             require_server(session, self._options)
             self._goal = server_end(session)
+        if self._avro:
+            self._avro.preflight(waits=not self._drain)
 
     def check(self, position: Position) -> None:
         stored = CapturePosition.decode(position)
@@ -99,6 +108,8 @@ class ChangeSource(Source):
     def open(self, position: Position | None, admin: Admin) -> Generator[Batch, None, None]:
         if position:
             self.check(position)
+        if self._avro:
+            self._avro.require_end_of_outage()
         stored = CapturePosition.decode(position)
         schema_topic = read_schema_topic(admin, self._name)
         require_stored_state(self._name, stored, schema_topic)
@@ -166,7 +177,7 @@ class ChangeSource(Source):
                 for row in self._rejected_rows.values():
                     task.stop_before(row)
                 batches = in_one_partition(self._pool.in_order(task.run(tables, drain=self._drain)))
-                batches = _committing_before_a_stop(batches)
+                batches = _committing_before_a_stop(self._avro.frame(batches) if self._avro else batches)
                 with closing(task):
                     yield from batches if self._transactional else _schemas_first(batches, position)
 
@@ -181,7 +192,9 @@ class ChangeSource(Source):
 
     def can_approach(self, rejected: Rejected) -> bool:
         with self._database.connect() as session:
-            row = rejected_row(session, self._options, rejected)
+            row = rejected_row(
+                session, self._options, rejected, self._avro.read if self._avro else orjson.loads
+            )
         # An event's record does not show its place, so the next task knows it by its content.
         identity = (row.table, row.place) if row else hash((rejected.topic, rejected.key, rejected.value))
         if identity in self._approached or not (row or self._options.selection.outbox_tables):

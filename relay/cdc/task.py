@@ -36,7 +36,7 @@ from relay.cdc.snapshot.rounds import Snapshots
 from relay.cdc.unlogged import UnloggedWatch
 from relay.core.activity import Activity
 from relay.core.errors import Stop
-from relay.formats.envelope import Envelope
+from relay.formats.pipeline import RecordPipeline
 from relay.kafka.records import Run
 from relay.model.schema import TableName
 from relay.mysql.database import Database
@@ -269,7 +269,8 @@ class CaptureTask:
         generation = self._store.live.get(effect.table)
         if generation is None or (schema := self._store.schema(generation)) is None:
             return []
-        value = Envelope(schema, self._settings.record_options(frozenset())).truncate(statement.origin)
+        pipeline = RecordPipeline(schema, self._settings.record_options(frozenset()))
+        value = pipeline.format.envelope.truncate(statement.origin)
         return [Run(generation.topic, [None], [value], self._store.headers(generation))]
 
     def _apply_skip(self, skipped: Skipped) -> None:

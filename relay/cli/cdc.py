@@ -7,6 +7,7 @@ from relay.binlog.position import parse_start_at
 from relay.cdc.selection import Selection
 from relay.cdc.settings import DEFAULT_CHUNK_ROWS, KIND, CaptureSettings
 from relay.cdc.source import ChangeSource
+from relay.cli.wiring.avro_options import avro_options, avro_settings
 from relay.cli.wiring.cluster_options import cluster_options
 from relay.cli.wiring.database_options import database_options
 from relay.cli.wiring.options import drain_option, option
@@ -37,6 +38,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
             included_columns=split_patterns(options["include_column"]) + only,
         ),
         format=options["record_format"],
+        avro=avro_settings(options),
         snapshots=options["snapshot"] == "initial",
         cascades=options["cascades"],
         truncate_records=options["truncate_records"],
@@ -88,7 +90,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
 @option(
     "--format",
     "record_format",
-    type=click.Choice(["json", "debezium"]),
+    type=click.Choice(["json", "debezium", "avro"]),
     default="json",
     help="How values are encoded. `relay sink` reads json.",
 )
@@ -129,6 +131,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
     metavar="N",
     help="The most rows a second that snapshots read, all tables together.  [default: no limit]",
 )
+@avro_options
 @publishing_options
 @drain_option
 @service_options

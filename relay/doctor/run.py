@@ -25,6 +25,7 @@ def run_suites(
     has_kafka = yield from _passes(None, "Kafka", check_kafka(cluster, transactions=publishing.exactly_once))
     for suite in suites:
         kind = suite.kind
+        yield from _passes(kind, "registry", suite.check_registry())
         admin = Admin(cluster, publishing.shape) if has_kafka else None
         if admin:
             # Whatever keeps it from reading is reported by a check below.

@@ -17,6 +17,10 @@ class CheckSuite(ABC):
 
     kind: str
 
+    def check_registry(self) -> Iterator[Check]:
+        """Runs with or without MySQL and Kafka."""
+        return iter(())
+
     def read_history(self, admin: Admin) -> None:
         """Reads what earlier runs left in Kafka, where that decides what the database must be like."""
         return

@@ -56,6 +56,8 @@ class SchemaRegistry:
     def __init__(self, access: RegistryAccess) -> None:
         self._access = access
         self._urls = list(access.urls)
+        # Whether the last request met an outage.
+        self.is_down = False
         self._headers = {"Accept": _CONTENT_TYPE, "Content-Type": _CONTENT_TYPE}
         if access.user is not None:
             login = b64encode(f"{access.user}:{access.password or ''}".encode()).decode()
@@ -87,6 +89,10 @@ class SchemaRegistry:
         if status == 403:
             return None
         return self._member("compatibilityLevel", str, status, answer, "to show its settings")
+
+    def mode(self) -> str | None:
+        """Such as READWRITE. None if it has no modes, or this user may not see them."""
+        return self._request("GET", "/mode")[1].get("mode")
 
     def check(self, subject: str, schema: Any) -> None:
         """Raises `Stop` if `register` would find the schema incompatible. It changes nothing."""
@@ -141,10 +147,12 @@ class SchemaRegistry:
                         f"Check --schema-registry-user and {PASSWORD_VARIABLE}."
                     )
                 if status < 500 and status not in (408, 429):
+                    self.is_down = False
                     return status, answer
                 cause = f"HTTP {status}, {self._reason(answer)}"
             outage = Retry(f"{self} is not available ({cause}).")
             self._urls = [*self._urls[1:], self._urls[0]]
+        self.is_down = True
         raise outage
 
     def _stop_unless_outage(self, error: Exception) -> None:

@@ -80,6 +80,8 @@ class Registry:
         match method, *path:
             case "GET", "config":
                 return 200, {"compatibilityLevel": "BACKWARD"}
+            case "GET", "mode":
+                return 200, {"mode": "READONLY" if self.is_read_only else "READWRITE"}
             case "PUT", "config", subject:
                 self.levels[subject] = body["compatibility"]
                 return 200, body
