@@ -9,6 +9,7 @@ from relay.binlog.position import StreamPosition
 from relay.cdc.ddl.online_change import OnlineChange
 from relay.cdc.outbox.sent_events import SentEvents
 from relay.core.stored import Count, validate, versioned
+from relay.formats.transaction_metadata import OpenTransaction
 from relay.publish.position import DECODERS_BY_KIND
 from relay.publish.source import Position
 
@@ -78,6 +79,12 @@ class CapturePosition:
     cascade: CascadeProgress | None = None
     # The checksum of the schema topic's foreign keys, if they include all that are in force here.
     foreign_keys: int | None = None
+    # With --transaction-metadata, the counts of a transaction that is published in part. `Reshaping` sets it.
+    transaction: OpenTransaction | None = None
+
+    @property
+    def is_inside_transaction(self) -> bool:
+        return bool(self.cascade or (self.stream and self.stream["partial"]))
 
     def encode(self) -> Position:
         outboxes = [[database, table, msgspec.to_builtins(sent)] for database, table, sent in self.outboxes]
@@ -85,6 +92,7 @@ class CapturePosition:
         fields = vars(self) | {
             "online_changes": msgspec.to_builtins(self.online_changes),
             "outboxes": outboxes,
+            "transaction": msgspec.to_builtins(self.transaction),
         }
         # It is written with every batch, so a field that is rarely set is left out until it is.
         kept = {name: value for name, value in fields.items() if name in _REQUIRED or value not in (None, [])}

@@ -1,12 +1,13 @@
 """Which tables and columns are captured, and the topic of each table."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+from relay.cdc.topic_routing import DEFAULT_ROUTING, TopicRouting
 from relay.core.errors import BadInput
-from relay.core.kafka_names import LONGEST_TOPIC, is_legal_topic
+from relay.core.kafka_names import is_legal_topic
+from relay.model.generation import share_of
 from relay.model.names import fold_name
 from relay.model.patterns import fold_pattern, is_regex, regex_may_start_with
 from relay.model.patterns import matches as matches
@@ -73,6 +74,7 @@ class Selection:
     ignore_case: bool = False
     # Published although an excluded column has their name.
     included_columns: tuple[str, ...] = ()
+    routing: TopicRouting = DEFAULT_ROUTING
 
     def __post_init__(self) -> None:
         if not is_legal_topic(self.prefix) or len(self.prefix) > _LONGEST_PREFIX:
@@ -127,14 +129,14 @@ class Selection:
             if any(names_column(pattern, table, each.name) for pattern in self.excluded_columns)
         )
 
+    def own_topic(self, name: TableName) -> str:
+        """Before any merge or route."""
+        return self.routing.own_topic(self.prefix, name)
+
     def topic(self, name: TableName) -> str:
-        topic = ".".join((self.prefix, *map(_escape, name)))
-        if len(topic) <= LONGEST_TOPIC:
-            return topic
-        digest = hashlib.sha256(topic.encode()).hexdigest()[:16]
-        return f"{topic[: LONGEST_TOPIC - len(digest) - 2]}--{digest}"
+        """Where the table's records go. Raises `Stop` if the routing gives no usable name."""
+        return self.routing.destination(self.own_topic(name))
 
-
-def _escape(name: str) -> str:
-    """Each byte of anything but a letter, a digit or an underscore becomes a dash and two hex digits."""
-    return re.sub(r"[^A-Za-z0-9_]+", lambda match: "-" + match[0].encode().hex("-"), name)
+    def share_of_topic(self, name: TableName) -> str:
+        """What stands for the topic where the table does not have it to itself."""
+        return share_of(self.topic(name), DEFAULT_ROUTING.own_topic(self.prefix, name))

@@ -1,4 +1,4 @@
-"""The shape of a relay's records, and what a format has to offer so that records can take any shape."""
+"""The shape of a table's records, and what a format has to offer so that records can take any shape."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,23 +7,16 @@ from typing import Any, Literal, Protocol
 from orjson import dumps
 
 from relay.formats.connect_schema import ConnectSchema
+from relay.formats.flat import Flattening
 
-FlatDeletes = Literal["tombstone", "drop", "rewrite", "rewrite-with-tombstone"]
-
-
-@dataclass(frozen=True, slots=True)
-class Flattening:
-    """A value is the row itself, as Debezium's ExtractNewRecordState writes it."""
-
-    deletes: FlatDeletes = "tombstone"
-    # Each is a name in the record, and the path of its value in the envelope, such as ("source", "table").
-    fields: tuple[tuple[str, tuple[str, ...]], ...] = ()
-    headers: tuple[tuple[str, tuple[str, ...]], ...] = ()
+Struct = dict[str, Any]
+"""Values by field name, as JSON holds them: so `bytes` are base64."""
+StructWriter = Callable[[Struct], bytes]
 
 
 @dataclass(frozen=True, slots=True)
 class Shape:
-    """That of one table's records. The default is the envelope under the table's own key."""
+    """The default is the envelope under the table's own key, and a tombstone after each delete."""
 
     flattening: Flattening | None = None
     tombstones: bool = True
@@ -31,14 +24,6 @@ class Shape:
     key_columns: tuple[str, ...] = ()
     # The name and value of a field that tells the keys of several tables in one topic apart.
     key_field: tuple[str, str] | None = None
-
-    @property
-    def keeps_envelope_and_key(self) -> bool:
-        return not (self.flattening or self.key_columns or self.key_field)
-
-
-StructWriter = Callable[[dict[str, Any]], bytes]
-"""Takes a struct's values by field name, as JSON holds them: so `bytes` are base64."""
 
 
 class StructFormat(Protocol):
@@ -48,6 +33,20 @@ class StructFormat(Protocol):
         """The capture loop calls it once for each schema. It may block, or raise `Retry` or `Stop`."""
 
 
-def plain_json(schema: ConnectSchema, topic: str, part: str) -> StructWriter:
-    # A copy, since orjson's results hold kilobytes of spare room.
-    return lambda values: bytes(memoryview(dumps(values)))
+@dataclass(frozen=True, slots=True)
+class JsonWriter:
+    """Its parts are open to view, so that JSON which is ready need not be parsed and written again."""
+
+    start: bytes = b""
+    end: bytes = b""
+
+    def __call__(self, values: Struct) -> bytes:
+        return b"".join((self.start, dumps(values), self.end))
+
+
+def plain_json(schema: ConnectSchema, topic: str, part: str) -> JsonWriter:
+    return JsonWriter()
+
+
+def json_with_schema(schema: ConnectSchema, topic: str, part: str) -> JsonWriter:
+    return JsonWriter(b'{"schema":%b,"payload":' % dumps(schema.to_json()), b"}")

@@ -35,6 +35,15 @@ def relay_of(topic: str) -> str:
     return topic.removeprefix(before).removesuffix(after)
 
 
+def share_of(topic: str, table: str) -> str:
+    """Names one table's share of a topic that several write to. No topic can have such a name."""
+    return f"{topic}/{table}"
+
+
+def data_topic(topic_or_share: str) -> str:
+    return topic_or_share.partition("/")[0]
+
+
 class Stamp(NamedTuple):
     """The value of every data record's first header."""
 
@@ -61,6 +70,7 @@ class Stamp(NamedTuple):
 class Generation:
     """A stretch of a topic whose records, folded by key from nothing, give the table."""
 
+    # Or the table's share of it: see `share_of`. Either way, no other table's generation has the same.
     topic: str
     database: str
     table: str
@@ -100,6 +110,10 @@ class Generation:
 
     def __str__(self) -> str:
         return f"{self.database}.{self.table}"
+
+    @property
+    def data_topic(self) -> str:
+        return data_topic(self.topic)
 
     def changed_options(self, options: dict[str, Any]) -> list[str]:
         """The names of those that differ from its own. They are compared as stored, in JSON."""

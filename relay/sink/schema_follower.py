@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from operator import le
 
 from confluent_kafka import OFFSET_BEGINNING, KafkaError
 
@@ -19,6 +20,7 @@ from relay.model.generation import (
     Generation,
     SchemaTopic,
     Stamp,
+    data_topic,
     relay_of,
     schema_topic,
 )
@@ -37,6 +39,7 @@ _TIMEOUT = 45.0
 # How long the start waits for the open transaction of a relay that has none of our topics.
 _WAIT_FOR_OTHERS = 1.0
 _WHOLE_GENERATIONS_KEPT = 8
+_TABLES_NAMED = 3
 
 
 class SchemaFollower:
@@ -56,6 +59,8 @@ class SchemaFollower:
         self.revision = 0
         # By data topic and number, the last few generations that were whole.
         self._whole: dict[str, dict[int, Generation]] = {}
+        # By data topic and then by share, the generations of tables that do not have the topic to themselves.
+        self._shares: dict[str, dict[str, Generation]] = {}
         # By data topic. A value is replaced, never changed.
         self.tables: dict[str, Published] = {}
         # Those of all relays. The whole dict is replaced, never changed.
@@ -91,7 +96,7 @@ class SchemaFollower:
 
         while not self._read_until(lambda: not unread(), _WAIT_FOR_OTHERS):
             for name in unread():
-                is_ours = any(map(self._is_wanted, self._schema_topics[name].generations))
+                is_ours = any(map(self._is_wanted, map(data_topic, self._schema_topics[name].generations)))
                 if (self._has_read(name, 0) and not is_ours) or self._end(admin, name) < 0:
                     del ends[name]
             if time.monotonic() > deadline:
@@ -113,6 +118,7 @@ class SchemaFollower:
                 raise Retry(f"{self._cluster}: reading {name} timed out.")
         if name in self._faults:
             raise self._faults[name]
+        self._refuse_merged(topic)
         if not self._knows(topic, stamp):
             raise Parked(
                 topic,
@@ -138,6 +144,22 @@ class SchemaFollower:
 
     def close(self) -> None:
         self._reader.close()
+
+    def _refuse_merged(self, topic: str) -> None:
+        if topic not in self._shares:
+            return
+        with self._lock:
+            own = self.tables[topic].generation if topic in self.tables else None
+            mixed = [each for each in self._shares[topic].values() if not (own and _precedes(each, own))]
+        if mixed:
+            tables = sorted(map(str, [*mixed, *filter(None, [own])]))
+            listed = ", ".join(tables[:_TABLES_NAMED]) + " and more" * (len(tables) > _TABLES_NAMED)
+            raise Parked(
+                topic,
+                f"{topic} is a merged topic, with the records of {listed}, and a mirror needs a topic "
+                "for each table. Leave it out with --exclude-topic, or run a `relay cdc` without --merge and "
+                "--route, under another --name and --topic-prefix.",
+            )
 
     def _knows(self, topic: str, stamp: Stamp) -> bool:
         return topic in self.tables and covers(self.tables[topic], stamp)
@@ -189,6 +211,9 @@ class SchemaFollower:
     def _publish(self, stored: SchemaTopic) -> None:
         relay = relay_of(stored.topic)
         for topic, generation in stored.generations.items():
+            if topic != generation.data_topic:
+                self._shares.setdefault(generation.data_topic, {})[topic] = generation
+                continue
             if not self._is_wanted(topic) or not stored.schemas.keys() >= set(generation.schema_ids):
                 continue
             known = self.tables.get(topic)
@@ -199,6 +224,11 @@ class SchemaFollower:
             ):
                 self.revision += known is None or _identity(known) != _identity(news)
                 self.tables[topic] = news
+
+
+def _precedes(share: Generation, own: Generation) -> bool:
+    """Whether all the records of the share lie before those of the topic's own generation."""
+    return share.ends is not None and (share.topic_id != own.topic_id or all(map(le, share.ends, own.starts)))
 
 
 def _identity(published: Published) -> tuple[int, bool]:

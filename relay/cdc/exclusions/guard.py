@@ -59,7 +59,7 @@ class Exclusions:
         others = folded(each.name for each in (last.columns if last else ()))
         # After a rename, the last schema's names may belong to other columns. The stored layout followed it.
         is_current = generation.schema_ids and not (generation.expected and table in lineage.layouts)
-        if generation.is_live and is_current and generation.topic == self._selection.topic(table):
+        if generation.is_live and is_current and generation.data_topic == self._selection.topic(table):
             named = frozenset(each for each in others if lineage.is_named(table, each))
             lineage.put(table, Layout(guarded | named, others - named, "published"))
         elif guarded and table not in lineage.layouts:

@@ -12,7 +12,7 @@ from relay.core.errors import Retry
 from relay.kafka.admin import Admin
 from relay.kafka.offsets import find_offsets
 from relay.kafka.topic_ids import topic_id
-from relay.model.generation import Generation
+from relay.model.generation import Generation, data_topic
 
 # Wait this long, so that a rival relay's claim on the same topic is committed and visible.
 _RIVAL_SECONDS = 5.0
@@ -28,7 +28,7 @@ class DataTopics:
     """Each method blocks on Kafka, and asks about all its topics at once.
 
     It raises `Retry` if a topic was deleted or gained partitions under a live generation, and `Stop` if
-    another relay writes the topic.
+    another relay writes the topic. Topics are given as generations name them, so they may be shares.
     """
 
     def __init__(self, admin: Admin, relay_name: str) -> None:
@@ -44,32 +44,44 @@ class DataTopics:
         that its producer has written to, and so may still know the topic as it was then.
         """
         if claimed:
-            require_sole_writer(self._admin, self._relay_name, self._admin.describe_all(claimed))
+            require_sole_writer(self._admin, self._relay_name, self._describe(claimed))
             self._claimed_at = time.monotonic()
-        found = self._admin.ensure_all(topics)
+        found = _by_share(topics, self._admin.ensure_all(_whole(topics)))
         _require_same_topics(written, found)
         return self._extents(found)
 
     def extents(self, generations: list[GenerationState]) -> dict[str, Extent]:
         """Leaves out the deleted topic of a generation that is ending."""
-        found = self._admin.describe_all([each.topic for each in generations])
+        found = self._describe([each.topic for each in generations])
         _require_same_topics([each for each in generations if each.is_live], found)
         return self._extents(found)
 
     def check(self, generations: Collection[Generation]) -> None:
         topics = [each.topic for each in generations]
-        _require_same_topics(generations, self._admin.describe_all(topics))
+        _require_same_topics(generations, self._describe(topics))
         if self._claimed_at is not None and time.monotonic() - self._claimed_at > _RIVAL_SECONDS:
             require_sole_writer(self._admin, self._relay_name, topics)
             self._claimed_at = None
 
+    def _describe(self, topics: list[str]) -> dict[str, TopicDescription]:
+        return _by_share(topics, self._admin.describe_all(_whole(topics)))
+
     def _extents(self, found: Mapping[str, TopicDescription]) -> dict[str, Extent]:
-        partitions = {name: range(len(each.partitions)) for name, each in found.items()}
+        partitions = {data_topic(name): range(len(each.partitions)) for name, each in found.items()}
         ends = find_offsets(self._admin, partitions, OffsetSpec.latest())  # type: ignore[no-untyped-call]
         return {
-            name: Extent(topic_id(description), tuple(ends[name, each] for each in partitions[name]))
+            name: Extent(topic_id(description), tuple(ends[topic, each] for each in partitions[topic]))
             for name, description in found.items()
+            for topic in [data_topic(name)]
         }
+
+
+def _whole(topics: list[str]) -> list[str]:
+    return list(dict.fromkeys(map(data_topic, topics)))
+
+
+def _by_share(topics: list[str], found: Mapping[str, TopicDescription]) -> dict[str, TopicDescription]:
+    return {each: found[data_topic(each)] for each in topics if data_topic(each) in found}
 
 
 def change_of_topic(generation: Generation, description: TopicDescription | None) -> str | None:

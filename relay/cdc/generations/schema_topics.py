@@ -1,7 +1,7 @@
 """Reads schema topics: a relay's own, and those of others that might write the same data topics."""
 
 import fnmatch
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from relay.cdc.generations.state import stored_states
 from relay.cdc.hidden_writers import hides_schema_topics, require_no_hidden_writer
@@ -10,7 +10,7 @@ from relay.core.errors import Retry, Stop
 from relay.core.stored import Damaged
 from relay.kafka.admin import Admin
 from relay.kafka.reader import offset_range, read_committed
-from relay.model.generation import SCHEMA_TOPIC_PATTERN, SchemaTopic, schema_topic
+from relay.model.generation import SCHEMA_TOPIC_PATTERN, Generation, SchemaTopic, data_topic, schema_topic
 
 
 def read_schema_topic(admin: Admin, relay_name: str, *, settled: bool = False) -> SchemaTopic:
@@ -50,7 +50,7 @@ def require_sole_writer(admin: Admin, relay_name: str, data_topics: Collection[s
                 raise
             continue
         seen.add(other)
-        if shared := [name for name in data_topics if name in theirs and not theirs[name].ended]:
+        if shared := _contested(data_topics, theirs.values()):
             raise Stop(
                 f"{min(shared)} is written by another `relay cdc`, as {other} shows. Give this one another "
                 "--topic-prefix, or leave the table out of one of them. If the other is gone for good, "
@@ -58,4 +58,16 @@ def require_sole_writer(admin: Admin, relay_name: str, data_topics: Collection[s
             )
     if has_blind_spots:
         own = read_schema_topic(admin, relay_name, settled=True).generations
-        require_no_hidden_writer(admin, relay_name, data_topics, own, seen)
+        whole = [name for name in data_topics if name == data_topic(name)]
+        require_no_hidden_writer(admin, relay_name, whole, own, seen)
+
+
+def _contested(ours: Collection[str], theirs: Iterable[Generation]) -> set[str]:
+    """Relays may have different shares of one topic, unless one of them has taken it as its own."""
+    taken = {each.topic for each in theirs if not each.ended}
+    taken_in_part = set(map(data_topic, taken))
+    return {
+        data_topic(name)
+        for name in ours
+        if name in taken or name in taken_in_part or data_topic(name) in taken
+    }

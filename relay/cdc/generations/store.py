@@ -85,8 +85,16 @@ class GenerationStore:
 
     def knows(self, name: TableName) -> bool:
         """Whether a table of this name has, or once had, a generation."""
-        topic = self._settings.selection.topic(name)
-        return topic in self._saved or topic in self._unsaved
+        return self._latest(self.topic_of(name)) is not None
+
+    def topic_of(self, name: TableName) -> str:
+        """The `topic` of the table's generations. It is a share if the topic is merged or another table's."""
+        selection = self._settings.selection
+        topic = selection.topic(name)
+        holder = self._latest(topic)
+        if (holder and holder.table_name != name) or selection.routing.merged(selection.own_topic(name)):
+            return selection.share_of_topic(name)
+        return topic
 
     def schema(self, generation: Generation) -> TableSchema | None:
         return self.schema_topic.schemas[generation.schema_ids[-1]] if generation.schema_ids else None
@@ -125,8 +133,8 @@ class GenerationStore:
         self, name: TableName, cause: str, *, empty: bool = False, requested: bool = False
     ) -> GenerationState:
         """Replaces the table's generation. `empty` means that all its rows will come through the stream."""
-        topic = self._settings.selection.topic(name)
-        previous = self._unsaved.get(topic) or self._saved.get(topic)
+        topic = self.topic_of(name)
+        previous = self._latest(topic)
         level = logging.INFO if previous else logging.DEBUG
         log.log(level, "%s.%s: new generation, because %s.", *name, cause)
         return self._put(
@@ -146,7 +154,7 @@ class GenerationStore:
     def end(self, topic: str, ending: Ending) -> None:
         """It takes the topic, because a generation under an earlier --topic-prefix is not in `live`."""
         generation = self._put((self._unsaved.get(topic) or self._saved[topic]).end(ending))
-        if topic not in self._saved and not generation.schema_ids:
+        if topic not in self._saved and not generation.schema_ids and not self._has_shares(topic):
             # A name that a table only had in the middle of a rename needs no topic.
             del self._unsaved[topic], self._unsealed[topic]
 
@@ -250,9 +258,16 @@ class GenerationStore:
         for topic in topics:
             self._put(self._unsaved[topic].place(*extents[topic]))
 
+    def _latest(self, topic: str) -> GenerationState | None:
+        return self._unsaved.get(topic) or self._saved.get(topic)
+
+    def _has_shares(self, topic: str) -> bool:
+        """Whether a new generation of another table has had to take a share of it."""
+        return any(each.data_topic == topic != each.topic for each in self._unsaved.values())
+
     def _put(self, generation: GenerationState) -> GenerationState:
         topic = generation.topic
-        if generation != (self._unsaved.get(topic) or self._saved.get(topic)):
+        if generation != self._latest(topic):
             self._unsaved[topic] = generation
             self._index(generation)
         return generation
@@ -261,7 +276,7 @@ class GenerationStore:
         name, topic = generation.table_name, generation.topic
         _set(self._unsealed, topic, generation.revision, generation.needs_seal)
         # A generation under an earlier prefix says nothing about the table's present one.
-        if topic == self._settings.selection.topic(name):
+        if topic == self.topic_of(name):
             live = generation.is_live
             _set(self.live, name, generation, live)
             _set(self.due, name, None, live and (generation.needs_rows or generation.needs_columns))

@@ -65,7 +65,7 @@ class KeylessSnapshots:
         self.is_reading = False
 
     def __contains__(self, name: TableName) -> bool:
-        return bool(self._jobs) and self._settings.selection.topic(name) in self._jobs
+        return bool(self._jobs) and self._store.topic_of(name) in self._jobs
 
     @property
     def needs_changes(self) -> bool:

@@ -102,7 +102,7 @@ class Snapshots:
                 self._held[run.topic].note_changes(run.keys)
 
     def discard(self, name: TableName, *, is_only_ensured: bool = False) -> None:
-        self._held.pop(topic := self._settings.selection.topic(name), None)
+        self._held.pop(topic := self._store.topic_of(name), None)
         # That table exists, and a program that repeats CREATE TABLE IF NOT EXISTS must not starve it.
         if not is_only_ensured:
             self.keyless.discard(topic)

@@ -1,0 +1,218 @@
+"""Gives one table's records their final shape and format.
+
+It takes them as the capture loop makes them: JSON envelopes under the table's own key, with tombstones.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import Any, NamedTuple
+
+import msgspec
+from orjson import dumps, loads
+
+from relay.core.errors import Stop
+from relay.formats.connect_schema import STRING, ConnectSchema
+from relay.formats.connect_tables import envelope_schema, key_schema
+from relay.formats.envelope import RecordOptions, Records
+from relay.formats.flat import DELETED, Flattening
+from relay.formats.json_types import FIELD as JSON_TYPES
+from relay.formats.shape import JsonWriter, Shape, Struct, StructFormat
+from relay.model.names import fold_name
+from relay.model.schema import Column, KeyPart, TableSchema
+
+Encoded = Sequence[bytes | None]
+AddedHeaders = list[tuple[str, bytes | None]]
+
+
+class Event(NamedTuple):
+    """One record, parsed, under its final key. Its tombstone is added when it is written."""
+
+    key: Struct | None
+    envelope: Struct
+
+
+class Reshaped(NamedTuple):
+    keys: Encoded
+    values: Encoded
+    # For each record, if the shape adds any.
+    headers: list[AddedHeaders] | None = None
+
+
+class _Images(msgspec.Struct, gc=False):
+    before: msgspec.Raw
+    after: msgspec.Raw
+    op: str
+
+
+_images = msgspec.json.Decoder(_Images).decode
+
+
+class Reshaper:
+    """Call `reshape`, or else `events` and then `write`. `name` starts the names of the Connect schemas."""
+
+    def __init__(
+        self,
+        schema: TableSchema,
+        options: RecordOptions,
+        shape: Shape,
+        format: StructFormat,
+        topic: str,
+        name: str,
+    ) -> None:
+        self._shape = shape
+        self._key_field = dict([shape.key_field] if shape.key_field else [])
+        if shape.key_columns:
+            schema = replace(schema, key=tuple(_key_part(schema, each) for each in shape.key_columns))
+        self._key_readers = {column.name: _key_reader(column, options) for column in schema.key_columns}
+        key = key_schema(schema, options)
+        self._write_key = key and format(self._final_key(key, name, schema), topic, "key")
+        value = _renamed_envelope(envelope_schema(schema, options), name)
+        if shape.flattening:
+            value = shape.flattening.schema(dict(value.fields)["after"], str(schema))
+        self._write_value = format(value, topic, "value")
+
+    def reshape(self, keys: Encoded, values: Encoded) -> Reshaped:
+        """It parses no more than the shape needs."""
+        shape, flat, writer = self._shape, self._shape.flattening, self._write_value
+        if (
+            not isinstance(writer, JsonWriter)
+            or shape.key_columns
+            or (flat and (flat.fields or flat.headers))
+        ):
+            return self.write(self.events(keys, values))
+        if flat:
+            keys, values = _cut_out_rows(keys, values, flat, self._keeps_tombstones)
+        elif not shape.tombstones:
+            keys, values, _ = without_tombstones(Reshaped(keys, values))
+        if self._key_field:
+            ending = b"," + dumps(self._key_field)[1:]
+            keys = [key and key[:-1] + ending for key in keys]
+        if isinstance(self._write_key, JsonWriter):
+            keys = _framed(keys, self._write_key)
+        return Reshaped(keys, _framed(values, writer))
+
+    def events(self, keys: Encoded, values: Encoded) -> list[Event]:
+        if self._shape.key_columns:
+            return list(self._rekeyed(_whole_updates(map(loads, filter(None, values)))))
+        pairs = zip(keys, values, strict=True)
+        return [Event(loads(key) if key else None, loads(value)) for key, value in pairs if value]
+
+    def write(self, events: Iterable[Event]) -> Reshaped:
+        flat, write_key, write_value = self._shape.flattening, self._write_key, self._write_value
+        keys: Records = []
+        values: Records = []
+        headers: list[AddedHeaders] = []
+        for key, envelope in events:
+            op = envelope["op"]
+            if flat and (op == "t" or (op == "d" and flat.deletes == "drop")):
+                continue
+            value = flat.row(envelope) if flat else envelope
+            keys.append(write_key(key | self._key_field) if key and write_key else None)
+            values.append(None if value is None else write_value(value))
+            if op == "d" and key and self._keeps_tombstones:
+                keys.append(keys[-1])
+                values.append(None)
+            if flat and flat.headers:
+                headers += [[each.header(envelope) for each in flat.headers]] * (len(keys) - len(headers))
+        return Reshaped(keys, values, headers or None)
+
+    @property
+    def _keeps_tombstones(self) -> bool:
+        """Those that follow a delete's own record."""
+        flat = self._shape.flattening
+        return self._shape.tombstones and (flat is None or flat.deletes == "rewrite-with-tombstone")
+
+    def _final_key(self, key: ConnectSchema, name: str, table: TableSchema) -> ConnectSchema:
+        if taken := self._key_field.keys() & dict(key.fields):
+            raise Stop(
+                f"The key of {table} has a column named {min(taken)}. Choose another --merge-key-field."
+            )
+        added = [(field, STRING) for field in self._key_field]
+        return replace(key, name=f"{name}.Key", fields=(*key.fields, *added))
+
+    def _rekeyed(self, envelopes: Iterable[Struct]) -> Iterator[Event]:
+        for envelope in envelopes:
+            old, new = self._key(envelope["before"]), self._key(envelope["after"])
+            if old and new and old != new:
+                deleted = envelope | {"after": None, "op": "d"}
+                deleted.pop(JSON_TYPES, None)
+                yield Event(old, deleted)
+                yield Event(new, envelope | {"before": None, "op": "c"})
+            else:
+                yield Event(new or old, envelope)
+
+    def _key(self, row: Struct | None) -> Struct | None:
+        readers = self._key_readers.items()
+        return row and {name: None if row[name] is None else read(row[name]) for name, read in readers}
+
+
+def without_tombstones(records: Reshaped) -> Reshaped:
+    return Reshaped(list(compress(records.keys, records.values)), list(filter(None, records.values)))
+
+
+def _key_part(schema: TableSchema, name: str) -> KeyPart:
+    for column in schema.columns:
+        if fold_name(column.name) == fold_name(name) and column.type != "json":
+            return KeyPart(column.name)
+    raise Stop(
+        f"--key-columns names {name}, but {schema} has no such column, or it is excluded or of type JSON. "
+        "Correct the option, and start the relay again."
+    )
+
+
+def _key_reader(column: Column, options: RecordOptions) -> Callable[[Any], Any]:
+    """A snapshot spells some values unlike the stream, and a row must have the same key in both."""
+    if column.type == "double":
+        return float
+    if column.type == "timestamp" and column.scale and options.format != "json":
+        return lambda text: f"{text[:19]}.{text[20:-1].ljust(column.scale, '0')}Z"
+    return lambda value: value
+
+
+def _whole_updates(envelopes: Iterable[Struct]) -> list[Struct]:
+    """Joins the delete and the create that a change of the table's own key has become."""
+    whole: list[Struct] = []
+    for each in envelopes:
+        if each["op"] == "c" and whole and whole[-1]["op"] == "d" and whole[-1]["source"] == each["source"]:
+            whole[-1] = each | {"before": whole[-1]["before"], "op": "u"}
+        else:
+            whole.append(each)
+    return whole
+
+
+def _renamed_envelope(envelope: ConnectSchema, name: str) -> ConnectSchema:
+    fields = dict(envelope.fields)
+    fields["before"] = fields["after"] = replace(fields["after"], name=f"{name}.Value")
+    return replace(envelope, name=f"{name}.Envelope", fields=tuple(fields.items()))
+
+
+def _framed(documents: Encoded, writer: JsonWriter) -> Encoded:
+    around = writer.start, writer.end
+    return [each and each.join(around) for each in documents] if writer.start else documents
+
+
+def _cut_out_rows(
+    keys: Encoded, values: Encoded, flat: Flattening, keeps_tombstones: bool
+) -> tuple[Records, Records]:
+    """Gives what `Reshaper.write` does for a flattening that adds nothing, but leaves the rows unparsed."""
+    new_keys: Records = []
+    rows: Records = []
+    rewrites = flat.rewrites_deletes
+    kept, deleted = (b',"%b":"%b"}' % (DELETED.encode(), flag) for flag in (b"false", b"true"))
+    for key, value in zip(keys, values, strict=True):
+        row = None
+        if value is None:
+            if not keeps_tombstones:
+                continue
+        elif (images := _images(value)).op == "d":
+            if flat.deletes == "drop":
+                continue
+            row = bytes(images.before)[:-1] + deleted if rewrites else None
+        elif images.op == "t":
+            continue
+        else:
+            row = bytes(images.after)[:-1] + kept if rewrites else bytes(images.after)
+        new_keys.append(key)
+        rows.append(row)
+    return new_keys, rows
