@@ -48,6 +48,8 @@ test-fast: $(INSTALLED) ## Run the tests that need no server, in a few seconds
 	$(BIN)/pytest --fast $(ARGS)
 
 test-slow: test-setup ## Run the tests that are too long for `make test`
+	@command -v pt-online-schema-change >/dev/null || echo "pt-online-schema-change is missing, so its tests will fail." \
+		"On Debian, run: apt-get install percona-toolkit"
 	$(PYTEST) -m slow --timeout 900 $(ARGS)
 
 test-versions: test-setup ## Run the change capture tests on MySQL 8.0, which has no tagged GTIDs, and on 9
