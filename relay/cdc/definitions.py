@@ -13,10 +13,11 @@ from itertools import pairwise
 
 from relay.cdc.ddl.parser import Effect
 from relay.cdc.ddl.tokens import Token
+from relay.cdc.exclusions.lineage import Names, folded
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.settings import CaptureSettings
 from relay.core.errors import Busy
-from relay.model.definitions import TableDefinition, ViewDefinition
+from relay.model.definitions import ColumnDefinition, IndexDefinition, TableDefinition, ViewDefinition
 from relay.model.generation import Generation
 from relay.model.names import fold_name
 from relay.model.schema import TableName
@@ -105,7 +106,7 @@ class Definitions:
         with self._reading(session, name, "SELECT"):
             found, schema = read_table(session, *name), store.schema(generation)
             if found and schema:
-                found = _without(found, set(map(fold_name, generation.excluded)))
+                found = _without(found, folded(generation.excluded), folded(generation.masks))
                 if list(found.by_column) == [column.name for column in schema.columns]:
                     store.define(generation.topic, replace(found, generation=number, schema_id=schema_id))
         if name in self._locked and (known := store.schema_topic.definitions.get(generation.topic)):
@@ -164,17 +165,26 @@ def _version(generation: Generation) -> tuple[int, str]:
     return generation.number, generation.schema_ids[-1]
 
 
-def _without(table: TableDefinition, excluded: set[str]) -> TableDefinition:
-    def is_clear(sql: str | None) -> bool:
-        return excluded.isdisjoint(map(fold_name, names_in(sql or "")))
+def _without(table: TableDefinition, excluded: Names, masked: Names) -> TableDefinition:
+    """A default is one of its column's values, and an expression may quote some."""
 
-    columns = (
-        column if is_clear(column.default) else replace(column, default=None)
-        for column in table.columns
-        if fold_name(column.name) not in excluded
+    def kept(column: ColumnDefinition) -> ColumnDefinition:
+        if fold_name(column.name) in masked:
+            return ColumnDefinition(column.name, comment=column.comment)
+        is_clear = folded(names_in(column.default or "")).isdisjoint(excluded | masked)
+        return column if is_clear else replace(column, default=None)
+
+    def fits(index: IndexDefinition) -> bool:
+        # A masked column has another type, which a prefix or an expression may not fit.
+        is_plain = index.parts.count("(") == 1 and index.kind not in ("SPATIAL", "FULLTEXT")
+        return folded(names_in(index.parts)).isdisjoint(excluded if is_plain else excluded | masked)
+
+    columns = tuple(kept(each) for each in table.columns if fold_name(each.name) not in excluded)
+    # A mask may be longer than what it replaces.
+    fits_innodb = table.fits_innodb and not masked
+    return replace(
+        table, columns=columns, indexes=tuple(filter(fits, table.indexes)), fits_innodb=fits_innodb
     )
-    indexes = (index for index in table.indexes if is_clear(index.parts))
-    return replace(table, columns=tuple(columns), indexes=tuple(indexes))
 
 
 def _view_names(tokens: list[Token], database: str) -> Iterable[TableName]:

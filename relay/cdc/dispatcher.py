@@ -236,10 +236,12 @@ class TableDispatcher:
         if self._settings.selection.routes(name):
             route.router = self._outboxes.router(name, schema)
         elif self._tables.captures(name) and (generation := self._store.observe(name, schema)):
-            options = self._settings.record_options(frozenset(generation.excluded))
+            options = self._settings.record_options(schema, frozenset(generation.excluded))
             route.encoder, sees_every_row = row_encoder(schema, options), not options.needs_rows
             route.topic, route.headers = generation.topic, self._store.headers(generation)
-            route.recipe, route.row_size = recipe(schema, options), len(schema.columns)
+            route.row_size = len(schema.columns)
+            # A user's function runs in this process only, where it may print and keep a cache.
+            route.recipe = b"" if self._settings.privacy.functions_of(name) else recipe(schema, options)
             route.basis = self._basis(name, table)
         if name in cascades.by_parent:
             route.watch = ParentWatch(name, schema, cascades)

@@ -14,6 +14,7 @@ from relay.cdc.generations.store import GenerationStore
 from relay.cdc.position import CapturePosition
 from relay.cdc.settings import CaptureSettings
 from relay.cdc.snapshot.commits import why_commits_are_hidden
+from relay.cdc.snapshot.sealed_keys import has_hashed_key
 from relay.cdc.unlogged import unlogged_gtids
 from relay.core import advice
 from relay.core.errors import BadRecord, Stop
@@ -51,9 +52,8 @@ def require_usable_cursors(position: CapturePosition, schema_topic: SchemaTopic)
         generation = schema_topic.generations.get(topic)
         if not generation or generation.number != cursor["generation"] or topic in position.requested:
             continue
-        if not generation.schema_ids or not _is_key(
-            schema_topic.schemas[generation.schema_ids[-1]], cursor["after"]
-        ):
+        schema = schema_topic.schemas[generation.schema_ids[-1]] if generation.schema_ids else None
+        if not (schema and (has_hashed_key(generation, schema) or _is_key(schema, cursor["after"]))):
             raise Stop(
                 f"The position is damaged: its place in the snapshot of {generation} is not a key of that "
                 f"table. Run {advice.command('resnapshot', table=generation)}."
@@ -178,8 +178,10 @@ def _change_of_options(
     if (schema := store.schema(generation)) is None:
         return None
     columns = [*generation.excluded, *(each.name for each in schema.columns)]
-    excluded = store.exclusions.lineage.guarded(generation.table_name, columns).keys()
+    excluded = store.exclusions.among(generation.table_name, columns)
     store.exclusions.announce(generation.table_name, excluded)
+    if settings.privacy.masks_of(generation.table_name, set(columns) - excluded) != generation.masks:
+        return "its masks changed"
     return None if excluded == set(generation.excluded) else "its excluded columns changed"
 
 

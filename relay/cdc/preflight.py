@@ -12,6 +12,7 @@ from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.opening import require_both_topics, require_usable_cursors
 from relay.cdc.outbox.routing import event_columns, require_no_poller
 from relay.cdc.position import CapturePosition
+from relay.cdc.privacy_checks import check_privacy
 from relay.cdc.selection import Selection, qualified
 from relay.cdc.settings import CaptureSettings
 from relay.core.checks import Check, enforce, fault
@@ -78,6 +79,7 @@ def check_selection(
             _refuse_misspelt_exclusion(session, settings.selection, pattern)
         # A pattern may wait for a table to come, but more often it has a typo.
         yield _fault(f"--{option} {pattern} matches no table yet that this user can see.", fatal=False)
+    check_privacy(session, settings, exclusions.known_tables)
     if exclusions.are_in_force:
         exclusions.review(inventory.list_columns(session, settings.selection))
 

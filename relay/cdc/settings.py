@@ -5,10 +5,11 @@ from typing import Any, Literal, Protocol
 
 from relay.binlog.position import StartAt
 from relay.cdc.avro_settings import AvroSettings
+from relay.cdc.privacy import NO_PRIVACY, Privacy
 from relay.cdc.selection import Selection
 from relay.core.errors import BadInput
 from relay.formats.envelope import Format, RecordOptions
-from relay.model.schema import TableName
+from relay.model.schema import TableName, TableSchema
 from relay.poller.routing import DEFAULT_TEMPLATE, Router
 
 KIND = "cdc"
@@ -45,6 +46,7 @@ class CaptureSettings:
     outbox_topic_template: str = DEFAULT_TEMPLATE
     # It takes exactly-once delivery, without which a batch is not committed as a whole.
     numbers_batches: bool = True
+    privacy: Privacy = NO_PRIVACY
     avro: AvroSettings | None = None
 
     def __post_init__(self) -> None:
@@ -61,7 +63,7 @@ class CaptureSettings:
 
     @property
     def _record_settings(self) -> tuple[RecordSettings, ...]:
-        return (self.avro,) if self.avro else ()
+        return (self.privacy, self.avro) if self.avro else (self.privacy,)
 
     def of_table(self, name: TableName) -> dict[str, Any]:
         """The options that a generation of this table is bound to, besides its format."""
@@ -87,5 +89,7 @@ class CaptureSettings:
             **{key: value for each in self._record_settings for key, value in each.shared().items()},
         }
 
-    def record_options(self, excluded: frozenset[str]) -> RecordOptions:
-        return RecordOptions(self.format, self.selection.prefix, excluded)
+    def record_options(self, schema: TableSchema, excluded: frozenset[str]) -> RecordOptions:
+        """`schema` is the source's."""
+        transforms = self.privacy.transforms(schema, excluded)
+        return RecordOptions(self.format, self.selection.prefix, excluded, transforms)

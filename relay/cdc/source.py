@@ -122,7 +122,7 @@ class ChangeSource(Source):
             tables = list_tables(session, options.selection)
             require_whole_binlog(session, tables, options)
             is_first = not schema_topic.servers and not stored.revision
-            exclusions = Exclusions(schema_topic, options.selection)
+            exclusions = Exclusions(schema_topic, options.selection, options.privacy)
             enforce(check_selection(session, options, exclusions, first_run=is_first))
             if (
                 exclusions.are_in_force

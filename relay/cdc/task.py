@@ -269,7 +269,10 @@ class CaptureTask:
         generation = self._store.live.get(effect.table)
         if generation is None or (schema := self._store.schema(generation)) is None:
             return []
-        pipeline = RecordPipeline(schema, self._settings.record_options(frozenset()))
+        # The schema is the published one, which has been through the transforms.
+        pipeline = RecordPipeline(
+            schema, replace(self._settings.record_options(schema, frozenset()), transforms=())
+        )
         value = pipeline.format.envelope.truncate(statement.origin)
         return [Run(generation.topic, [None], [value], self._store.headers(generation))]
 

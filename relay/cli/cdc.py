@@ -11,6 +11,7 @@ from relay.cli.wiring.avro_options import avro_options, avro_settings
 from relay.cli.wiring.cluster_options import cluster_options
 from relay.cli.wiring.database_options import database_options
 from relay.cli.wiring.options import drain_option, option
+from relay.cli.wiring.privacy_options import privacy_from, privacy_options
 from relay.cli.wiring.publishing_options import name_option, publishing_options
 from relay.cli.wiring.service import Service, service_options
 from relay.core.activity import Activity
@@ -47,6 +48,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
         snapshot_rate=options["snapshot_rate"],
         start_at=options["start_at"],
         outbox_topic_template=options["outbox_topic_template"],
+        privacy=privacy_from(database.name, options),
     )
 
 
@@ -79,6 +81,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
     metavar="PATTERN",
     help="Publish these columns although an excluded one has, or had, the same name.",
 )
+@privacy_options
 @option(
     "--outbox-table",
     multiple=True,

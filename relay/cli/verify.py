@@ -111,7 +111,7 @@ def _print_report(report: Report, wait: float, *, has_repaired: bool) -> None:
                 each.missing,
                 each.extra,
                 each.different,
-                "equal" if each.equal else "NOT EQUAL" if each.is_damaged else "UNPROVED",
+                _result(each),
             )
             for each in report.tables
         ],
@@ -119,7 +119,9 @@ def _print_report(report: Report, wait: float, *, has_repaired: bool) -> None:
     for table in report.tables:
         if lines := list(_details(table, has_repaired)):
             click.echo("\n" + "\n  ".join(map(printable, [table.source, *lines])))
-    if report.equal:
+    if report.equal and any(table.not_compared for table in report.tables):
+        click.echo("\nNo difference was found in what could be compared.")
+    elif report.equal:
         click.echo("\nThe target is equal to its source.")
     elif not any(table.is_damaged for table in report.tables):
         click.echo("\nNo difference was found, but some rows are unproved. Run it again, or raise --wait.")
@@ -128,6 +130,12 @@ def _print_report(report: Report, wait: float, *, has_repaired: bool) -> None:
             f"\nThe target differs from its source. Changes had {wait:g} s to arrive: if the sink is further "
             "behind, raise --wait. Leave out tables that are not mirrored with --exclude-table."
         )
+
+
+def _result(table: TableReport) -> str:
+    if table.equal:
+        return "equal where compared" if table.not_compared else "equal"
+    return "NOT EQUAL" if table.is_damaged else "UNPROVED"
 
 
 def _details(table: TableReport, has_repaired: bool) -> Iterator[str]:
@@ -144,6 +152,7 @@ def _details(table: TableReport, has_repaired: bool) -> Iterator[str]:
         yield f"{table.not_rechecked:,} were counted without a second look, so some may only be on their way."
     if table.unproved:
         yield f"{table.unproved:,} kept changing, and never showed a version seen in the source."
+    yield from (f"Not compared: {each}." for each in table.not_compared)
     yield from table.notes
     if has_repaired and table.repair:
         yield "To snapshot it again:"

@@ -64,20 +64,26 @@ def python_row(schema: TableSchema) -> Callable[[Row], dict[str, Any]]:
 def to_python(column: Column) -> Converter | None:
     """For a value that is not NULL. None where the row's value is Python's already."""
     kind = column.type
-    if kind in STRING_TYPES:
-        return lambda value: value if type(value) is str else value["text"]
+    if kind in (*STRING_TYPES, "enum"):
+        return as_text(column)
     if kind in BYTES_TYPES:
         return a2b_base64
     if kind in GEOMETRY_TYPES:
         return lambda shape: Geometry(a2b_base64(shape["wkb"]), shape["srid"])
-    if kind in ("enum", "set"):
-        labels = from_stored(column, "debezium")
-
-        def text(value: str | int) -> Any:
-            return labels(value) if isinstance(value, int) else value
-
-        return text if kind == "enum" else lambda value: frozenset(filter(None, text(value).split(",")))
+    if kind == "set":
+        text = as_text(column)
+        return lambda value: frozenset(filter(None, text(value).split(",")))
     return _TO_PYTHON.get(kind)
+
+
+def as_text(column: Column) -> Callable[[Any], str]:
+    """A value as a string, also where the row has text as bytes or labels as a number."""
+    if column.type in ("enum", "set"):
+        labels = from_stored(column, "debezium")
+        return lambda value: labels(value) if isinstance(value, int) else value
+    if column.type in STRING_TYPES:
+        return lambda value: value if type(value) is str else value["text"]
+    return str
 
 
 def _or_text(parse: Converter) -> Converter:

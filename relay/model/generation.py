@@ -9,6 +9,7 @@ from relay.core import advice
 from relay.core.errors import BadRecord, Stop
 from relay.core.stored import Count, Damaged, parse, require, require_version, validate, versioned
 from relay.model.definitions import TableDefinition, ViewDefinition
+from relay.model.masks import Mask
 from relay.model.schema import TableName, TableSchema
 
 HEADER_VERSION = 1
@@ -92,6 +93,8 @@ class Generation:
     fills: dict[str, Any] = field(default_factory=dict)
     # The source's columns that the schemas and the records leave out.
     excluded: tuple[str, ...] = ()
+    # By column. The schemas have the types that hold the masked values.
+    masks: dict[str, Mask] = field(default_factory=dict)
     ended: Ending | None = None
     # By partition, and set with `ended`. All of its records are below these offsets.
     ends: tuple[Count, ...] | None = None
@@ -121,7 +124,9 @@ class Generation:
         return sorted(name for name in {*ours, *theirs} if ours.get(name) != theirs.get(name))
 
     def message(self) -> Message:
-        fields = {name: value for name, value in vars(self).items() if value or name != "options"}
+        fields = {
+            name: value for name, value in vars(self).items() if value or name not in ("options", "masks")
+        }
         return _message(f"table {self.topic}", fields)
 
     @classmethod

@@ -9,6 +9,7 @@ from relay.model.sink_tables import PREFIX
 from relay.mysql import catalog
 from relay.mysql.session import Session
 from relay.sink.state import Mirror, read_identity, read_mirrors
+from relay.verify.privacy import PublishedView, published_view
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Pair:
     schemas: tuple[TableSchema, TableSchema] | None = None
     # Whether a range of keys holds the same rows on both sides, and both have an index for it.
     same_order: bool = False
+    view: PublishedView = field(default_factory=PublishedView)
 
 
 def find_subjects(source: Session, target: Session, target_name: str, selection: Selection) -> list[Subject]:
@@ -84,7 +86,15 @@ def pair_up(
     left, right = _by_name(ours, excluded), _by_name(theirs, excluded)
     problems = [f"The target has no column {left[name].name}." for name in left if name not in right]
     problems += [f"The source has no column {right[name].name}." for name in right if name not in left]
-    shared = [name for name in left if name in right]
+    view = published_view(subject.mirror.generation if subject.mirror else None, ours)
+    if view.has_hashed_key:
+        # No row can be looked up on the other side, so the two are compared as tables without a key.
+        ours, key = replace(ours, key=()), []
+    if view.may_lack_rows and not key:
+        return Pair(
+            problems, view=replace(view, limits=["its rows, since no key shows which the relay drops"])
+        )
+    shared = key if view.has_unknown_values else [name for name in left if name in right]
     if not shared:
         return Pair(problems or ["All of its columns are excluded."])
     schemas = (
@@ -96,7 +106,7 @@ def pair_up(
         ),
     )
     same_order = key == their_key and all(_order(left[name]) == _order(right[name]) for name in key)
-    return Pair(problems, schemas, same_order)
+    return Pair(problems, schemas, same_order, view)
 
 
 def _each_once(ours: list[str], we_fold: bool, theirs: list[str], they_fold: bool) -> list[str]:

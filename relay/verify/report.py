@@ -38,6 +38,8 @@ class TableReport:
     differences: list[Difference] = field(default_factory=list)
     # What differs besides rows, such as a missing column.
     problems: list[str] = field(default_factory=list)
+    # What masks, filters and functions keep from being compared. `equal` is about the rest.
+    not_compared: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     # The command that snapshots it again.
     repair: str | None = None

@@ -20,6 +20,7 @@ from relay.mysql.session import Session
 from relay.mysql.sql import SESSION_SETTINGS
 from relay.sink.state import read_mirrors
 from relay.verify.pairs import Pair, Subject, find_subjects, pair_up
+from relay.verify.privacy import cells
 from relay.verify.report import Report, TableReport, resnapshot_command
 from relay.verify.side import Side, Sides
 from relay.verify.table import TableCheck
@@ -163,14 +164,19 @@ class _Verification:
         self._attempts[name] += 1
         pair = self._pair(subject)
         report = self._reports[name] = TableReport(
-            name, f"{self._target_name}.{subject.table}", problems=pair.problems
+            name,
+            f"{self._target_name}.{subject.table}",
+            problems=pair.problems,
+            not_compared=pair.view.limits,
         )
         if pair.schemas is None:
             return
         ours, theirs = pair.schemas
-        sides = Sides(Side(self._source, ours, theirs), Side(self._target, theirs, ours), self._helper)
+        our_cells, their_cells = cells(pair.view, ours, theirs)
+        source = Side(self._source, ours, our_cells, pair.view.where)
+        sides = Sides(source, Side(self._target, theirs, their_cells), self._helper)
         max_keys = max(self._options.max_keys, self._options.repairable_keys)
-        check = TableCheck(sides, report, self._options.wait, max_keys)
+        check = TableCheck(sides, report, self._options.wait, max_keys, may_lack_rows=pair.view.may_lack_rows)
         self._watching[name] = subject, check
         with self._retried_after_ddl(subject):
             for _ in check.scan(same_order=pair.same_order):

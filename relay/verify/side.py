@@ -32,13 +32,17 @@ _BYTES_IN_A_STATEMENT = 256 * 1024
 
 
 class Side:
-    def __init__(self, session: Session, schema: TableSchema, counterpart: TableSchema) -> None:
+    def __init__(
+        self, session: Session, schema: TableSchema, cells: Sequence[str], where: str = "TRUE"
+    ) -> None:
+        """`cells` has each column's `digest.cell_sql`. Only the rows that meet `where` count."""
         self.schema = schema
+        self._where = where
         self._session = session
         self._key = key = schema.key_columns
         self._key_sql = ", ".join(f"CAST({exact_sql(column)} AS BINARY)" for column in key)
         self._readers = [from_wire(column) for column in key]
-        self._cells = list(map(digest.cell_sql, schema.columns, counterpart.columns))
+        self._cells = cells
 
     @cached_property
     def _pager(self) -> Pager:
@@ -131,7 +135,7 @@ class Side:
         return self._select(selected, self._within(keys), [(after, up_to)])
 
     def _select(self, selected: str, where: str, ranges: Sequence[Bounds], rest: str = "") -> Sequence[Row]:
-        source = self._source
+        source, where = self._source, f"({where}) AND {self._where}"
         rows = self._session.rows(
             f"SELECT /*+ {source.hint} */ {selected} {source.clauses(where, ranges)} {rest}"
         )

@@ -17,7 +17,10 @@ _SUSPECT_OVERHEAD = 4
 
 
 class TableCheck:
-    def __init__(self, sides: Sides, report: TableReport, wait: float, max_keys: int) -> None:
+    def __init__(
+        self, sides: Sides, report: TableReport, wait: float, max_keys: int, *, may_lack_rows: bool = False
+    ) -> None:
+        self._harmless = ("missing",) if may_lack_rows else ()
         self.report = report
         self._sides = sides
         self._wait = wait
@@ -44,7 +47,7 @@ class TableCheck:
             return
         for step in walk(self._sides, same_order=same_order):
             self.report.rows += step.rows
-            suspects = iter(step.suspects.items())
+            suspects = (each for each in step.suspects.items() if each[1] not in self._harmless)
             while not self._is_proven_damaged() and (some := dict(islice(suspects, _ENOUGH_PROOF))):
                 self._watched |= {key: None for key in some if key not in self._watched}
                 yield
@@ -66,7 +69,7 @@ class TableCheck:
             if (verdict := suspect.judge(*versions, now, self._wait)) is None:
                 continue
             del self._watched[key]
-            if verdict != "equal":
+            if verdict != "equal" and verdict not in self._harmless:
                 self._note(verdict, key, suspect)
 
     def _is_proven_damaged(self) -> bool:
@@ -96,5 +99,5 @@ class TableCheck:
             found = "Its rows differ" if has_kept_still else "It kept changing, and is unproved"
             self.report.problems.append(
                 f"{found}: {counted(self.report.rows, 'row')} in the source, {their_rows:,} in the target. "
-                "Without a primary key, none can be named."
+                "Without a key to compare, none can be named."
             )

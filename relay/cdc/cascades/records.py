@@ -179,11 +179,16 @@ class CascadeRecords:
         if live is None:
             return None
         known = store.schema(live)
-        if known and not live.needs_columns and known != table.whole.without(frozenset(live.excluded)):
+        if (
+            known
+            and not live.needs_columns
+            and known != self._settings.privacy.published(table.whole, frozenset(live.excluded))
+        ):
             raise Stop(f"The catalog hides columns of {table.whole}.")
         if (generation := store.observe(table.name, table.whole)) is None:
             return None
-        pipeline = RecordPipeline(table.schema, self._settings.record_options(frozenset(generation.excluded)))
+        options = self._settings.record_options(table.whole, frozenset(generation.excluded))
+        pipeline = RecordPipeline(table.schema, options)
         if pipeline.schema != store.schema(generation):
             raise Stop(f"The excluded columns of {table.whole} have changed.")
         target = self._targets[table.name] = _Target(table, generation, pipeline, store.headers(generation))

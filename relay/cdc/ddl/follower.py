@@ -36,7 +36,10 @@ class AlterFollower:
             apply_effect(store, effect, cause)
             return
         if before := store.known_table(generation):
-            after = verdict(self._session, before, effect, tokens, statement.sql_mode, generation.format)
+            altered = {each for change in effect.columns for each in (change.old, change.new) if each}
+            after = store.exclusions.privacy.why_rows_may_change(name, altered) or verdict(
+                self._session, before, effect, tokens, statement.sql_mode, generation.format
+            )
             if isinstance(after, str):
                 store.begin(name, f"{cause}: {after}")
                 return

@@ -11,6 +11,7 @@ import orjson
 from relay.cdc.exclusions.lineage import Layout, Lineage, folded
 from relay.cdc.generations.state import GenerationState, stored_states
 from relay.cdc.inventory import Catalog
+from relay.cdc.privacy import NO_PRIVACY, Privacy
 from relay.cdc.selection import Selection, literal_pattern, names_column
 from relay.core import advice
 from relay.core.errors import BadInput, Stop
@@ -30,9 +31,18 @@ Place = tuple[str, str, str]
 
 
 class Exclusions:
-    def __init__(self, schema_topic: SchemaTopic, selection: Selection) -> None:
+    """A mask's pattern guards as an exclusion's does. The columns that it names are then published masked."""
+
+    def __init__(
+        self, schema_topic: SchemaTopic, selection: Selection, privacy: Privacy = NO_PRIVACY
+    ) -> None:
         self._selection = selection
-        self.lineage = lineage = Lineage(selection.excluded_columns, selection.included_columns)
+        self.privacy = privacy
+        # By pattern, the option that gave it.
+        self._options = {each.columns: f"--{each.mask.kind}-column" for each in privacy.masks}
+        self._options |= dict.fromkeys(selection.excluded_columns, "--exclude-column")
+        self.lineage = lineage = Lineage(tuple(self._options), selection.included_columns)
+        self.known_tables = {(each.database, each.table) for each in schema_topic.generations.values()}
         self._saved: dict[str, Any] = {"patterns": [], "names": {}}
         self._saved |= {
             key: schema_topic.private[_NAMES][key] for key in self._saved if _NAMES in schema_topic.private
@@ -53,10 +63,10 @@ class Exclusions:
     def _recall(self, generation: GenerationState, schema_topic: SchemaTopic) -> None:
         """Rebuilds the table's layout. Runs without exclusions, and the first release, stored none."""
         table, lineage = generation.table_name, self.lineage
-        lineage.learn_named(table, generation.excluded)
+        lineage.learn_named(table, (*generation.excluded, *generation.masks))
         last = schema_topic.schemas.get(generation.last_schema_id)
-        guarded = folded(generation.excluded)
-        others = folded(each.name for each in (last.columns if last else ()))
+        guarded = folded((*generation.excluded, *generation.masks))
+        others = folded(each.name for each in (last.columns if last else ())) - guarded
         # After a rename, the last schema's names may belong to other columns. The stored layout followed it.
         is_current = generation.schema_ids and not (generation.expected and table in lineage.layouts)
         if generation.is_live and is_current and generation.data_topic == self._selection.topic(table):
@@ -100,7 +110,7 @@ class Exclusions:
     def preview(self, catalog: Catalog) -> None:
         """Warns of each column that a relay would leave out although no pattern names it."""
         for table in filter(self._selection.captures, catalog):
-            excluded = self.lineage.guarded(table, catalog[table].names).keys()
+            excluded = self.among(table, catalog[table].names)
             self.announce(table, excluded, whole_table=not excluded.isdisjoint(catalog[table].key))
 
     def bridge_gap(self, catalog: Catalog) -> None:
@@ -111,7 +121,16 @@ class Exclusions:
     def of(self, schema: TableSchema) -> frozenset[str]:
         """The columns to leave out. It changes nothing, so it may be asked ahead of the stream."""
         table = self._selection.fold((schema.database, schema.table))
-        return frozenset(self.lineage.guarded(table, (each.name for each in schema.columns)))
+        return self.among(table, (each.name for each in schema.columns))
+
+    def among(self, table: TableName, columns: Iterable[str]) -> frozenset[str]:
+        """Like `of`, for the names of all of a table's columns."""
+        guarded = self.lineage.guarded(table, columns)
+        masked = self.privacy.masks_of(table, guarded)
+        return frozenset(each for each in guarded if each not in masked or self._is_excluded(table, each))
+
+    def _is_excluded(self, table: TableName, column: str) -> bool:
+        return any(names_column(each, table, column) for each in self._selection.excluded_columns)
 
     def observe(self, table: TableName, schema: TableSchema, *, can_snapshot: bool) -> frozenset[str] | None:
         """The columns to leave out at the stream's position. None if a key column is among them.
@@ -127,8 +146,8 @@ class Exclusions:
         if not has_key and not can_snapshot:
             places = [literal_pattern(*table, each) for each in key if each in excluded]
             raise Stop(
-                f"The key of {schema} has the name of an excluded column. If it holds other values, run "
-                f"{advice.again(include_column=places)}. If not, run "
+                f"The key of {schema} has the name of an excluded or masked column. If it holds other "
+                f"values, run {advice.again(include_column=places)}. If not, run "
                 f"{advice.again(exclude_table=[literal_pattern(*table)])}."
             )
         return excluded if has_key else None
@@ -148,6 +167,14 @@ class Exclusions:
                 f"The excluded table {renamed}. To keep it out, run {advice.again(exclude_table=[name])}. "
                 f"To publish it, run {advice.again(table=[name] if selection.tables else ['*', name])}."
             )
+        for option in sorted(self.privacy.of_table(source).keys() - self.privacy.of_table(table).keys()):
+            if is_new and not selection.spells_out(selection.tables, table):
+                name = literal_pattern(*table)
+                raise Stop(
+                    f"{renamed}, which its --{option} does not name. Add the new name to that option. "
+                    f"Or, to keep the table out, run {advice.again(exclude_table=[name])}. To publish it as "
+                    f"it is, run {advice.again(table=[name] if selection.tables else ['*', name])}."
+                )
         layout = lineage.layouts.get(table)
         exposed = [
             literal_pattern(*table, each)
@@ -205,17 +232,17 @@ class Exclusions:
             return
         has_open_name = is_regex(pattern) or has_wildcard(pattern.rpartition(".")[2])
         if pattern in self._saved["names"] or has_open_name or _named_by(pattern, known):
-            log.warning("--exclude-column %s matches no column at present.", pattern)
+            log.warning("%s %s matches no column at present.", self._options[pattern], pattern)
         else:
             # What a typo lets into Kafka cannot be called back.
             raise BadInput(
-                f"--exclude-column {pattern} matches no column. Correct it, or, for a column that is still "
-                f"to come, put a wildcard in its name: {shlex.quote(pattern + '*')}."
+                f"{self._options[pattern]} {pattern} matches no column. Correct it, or, for a column that is "
+                f"still to come, put a wildcard in its name: {shlex.quote(pattern + '*')}."
             )
 
     def _require_whole_key(self, table: TableName, key: Iterable[str]) -> None:
         for column in key:
-            if self.lineage.is_named(table, column):
+            if self._is_excluded(table, column):
                 raise Stop(
                     f"Column {column} is part of the key of {'.'.join(table)}, so it can't be excluded. "
                     "Narrow the exclusion, or exclude the whole table."
@@ -233,7 +260,7 @@ class Exclusions:
         ]
         if places:
             log.warning(
-                "Still published, although an excluded column has the same name: %s. "
+                "Still published, although an excluded or masked column has the same name: %s. "
                 "If it is a copy, add %s. If not, add %s, or it is left out once its table is replaced.",
                 _listed(places),
                 _option("--exclude-column", places),
@@ -248,7 +275,7 @@ def _named_by(pattern: str, places: set[Place]) -> set[Place]:
 def _left_out(places: list[Place], *, whole_table: bool) -> str:
     key = " A table with such a column in its key is left out whole." if whole_table else ""
     return (
-        f"Left out, as a possible copy or new name of an excluded column: {_listed(places)}.{key} "
+        f"Left out, as a possible copy or new name of an excluded or masked column: {_listed(places)}.{key} "
         f"If it holds other values, publish it with {_option('--include-column', places)}"
     )
 

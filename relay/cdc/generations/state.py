@@ -13,6 +13,7 @@ from relay.cdc.ddl.columns import Traits
 from relay.cdc.ddl.known_table import KnownTable
 from relay.core.stored import validate
 from relay.model.generation import Ending, Generation, SchemaTopic, Snapshot
+from relay.model.masks import Mask
 from relay.model.schema import TableName, TableSchema
 
 Offsets = tuple[int, ...]
@@ -145,11 +146,13 @@ class GenerationState(Generation):
             version=max(self.version, schema.version),
         )
 
-    def confirm_columns(self, excluded: Collection[str]) -> Self:
+    def confirm_columns(self, excluded: Collection[str], masks: Mapping[str, Mask] | None = None) -> Self:
         """A row or a chunk has shown that the table has the last schema."""
         # The first release noted the defaults of new columns as "added".
         return replace(
-            self._noting(unseen=False, expected=None, added=None), excluded=tuple(sorted(excluded))
+            self._noting(unseen=False, expected=None, added=None),
+            excluded=tuple(sorted(excluded)),
+            masks=dict(masks or {}),
         )
 
     def set_numbered(self, numbered: bool) -> Self:

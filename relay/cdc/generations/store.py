@@ -198,7 +198,8 @@ class GenerationStore:
             if name in self.live:
                 self.end(self.live[name].topic, "deselected")
             return None
-        published = schema.without(excluded)
+        privacy = self._settings.privacy
+        published = privacy.published(schema, excluded)
         generation = self.live.get(name) or self.begin(name, "the table is new to this relay")
         if (step := self._next_schema(generation, published, excluded)) is None:
             generation, step = self.begin(name, "its columns changed"), (published, {})
@@ -208,7 +209,8 @@ class GenerationStore:
                 self.schema_topic.schemas[published.id] = published
                 self._messages.append(schema_message(published))
             generation = generation.add_schema(published, fills)
-        return self._put(generation.confirm_columns(excluded))
+        masks = privacy.masks_of(name, (each.name for each in published.columns))
+        return self._put(generation.confirm_columns(excluded, masks))
 
     def _next_schema(
         self, generation: GenerationState, seen: TableSchema, excluded: frozenset[str]

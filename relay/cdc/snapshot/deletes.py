@@ -29,7 +29,9 @@ def deletes_of(
     if not (isinstance(result.task.rows, KeyList) and result.schema and result.chunk):
         return [], [], []
     schema = replace(result.schema, columns=result.schema.key_columns)
-    pipeline, names = RecordPipeline(schema, options), [part.name for part in schema.key]
+    # A row that a filter drops is absent too. No filter could judge a key alone, and no key here is hashed.
+    pipeline = RecordPipeline(schema, replace(options, transforms=()))
+    names = [part.name for part in schema.key]
     # By their bytes: a lookup of 'abc' may find the row 'ABC', whose records have another key.
     settled = {*result.chunk.encoded.keys, *result.changed_keys}
     listed = (dict(zip(names, key, strict=True)) for key in result.task.rows.keys)

@@ -76,7 +76,7 @@ class KeylessSnapshots:
 
     def request(self, generation: GenerationState, schema: TableSchema) -> None:
         """`schema` must be the table's at the stream's position."""
-        options = self._settings.record_options(frozenset(generation.excluded))
+        options = self._settings.record_options(schema, frozenset(generation.excluded))
         snapshot = self._new_snapshot(generation.table_name, schema, options)
         turns = snapshot.turns(on_start=partial(self._start_generation, generation.topic))
         self._jobs[generation.topic] = _Job(generation, snapshot, turns)

@@ -65,6 +65,7 @@ class ChunkReader:
         self._exclusions = exclusions
         self._session = session
         self._settings = settings
+        self._published = settings.privacy.published
         # The least recently used comes first.
         self._open: dict[TableName, _OpenTable] = {}
         self._failed_waits = 0
@@ -93,10 +94,10 @@ class ChunkReader:
             schema = result.schema = self._schema(task) if self._exists(task.table) else None
             if schema is None or task.rows is None or not schema.key:
                 return result
-            if task.schema and task.schema.key_columns != schema.key_columns:
-                return result
             excluded = result.excluded = self._exclusions.of(schema)
             if any(part.name in excluded for part in schema.key):
+                return result
+            if task.schema and task.schema.key_columns != self._published(schema, excluded).key_columns:
                 return result
             scan = self._scan(task.table, schema, excluded)
             if isinstance(task.rows, KeyList):
@@ -137,7 +138,9 @@ class ChunkReader:
     def _scan(self, name: TableName, schema: TableSchema, excluded: frozenset[str]) -> TableScan:
         table = self._open.pop(name, None)
         if table is None or (table.schema, table.excluded) != (schema, excluded):
-            table = _OpenTable(schema, excluded, TableScan(schema, self._settings.record_options(excluded)))
+            table = _OpenTable(
+                schema, excluded, TableScan(schema, self._settings.record_options(schema, excluded))
+            )
         self._open[name] = table
         if len(self._open) > _MOST_OPEN_TABLES:
             del self._open[next(iter(self._open))]
@@ -146,7 +149,7 @@ class ChunkReader:
     def _schema(self, task: ChunkTask) -> TableSchema | None:
         if table := self._open.get(task.table):
             is_trusted = not task.columns_may_have_changed and time.monotonic() < table.trusted_until
-            if task.rows and is_trusted and table.schema.without(table.excluded) == task.schema:
+            if task.rows and is_trusted and self._published(table.schema, table.excluded) == task.schema:
                 return table.schema
             table.trusted_until = time.monotonic() + _SCHEMA_TRUST_SECONDS
         return read_schema(self._session, *task.table)

@@ -11,6 +11,7 @@ from typing import Any
 from relay.cdc.generations.store import GenerationStore
 from relay.cdc.position import Repair
 from relay.cdc.snapshot.chunk_task import CHUNK_BYTES, KeyList
+from relay.cdc.snapshot.sealed_keys import has_hashed_key
 from relay.core.errors import BadRecord
 from relay.model.schema import TableName, TableSchema
 from relay.mysql.scan import Chunk
@@ -48,7 +49,8 @@ class RepairQueue:
             if (repair := by_topic.get(generation.topic)) and repair["generation"] == generation.number:
                 self._repairs[name] = repair
                 schema = store.schema(generation)
-                if not (schema and generation.format == "json" and are_keys(schema, repair["keys"])):
+                is_clear = generation.format == "json" and not has_hashed_key(generation, schema)
+                if not (schema and is_clear and are_keys(schema, repair["keys"])):
                     self.abandon(name, "Its keys do not fit the table.")
 
     def tables(self) -> list[TableName]:

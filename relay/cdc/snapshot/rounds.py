@@ -50,7 +50,7 @@ class Snapshots:
         position: CapturePosition,
         clock: Callable[[], float] = time.monotonic,
     ) -> None:
-        self.scheduler = ChunkScheduler(store, position, clock)
+        self.scheduler = ChunkScheduler(store, position, clock, settings.privacy.salt)
         self._pace = SnapshotPace(settings.snapshot_rate, clock)
         self._chunk_rows = self._pace.limited(settings.chunk_rows)
         self.keyless = KeylessSnapshots(reader, settings, store, stream, self.scheduler, self._pace, clock)
@@ -155,9 +155,9 @@ class Snapshots:
         self, generation: GenerationState, result: ChunkResult, source: SourceInfo
     ) -> list[Run]:
         """Gives its deletes. Its rows are published as those of any chunk."""
-        if not (isinstance(result.task.rows, KeyList) and result.chunk):
+        if not (isinstance(result.task.rows, KeyList) and result.chunk and result.schema):
             return []
-        options = self._settings.record_options(frozenset())
+        options = self._settings.record_options(result.schema, frozenset())
         keys, values, again = deletes_of(result, generation, self._reader, options, source)
         self.scheduler.repairs.complete(result.task.table, result.task.rows, result.chunk, again)
         return [Run(generation.topic, keys, values, self._store.headers(generation))] if keys else []

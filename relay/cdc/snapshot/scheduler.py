@@ -10,6 +10,7 @@ from relay.cdc.generations.store import GenerationStore
 from relay.cdc.position import CapturePosition, Cursor
 from relay.cdc.snapshot.chunk_task import ChunkTask, KeyRange
 from relay.cdc.snapshot.repairs import RepairQueue
+from relay.cdc.snapshot.sealed_keys import has_hashed_key, seal, unseal
 from relay.core.counts import counted
 from relay.model.schema import TableName
 from relay.mysql.scan import Chunk
@@ -37,7 +38,10 @@ class ChunkScheduler:
     A task is offered again until `complete` is called for it, so a dropped chunk needs no call.
     """
 
-    def __init__(self, store: GenerationStore, position: CapturePosition, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, store: GenerationStore, position: CapturePosition, clock: Callable[[], float], salt: str = ""
+    ) -> None:
+        self._salt = salt
         self._store = store
         self._cursors = dict(position.cursors)
         self.repairs = RepairQueue(store, position.repairs)
@@ -72,7 +76,10 @@ class ChunkScheduler:
     def task_for(self, name: TableName, most_rows: int) -> ChunkTask:
         generation = self._store.live[name]
         cursor = self.cursor(generation)
-        rows = KeyRange(cursor["after"] if cursor else None, most_rows) if generation.needs_rows else None
+        after = cursor["after"] if cursor else None
+        if after and self._has_hashed_key(generation):
+            after = unseal(after, self._salt)
+        rows = KeyRange(after, most_rows) if generation.needs_rows else None
         return ChunkTask(
             name,
             generation.number,
@@ -116,9 +123,8 @@ class ChunkScheduler:
             level = logging.INFO if cursor else logging.DEBUG
             log.log(level, "%s: snapshot of %s done.", generation, counted(rows, "row"))
         else:
-            self._cursors[generation.topic] = Cursor(
-                generation=generation.number, after=chunk.last_key, rows=rows
-            )
+            after = seal(chunk.last_key, self._salt) if self._has_hashed_key(generation) else chunk.last_key
+            self._cursors[generation.topic] = Cursor(generation=generation.number, after=after, rows=rows)
 
     def cursor(self, generation: GenerationState) -> Cursor | None:
         cursor = self._cursors.get(generation.topic)
@@ -131,6 +137,9 @@ class ChunkScheduler:
             running = (self._store.live[name] for name in self._store.due)
             self._cursors = {each.topic: cursor for each in running if (cursor := self.cursor(each))}
         return dict(self._cursors)
+
+    def _has_hashed_key(self, generation: GenerationState) -> bool:
+        return has_hashed_key(generation, self._store.schema(generation))
 
     def _under_way(self) -> list[int]:
         """The size class of each snapshot that has a cursor and can go on."""

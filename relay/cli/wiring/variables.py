@@ -41,7 +41,7 @@ def _variables(context: click.Context, command: click.Command) -> Iterator[str]:
         if isinstance(name := parameter.envvar, str):
             yield name
             # Secrets have a variable, but no option.
-            if name.endswith("_PASSWORD_FILE"):
+            if name.endswith(("_PASSWORD_FILE", "_SALT_FILE")):
                 yield name.removesuffix("_FILE")
             elif name.endswith("_KEY"):
                 yield f"{name}_PASSWORD"
