@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import repeat
+from operator import add
 from typing import Literal
 
 from relay.cdc.avro_settings import AvroSettings
@@ -64,6 +66,11 @@ class AvroFraming:
         if tag not in LAYOUTS:
             return run
         key_frame, value_frame = self._frames[run.topic, tag]
+        if all(run.values) and all(run.keys):
+            # The usual run has no tombstones and one layout, and these loops run in C.
+            framed = list(map(bytes.replace, run.values, repeat(tag), repeat(value_frame), repeat(1)))
+            if all(map(bytes.startswith, run.values, repeat(tag))):
+                return replace(run, keys=list(map(add, repeat(key_frame), run.keys)), values=framed)
         keys: Records = []
         values: Records = []
         for key, value in zip(run.keys, run.values, strict=True):

@@ -26,9 +26,9 @@ class EncodedChunk(NamedTuple):
 def _chunk_encoder(schema: TableSchema, options: RecordOptions) -> EncodeChunk:
     if options.format != "avro":
         return ChunkEncoder(schema, options.format, options.modes).encode
-    from relay.formats.avro.chunk import chunk_encoder
+    from relay.formats.avro.chunk import AvroChunkEncoder
 
-    return chunk_encoder(schema, options)
+    return AvroChunkEncoder(schema, options).encode
 
 
 class SnapshotEncoder:

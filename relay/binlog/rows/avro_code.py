@@ -1,4 +1,4 @@
-"""The fused path of the stream in Avro. The row's dict holds each column's Avro bytes, ready to be joined."""
+"""The fused path of the stream in Avro. Each column has a variable that holds its Avro bytes."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -28,24 +28,25 @@ class AvroCode:
     ) -> None:
         self.images = Images(schema, options.excluded, options.format, on_new_bitmap, modes=options.modes)
         self._scope = self.images.scope
-        bind = self._scope.bind
         envelope = AvroEnvelope(schema.without(options.excluded), options)
         self._tag = envelope.layout.tag
         self.source: Callable[[SourceInfo], bytes] = envelope.source
         self.ending: Callable[[bytes, SourceInfo], bytes] = ending
-        self.key = " + ".join(f"row[{bind(part.name)}]" for part in schema.key) or "None"
-        self.image = "b''.join(row.values())"
-        fields = envelope.layout.columns
+        fields, variables = envelope.layout.columns, {}
         for index, column in enumerate(schema.columns):
             if field := fields.get(column.name):
                 write = Expressions(column.name, field, self._scope)
                 written = self._written(column, self.images.fields[index], write, options.modes)
-                self.images.fields[index] = replace(written, null=repr(null(field)))
+                variable = variables[column.name] = f"c{index}"
+                self.images.fields[index] = replace(written, null=repr(null(field)), variable=variable)
+        self._row = ", ".join(variables.values())
+        self.key = " + ".join(variables[part.name] for part in schema.key) or "None"
+        self.image = f"b''.join([{self._row}])"
 
     def value(self, op: bytes, before: str, last: str) -> str:
         rows = {
-            b"c": f"{self._scope.bind(self._tag + NULL + PRESENT)}, {self.image}",
-            b"u": f"{self._scope.bind(self._tag + PRESENT)}, {before}, {PRESENT!r}, {self.image}",
+            b"c": f"{self._scope.bind(self._tag + NULL + PRESENT)}, {self._row}",
+            b"u": f"{self._scope.bind(self._tag + PRESENT)}, {before}, {PRESENT!r}, {self._row}",
             b"d": f"{self._scope.bind(self._tag + PRESENT)}, {before}, {NULL!r}",
         }[op]
         return f"b''.join(({rows}, place, {self._scope.bind(_ROW_NUMBERS)}[count], {last}))"
@@ -56,9 +57,11 @@ class AvroCode:
         if mode_converter(column, modes):
             value = write.nullable(field.value)
         elif kind in STRING_TYPES and column.charset in ASCII_SUPERSETS:
-            value = write.stored_text("raw", from_stored(column, "debezium"))
+            value = write.stored_text("raw", str(field.size), from_stored(column, "debezium"))
         elif kind in BYTES_TYPES and kind != "binary" and modes.binary == "bytes":
             value = write.raw("raw")
+        elif kind in ("float", "double"):
+            field, value = replace(field, layout=("4s" if kind == "float" else "8s",)), write.encoded("@0")
         elif kind == "decimal":
             value = write.unscaled(decimal_unpacking(column.length, column.scale, None, scope)[1])
         else:

@@ -52,7 +52,7 @@ class Block:
                 f"except UnicodeDecodeError: {target} = {field.fallback.replace('raw', 'data[start:at]')}",
             ]
         elif target:
-            self._lines += ["raw = data[start:at]", f"{target} = {field.value}"]
+            self._lines += ["raw = data[start:at]", f"{target} = {named(field.value)}"]
 
     def mark(self, variable: str) -> None:
         """Notes where the next value starts."""

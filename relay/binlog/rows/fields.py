@@ -26,6 +26,8 @@ class Field:
     """The value when `value` meets bytes that are not UTF-8."""
     null: str = "None"
     """What a NULL leaves in the row."""
+    variable: str | None = None
+    """A local variable that takes the value in place of the row."""
 
 
 def _little_endian(size: int, signed: bool = False) -> tuple[tuple[str, ...], str]:

@@ -123,7 +123,8 @@ class Images:
             column, field = self._columns[index], self.fields[index]
             if index in marks:
                 block.mark(f"m{index}")
-            target = None if column.name in self._excluded else f"row[{self.scope.bind(column.name)}]"
+            place = field.variable or f"row[{self.scope.bind(column.name)}]"
+            target = None if column.name in self._excluded else place
             set_null = f"{target} = {field.null}" if target else "pass"
             if nulls is None and column.nullable:
                 branch = Block(self.scope, 0)

@@ -19,6 +19,8 @@ from relay.formats.connect_schema import ConnectSchema
 LAST = [bytes([n]) if n < 128 else bytes([n & 127 | 128, n >> 7]) for n in range(1 << 14)]
 INNER = [bytes([n & 127 | 128, n >> 7 | 128]) for n in range(1 << 14)]
 _FLOATS = {"float": "f", "double": "d"}
+# A length or a number below this has an entry of its own.
+SHORT = 1 << 13
 FIRST, SECOND = b"\0", b"\2"
 """What says which type of a union follows."""
 
@@ -63,6 +65,8 @@ class Expressions:
         self._schema = schema
         self._bind = scope.bind
         self._branch = b"" if not schema.optional else SECOND if null_comes_first(schema) else FIRST
+        # What precedes a short string of each length.
+        self.lengths = _starts(self._branch)[0]
 
     def nullable(self, value: str) -> str:
         """Like `present`, for a value that may be None where the field is optional."""
@@ -85,32 +89,37 @@ class Expressions:
             pack = struct.Struct(f"<{len(self._branch)}s{_FLOATS[schema.type]}").pack
             return f"{bind(pack)}({self._branch!r}, {value})"
         write = struct_writer(schema) if schema.type == "struct" else _collection_writer(self._name, schema)
-        return f"({self._branch!r} + {bind(write)}({value}))"
+        return self.encoded(f"{bind(write)}({value})")
 
     def raw(self, value: str) -> str:
         """From the bytes of a `bytes` field, or the UTF-8 of a string."""
-        short = self._bind(_starts(self._branch)[0])
+        short = self._bind(self.lengths)
         longer = f"{self._branch!r} + {self._bind(sized)}(x)"
-        return f"({short}[y] + x if (y := len(x := ({value}))) < 8192 else {longer})"
+        return f"({short}[y] + x if (y := len(x := ({value}))) < {SHORT} else {longer})"
 
-    def stored_text(self, raw: str, decode: Callable[[bytes], str]) -> str:
-        """From a variable that holds text in a character set of which ASCII is a part."""
-        short = self._bind(_starts(self._branch)[0])
-        other = self.present(f"{self._bind(decode)}({raw})")
-        return f"({short}[y] + {raw} if (y := len({raw})) < 8192 and {raw}.isascii() else {other})"
+    def stored_text(self, raw: str, size: str, decode: Callable[[bytes], str]) -> str:
+        """From a variable that holds text in a character set of which ASCII is a part, and its size."""
+        short, other = self._bind(self.lengths), self.present(f"{self._bind(decode)}({raw})")
+        return f"({short}[{size}] + {raw} if {size} < {SHORT} and {raw}.isascii() else {other})"
+
+    def encoded(self, value: str) -> str:
+        """From bytes that are Avro's already."""
+        return f"({self._branch!r} + {value})" if self._branch else value
 
     def unscaled(self, value: str) -> str:
         """From a decimal's digits as an int."""
-        short = self._bind(_starts(self._branch)[0])
-        size = f"(y := (x if (x := ({value})) >= 0 else ~x).bit_length() // 8 + 1)"
-        return f"({short}[{size}] + (x.to_bytes(y) if x >= 0 else x.to_bytes(y, signed=True)))"
+        short = self._bind(self.lengths)
+        return (
+            f"({short}[(y := x.bit_length() + 8 >> 3)] + x.to_bytes(y) if (x := ({value})) >= 0 "
+            f"else {short}[(y := (~x).bit_length() + 8 >> 3)] + x.to_bytes(y, signed=True))"
+        )
 
     def _integer(self, value: str) -> str:
         short, low = map(self._bind, _starts(self._branch))
         last, inner = self._bind(LAST), self._bind(INNER)
         other = f"{self._bind(partial(_any_integer, self._name, self._branch))}(x)"
         return (
-            f"(({short}[x] if x >= 0 else {other}) if (x := ({value})) < 8192 "
+            f"(({short}[x] if x >= 0 else {other}) if (x := ({value})) < {SHORT} "
             f"else {low}[x & 8191] + {last}[x >> 13] if x < {1 << 27} "
             f"else {low}[x & 8191] + {inner}[(x := x >> 13) & 16383] + {last}[x >> 14] if x < {1 << 41} "
             f"else {other})"
