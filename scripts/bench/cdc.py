@@ -10,6 +10,7 @@ from scripts.bench.race import Race
 from scripts.bench.shapes import Shape
 from scripts.bench.topics import Output
 from scripts.bench.workers import Worker
+from scripts.servers.debezium import Debezium
 
 # In this order, the first three share one load.
 LOADS = {"bulk": "bulk inserts", "snapshot": "snapshot", "updates": "updates", "single": "single-row inserts"}
@@ -36,6 +37,8 @@ class Capture(Race):
         config = self._tables.connector(name, self.exactly_once) | tuning.FOR_RATE
         if self._tables.shape.table_count > 1:
             config |= tuning.FOR_MANY_TOPICS
+        if self._format == "debezium-schemas":
+            config |= Debezium.with_schemas()
         return self.arena.connector(name, config, None if self._snapshot else self._tables.start)
 
     def check(self, output: Output) -> None:

@@ -88,8 +88,9 @@ class Tables:
         records = 0
         for batch in output.batches():
             for record in batch:
-                seen[int((record.key() or b"")[len(b'{"id":') : -1])] = 1
-            samples += [orjson.loads(record.value() or b"") for record in batch[-records % stride :: stride]]
+                seen[int((record.key() or b"").rpartition(b'"id":')[2].rstrip(b"}"))] = 1
+            values = (orjson.loads(record.value() or b"") for record in batch[-records % stride :: stride])
+            samples += [value.get("payload", value) for value in values]
             records += len(batch)
         distinct = seen.count(1)
         require(

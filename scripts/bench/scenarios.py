@@ -24,6 +24,15 @@ SCENARIOS: dict[str, Scenario] = {
         for name, shape in _SHAPES.items()
         for load in cdc.LOADS
     },
+    **{
+        f"cdc.schemas.{load}": cdc.capture(
+            shapes.NARROW,
+            load,
+            title=f"JSON with schemas, {cdc.LOADS[load]}",
+            record_format="debezium-schemas",
+        )
+        for load in ("bulk", "snapshot")
+    },
     "cdc.cascading": cascades.scenario,
     "cdc.delay": delay.cdc,
     "sink.verify": sink.verify,
