@@ -66,11 +66,11 @@ class AvroFraming:
         if tag not in LAYOUTS:
             return run
         key_frame, value_frame = self._frames[run.topic, tag]
-        if all(run.values) and all(run.keys):
+        whole = list(filter(None, run.values))
+        if len(whole) == len(run.keys) and all(run.keys) and all(map(bytes.startswith, whole, repeat(tag))):
             # The usual run has no tombstones and one layout, and these loops run in C.
-            framed = list(map(bytes.replace, run.values, repeat(tag), repeat(value_frame), repeat(1)))
-            if all(map(bytes.startswith, run.values, repeat(tag))):
-                return replace(run, keys=list(map(add, repeat(key_frame), run.keys)), values=framed)
+            framed = list(map(bytes.replace, whole, repeat(tag), repeat(value_frame), repeat(1)))
+            return replace(run, keys=list(map(add, repeat(key_frame), run.keys)), values=framed)
         keys: Records = []
         values: Records = []
         for key, value in zip(run.keys, run.values, strict=True):
