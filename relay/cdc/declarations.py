@@ -13,8 +13,8 @@ from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.ddl.stated_columns import BOOLEAN, TINYINT_1, stated_columns
 from relay.cdc.ddl.tokens import Token
 from relay.cdc.generations.store import GenerationStore
-from relay.formats.modes import FORMATS_WITH_SCHEMAS, BooleanMode, Declared
-from relay.formats.values import Format
+from relay.cdc.settings import CaptureSettings
+from relay.formats.modes import FORMATS_WITH_SCHEMAS, Declared
 from relay.model.definitions import ColumnDefinition, TableDefinition
 from relay.model.names import fold_name
 from relay.model.schema import TableName
@@ -35,13 +35,12 @@ _BOOLEAN_DISPLAYS = {"never": (), "ddl": (BOOLEAN,), "tinyint1": (BOOLEAN, TINYI
 class Declarations:
     """Its methods may block on the catalog, and raise `Retry`. In other formats they do nothing."""
 
-    def __init__(
-        self, database: Database, store: GenerationStore, format: Format, booleans: BooleanMode
-    ) -> None:
+    def __init__(self, database: Database, settings: CaptureSettings, store: GenerationStore) -> None:
         self._database = database
         self._store = store
-        self._boolean_displays = _BOOLEAN_DISPLAYS[booleans]
-        self._has_schemas = format in FORMATS_WITH_SCHEMAS
+        self._privacy = settings.privacy
+        self._boolean_displays = _BOOLEAN_DISPLAYS[settings.modes.boolean]
+        self._has_schemas = settings.format in FORMATS_WITH_SCHEMAS
         self._is_on = self._has_schemas or bool(self._boolean_displays)
         # What the last statement has made of its tables, until `publish`.
         self._changed: dict[TableName, _Columns] = {}
@@ -79,7 +78,7 @@ class Declarations:
                     continue
                 self._replaced.setdefault(name, self.of(name))
             if effect.action is not Action.DROPPED:
-                self._changed[name] = self._after(tokens, effect, origin)
+                self._changed[name] = self._publishable(name, self._after(tokens, effect, origin))
 
     def publish(self) -> None:
         """Call it before each batch's `save`."""
@@ -146,17 +145,19 @@ class Declarations:
             for key, each in columns.items():
                 if each.display and key in earlier and earlier[key].display == BOOLEAN:
                     columns[key] = replace(each, display=BOOLEAN)
-            self._define(name, columns)
+            self._define(name, self._publishable(name, columns))
+
+    def _publishable(self, name: TableName, columns: _Columns) -> _Columns:
+        """The default of an excluded or a masked column is one of its values."""
+        names = [each.name for each in columns.values() if each.default or each.display]
+        excluded = self._store.exclusions.lineage.guarded_among(name, names)
+        clear = {*names} - excluded - self._privacy.masks_of(name, names).keys()
+        return {key: each for key, each in columns.items() if each.name in clear}
 
     def _define(self, name: TableName, columns: _Columns) -> None:
-        store = self._store
-        # The default of an excluded column is one of its values.
-        hidden = store.exclusions.lineage.guarded_among(name, [each.name for each in columns.values()])
-        kept = (
-            each for each in columns.values() if (each.default or each.display) and each.name not in hidden
-        )
-        generation = store.live[name]
-        store.define(generation.topic, TableDefinition(tuple(kept), (), generation=generation.number))
+        generation = self._store.live[name]
+        definition = TableDefinition(tuple(columns.values()), (), generation=generation.number)
+        self._store.define(generation.topic, definition)
 
     def _read(self, names: list[TableName]) -> list[_Columns]:
         if not names:

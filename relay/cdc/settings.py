@@ -1,6 +1,7 @@
 """What the options of `relay cdc` ask for."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any, Literal, Protocol
 
 from relay.binlog.position import StartAt
@@ -9,6 +10,7 @@ from relay.cdc.privacy import NO_PRIVACY, Privacy
 from relay.cdc.selection import Selection
 from relay.core.errors import BadInput
 from relay.formats.envelope import Format, RecordOptions
+from relay.formats.modes import DEFAULT_MODES, Declared, ValueModes
 from relay.model.schema import TableName, TableSchema
 from relay.poller.routing import DEFAULT_TEMPLATE, Router
 
@@ -48,6 +50,9 @@ class CaptureSettings:
     numbers_batches: bool = True
     privacy: Privacy = NO_PRIVACY
     avro: AvroSettings | None = None
+    modes: ValueModes = DEFAULT_MODES
+    # A leader puts its `Declarations` here.
+    declared: Callable[[TableName], Declared] = lambda _: Declared()
 
     def __post_init__(self) -> None:
         if self.start_at and self.snapshots:
@@ -63,7 +68,7 @@ class CaptureSettings:
 
     @property
     def _record_settings(self) -> tuple[RecordSettings, ...]:
-        return (self.privacy, self.avro) if self.avro else (self.privacy,)
+        return (self.privacy, self.modes, *([self.avro] if self.avro else []))
 
     def of_table(self, name: TableName) -> dict[str, Any]:
         """The options that a generation of this table is bound to, besides its format."""
@@ -92,4 +97,8 @@ class CaptureSettings:
     def record_options(self, schema: TableSchema, excluded: frozenset[str]) -> RecordOptions:
         """`schema` is the source's."""
         transforms = self.privacy.transforms(schema, excluded)
-        return RecordOptions(self.format, self.selection.prefix, excluded, transforms)
+        declared = self.declared(self.selection.fold((schema.database, schema.table)))
+        modes = replace(self.modes, boolean_columns=declared.booleans)
+        return RecordOptions(
+            self.format, self.selection.prefix, excluded, transforms, modes, declared.defaults
+        )

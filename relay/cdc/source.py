@@ -11,6 +11,7 @@ from relay.binlog.stream import BinlogStream
 from relay.cdc.capture_filter import CaptureFilter
 from relay.cdc.cascades.opening import open_cascades
 from relay.cdc.cascades.standby import ViewKeeper
+from relay.cdc.declarations import Declarations
 from relay.cdc.decode_pool import DecodePool
 from relay.cdc.exclusions.guard import Exclusions
 from relay.cdc.generations.data_topics import DataTopics
@@ -139,6 +140,8 @@ class ChangeSource(Source):
             store = GenerationStore(
                 schema_topic, DataTopics(admin, self._name), self._name, options, exclusions
             )
+            declarations = Declarations(self._database, options, store)
+            options = replace(options, declared=declarations.of)
             outboxes = OutboxTables(session, options, stored, self._rejected_event)
             if stored.requested_all and start.stream != stored.stream:
                 outboxes.note_passed(None)
@@ -165,6 +168,7 @@ class ChangeSource(Source):
                     session,
                     options,
                     store,
+                    declarations,
                     wanted,
                     outboxes,
                     cascades,

@@ -19,6 +19,7 @@ from relay.cdc.ddl.effects import table_effects, tokens_of
 from relay.cdc.ddl.follower import AlterFollower
 from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.ddl.swaps import Statement, SwapFollower
+from relay.cdc.declarations import Declarations
 from relay.cdc.decode_pool import DecodePool
 from relay.cdc.definitions import Definitions
 from relay.cdc.dispatcher import TableDispatcher
@@ -66,6 +67,7 @@ class CaptureTask:
         session: Session,
         settings: CaptureSettings,
         store: GenerationStore,
+        declarations: Declarations,
         tables: CaptureFilter,
         outboxes: OutboxTables,
         cascades: CascadeRecords,
@@ -78,6 +80,7 @@ class CaptureTask:
         self._session = session
         self._settings = settings
         self._store = store
+        self._declarations = declarations
         self._tables = tables
         self._outboxes = outboxes
         self._cascades = cascades
@@ -145,7 +148,9 @@ class CaptureTask:
             if not self._cascades.is_partly_published:
                 builder.add(snapshots.advance())
             more = stream.more or (snapshots.is_reading and builder.size > 0 and not is_urgent)
+            more &= not self._declarations.must_end_batch
             yield self._batch(builder, more=more, final=stream.stopped_at is not None)
+            self._declarations.note_written()
             del builder
             snapshots.finish_round()
             store.seal()
@@ -220,6 +225,8 @@ class CaptureTask:
             self._mark_stale(self._cascades.take_stale())
             if not stream.more or self._may_end(builder) or self._outboxes.due or time.monotonic() > deadline:
                 return builder
+            if self._declarations.must_end_batch:
+                return builder
             wait = 0
 
     def _may_end(self, builder: BatchBuilder) -> bool:
@@ -254,6 +261,7 @@ class CaptureTask:
         statement, tokens, effects = self._swaps.translate(as_run)
         self._store.exclusions.lineage.follow(effects)
         self._definitions.follow_ddl(tokens, statement.database, effects)
+        self._declarations.follow_ddl(tokens, (each for each in effects if self._tables.captures(each.table)))
         runs = []
         for effect in effects:
             if self._tables.captures(effect.table):
@@ -300,6 +308,7 @@ class CaptureTask:
         runs = data + self._numbers.mark(data, continues=self._is_inside_transaction())
         runs += self._cascades.stored_keys.save()
         self._definitions.publish()
+        self._declarations.publish()
         if store.has_changes:
             messages, on_commit = store.save()
             runs = [messages, *runs]

@@ -1,5 +1,5 @@
 from contextlib import closing
-from typing import Any
+from typing import Any, get_args
 
 import click
 
@@ -10,12 +10,14 @@ from relay.cdc.source import ChangeSource
 from relay.cli.wiring.avro_options import avro_options, avro_settings
 from relay.cli.wiring.cluster_options import cluster_options
 from relay.cli.wiring.database_options import database_options
+from relay.cli.wiring.mode_options import mode_options, modes_from
 from relay.cli.wiring.options import drain_option, option
 from relay.cli.wiring.privacy_options import privacy_from, privacy_options
 from relay.cli.wiring.publishing_options import name_option, publishing_options
 from relay.cli.wiring.service import Service, service_options
 from relay.core.activity import Activity
 from relay.core.kafka_names import relay_name
+from relay.formats.values import Format
 from relay.kafka.cluster import Cluster
 from relay.model.patterns import all_columns_but, split_patterns
 from relay.mysql.database import Database
@@ -40,6 +42,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
         ),
         format=options["record_format"],
         avro=avro_settings(options),
+        modes=modes_from(options),
         snapshots=options["snapshot"] == "initial",
         cascades=options["cascades"],
         truncate_records=options["truncate_records"],
@@ -93,7 +96,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
 @option(
     "--format",
     "record_format",
-    type=click.Choice(["json", "debezium", "avro"]),
+    type=click.Choice(get_args(Format)),
     default="json",
     help="How values are encoded. `relay sink` reads json.",
 )
@@ -134,6 +137,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
     metavar="N",
     help="The most rows a second that snapshots read, all tables together.  [default: no limit]",
 )
+@mode_options
 @avro_options
 @publishing_options
 @drain_option

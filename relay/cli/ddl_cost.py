@@ -40,7 +40,7 @@ class _Judged:
 @option(
     "--format",
     "record_format",
-    type=click.Choice(["json", "debezium"]),
+    type=click.Choice(["json", "debezium", "debezium-schemas", "avro"]),
     default="json",
     help="As the relay has it.",
 )

@@ -18,6 +18,7 @@ from relay.cdc.snapshot.pace import SnapshotPace
 from relay.cdc.snapshot.table_view import TableView
 from relay.core.errors import Busy
 from relay.formats.envelope import RecordOptions
+from relay.formats.modes import Declared
 from relay.model.schema import TableName, TableSchema
 from relay.mysql.catalog import estimated_rows, read_probe, read_schema
 from relay.mysql.database import Database
@@ -47,6 +48,7 @@ _MOST_OPEN_TABLES = 64
 class _OpenTable:
     schema: TableSchema
     excluded: frozenset[str]
+    declared: Declared
     scan: TableScan
     trusted_until: float = 0.0
 
@@ -137,10 +139,10 @@ class ChunkReader:
 
     def _scan(self, name: TableName, schema: TableSchema, excluded: frozenset[str]) -> TableScan:
         table = self._open.pop(name, None)
-        if table is None or (table.schema, table.excluded) != (schema, excluded):
-            table = _OpenTable(
-                schema, excluded, TableScan(schema, self._settings.record_options(schema, excluded))
-            )
+        declared = self._settings.declared(name)
+        if table is None or (table.schema, table.excluded, table.declared) != (schema, excluded, declared):
+            scan = TableScan(schema, self._settings.record_options(schema, excluded))
+            table = _OpenTable(schema, excluded, declared, scan)
         self._open[name] = table
         if len(self._open) > _MOST_OPEN_TABLES:
             del self._open[next(iter(self._open))]
