@@ -7,6 +7,8 @@ from relay.formats.connect_columns import column_schema, logical
 from relay.formats.connect_defaults import default_value
 from relay.formats.connect_schema import INT32, INT64, STRING, ConnectSchema, struct
 from relay.formats.envelope import RecordOptions
+from relay.formats.masks import MaskColumns
+from relay.model.masks import Mask
 from relay.model.names import fold_name
 from relay.model.schema import Column, TableSchema
 
@@ -70,8 +72,23 @@ def _columns(
     schema: TableSchema, options: RecordOptions, part: str, columns: Iterable[Column]
 ) -> ConnectSchema:
     defaults, fields = dict(options.defaults), {}
+    masks = {
+        name: mask
+        for each in options.transforms
+        if isinstance(each, MaskColumns)
+        for name, mask in each.masks
+    }
     for column in columns:
         sql = defaults.get(fold_name(column.name))
         default = sql and default_value(column, sql, options.modes)
-        fields[column.name] = replace(column_schema(column, options.modes), default=default)
+        field = replace(column_schema(column, options.modes), default=default)
+        fields[column.name] = _masked(field, column, masks[column.name]) if column.name in masks else field
     return struct(_name(schema, options, part), **fields)
+
+
+def _masked(field: ConnectSchema, column: Column, mask: Mask) -> ConnectSchema:
+    """Debezium says what it does to the column. Unlike Debezium's, the schema has no default."""
+    parameters: tuple[tuple[str, str], ...] = (("masked", "true"),)
+    if mask.kind == "truncate":
+        parameters = () if 0 < column.length <= mask.length else (("truncateLength", str(mask.length)),)
+    return replace(field, parameters=parameters, default=None)

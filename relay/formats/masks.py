@@ -5,6 +5,7 @@ import hmac
 from binascii import a2b_base64
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from relay.core.errors import Stop
 from relay.formats.python_values import as_text
@@ -51,7 +52,7 @@ def _masked_column(mask: Mask, column: Column, table: TableSchema) -> Column:
     if mask.kind == "truncate":
         if column.type in (*TEXT_TYPES, *BLOB_TYPES):
             return column
-        length = min(length, column.length or length)
+        length = column.length or length
         if column.type in BYTES_TYPES:
             return replace(column, type="varbinary", length=length)
     collation = column.collation or "utf8mb4_bin"
@@ -68,7 +69,14 @@ def _converter(mask: Mask, source: Column, masked: Column, salt: bytes) -> Conve
         return lambda value: value and base64_text(a2b_base64(value)[: mask.length])
     convert = _truncation(mask.length) if mask.kind == "truncate" else _hash(mask, masked.length, salt)
     text = as_text(source)
-    return lambda value: None if value is None else convert(value if type(value) is str else text(value))
+
+    def masked(value: Any) -> str | None:
+        if type(value) is str:
+            return convert(value)
+        # Bytes that are no character become a question mark, which every character set has.
+        return None if value is None else convert(text(value)).replace("\ufffd", "?")
+
+    return masked
 
 
 def _hash(mask: Mask, digits: int, salt: bytes) -> Callable[[str], str]:

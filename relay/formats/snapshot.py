@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from relay.formats.chunk import ChunkEncoder
 from relay.formats.envelope import RecordOptions, SourceInfo
+from relay.formats.fused_masks import cell_masker, fused_masks
 from relay.formats.pipeline import RecordPipeline
 from relay.formats.values import from_wire
 from relay.model.changes import ChangeBatch, Row, RowChange
@@ -41,11 +42,13 @@ class SnapshotEncoder:
         # Excluded columns are never selected, since the account may not be allowed to read them.
         self.schema = schema.without(options.excluded)
         # Rows without a key need the stream's values, which in Debezium's format only the plain path gives.
-        needs_rows = options.needs_rows or (options.format != "json" and not schema.key)
+        masks = fused_masks(schema, options)
+        needs_rows = masks is None or (options.format != "json" and not schema.key)
         self.needs_json_types = options.format == "json" or needs_rows
         self._readers = {column.name: from_wire(column) for column in self.schema.columns}
         self._pipeline = RecordPipeline(schema, options)
-        self._fused = None if needs_rows else _chunk_encoder(self.schema, options)
+        self._fused = None if needs_rows else _chunk_encoder(self._pipeline.schema, options)
+        self._masked = cell_masker(self.schema, self._pipeline.schema, masks) if masks else None
 
     def rows(self, cells: list[bytes], null: bytes) -> list[Row]:
         """The rows before any transform."""
@@ -58,7 +61,7 @@ class SnapshotEncoder:
     def encode(self, cells: list[bytes], null: bytes) -> EncodedChunk:
         """A transform may drop rows, so there can be fewer records than rows."""
         if self._fused:
-            keys, images = self._fused(cells, null)
+            keys, images = self._fused(self._masked(cells, null) if self._masked else cells, null)
             return EncodedChunk(keys, partial(self._pipeline.format.envelope.snapshot, images))
         changes = [RowChange(None, row) for row in self.rows(cells, null)]
         batch = self._pipeline.transform(ChangeBatch(self.schema, changes, is_snapshot=True))

@@ -10,7 +10,9 @@ from relay.core.memo import Memo
 from relay.formats.avro.binary import Expressions, long, null
 from relay.formats.avro.envelope import NULL, PRESENT, AvroEnvelope, ending
 from relay.formats.envelope import RecordOptions, SourceInfo
+from relay.formats.fused_masks import fused_masks
 from relay.formats.modes import ValueModes, mode_converter
+from relay.formats.pipeline import RecordPipeline
 from relay.formats.values import ASCII_SUPERSETS, BYTES_TYPES, STRING_TYPES, from_stored
 from relay.model.schema import Column, TableSchema
 
@@ -28,7 +30,8 @@ class AvroCode:
     ) -> None:
         self.images = Images(schema, options.excluded, options.format, on_new_bitmap, modes=options.modes)
         self._scope = self.images.scope
-        envelope = AvroEnvelope(schema.without(options.excluded), options)
+        self.images.mask(masks := fused_masks(schema, options) or {})
+        envelope = AvroEnvelope(RecordPipeline(schema, options).schema, options)
         self._tag = envelope.layout.tag
         self.source: Callable[[SourceInfo], bytes] = envelope.source
         self.ending: Callable[[bytes, SourceInfo], bytes] = ending
@@ -36,9 +39,14 @@ class AvroCode:
         for index, column in enumerate(schema.columns):
             if field := fields.get(column.name):
                 write = Expressions(column.name, field, self._scope)
-                written = self._written(column, self.images.fields[index], write, options.modes)
+                decoded = self.images.fields[index]
+                if column.name in masks:
+                    written = _masked(decoded, write)
+                else:
+                    written = self._written(column, decoded, write, options.modes)
+                    written = replace(written, null=repr(null(field)))
                 variable = variables[column.name] = f"c{index}"
-                self.images.fields[index] = replace(written, null=repr(null(field)), variable=variable)
+                self.images.fields[index] = replace(written, variable=variable)
         self._row = ", ".join(variables.values())
         self.key = " + ".join(variables[part.name] for part in schema.key) or "None"
         self.image = f"b''.join([{self._row}])"
@@ -70,3 +78,13 @@ class AvroCode:
             compute = scope.function("write_value", "stored", [f"return {value.replace('@0', 'stored')}"])
             value = f"{scope.bind(Memo(compute, _VALUES_KEPT))}[@0]"
         return replace(field, value=value, fallback=None)
+
+
+def _masked(field: Field, write: Expressions) -> Field:
+    """A masked value is text. That of a NULL may be text too."""
+    return replace(
+        field,
+        value=write.present(field.value),
+        fallback=field.fallback and write.present(field.fallback),
+        null=write.nullable(field.null),
+    )

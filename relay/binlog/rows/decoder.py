@@ -8,6 +8,7 @@ from relay.binlog.rows.loops import DELETE, PARTIAL_UPDATE, UPDATE, WRITE, Loop,
 from relay.binlog.rows.partial_json import PartialUpdates
 from relay.core.errors import Stop
 from relay.formats.envelope import RecordOptions, Records, SourceInfo
+from relay.formats.fused_masks import fused_masks
 from relay.formats.pipeline import RecordPipeline
 from relay.model.changes import ChangeBatch, Row, RowChange
 from relay.model.schema import TableSchema
@@ -94,7 +95,7 @@ class RowEncoder:
         self._schema = schema
         self._options = options
         self._first_row = _EventHeaders(schema).first_row
-        self._fused_types = () if options.needs_rows else (WRITE, UPDATE, DELETE)
+        self._fused_types = () if fused_masks(schema, options) is None else (WRITE, UPDATE, DELETE)
         self._loops: dict[int, Loop] = {}
         if self._fused_types:
             self._code = record_code(schema, options, self._loops.clear)

@@ -1,7 +1,8 @@
 """Generates the code that reads one row image of one table into a dict."""
 
 import math
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Mapping
+from dataclasses import replace
 from functools import cached_property
 from itertools import pairwise
 
@@ -10,7 +11,7 @@ from relay.binlog.rows.fields import field_of
 from relay.core.codegen import Scope, indented
 from relay.core.memo import Frequent
 from relay.formats.modes import DEFAULT_MODES, ValueModes
-from relay.formats.values import Format
+from relay.formats.values import Converter, Format
 from relay.model.changes import Row
 from relay.model.schema import BLOB_TYPES, TEXT_TYPES, TableSchema
 
@@ -48,6 +49,18 @@ class Images:
         self.fields = [field_of(column, format, self.scope, raw_json, modes) for column in schema.columns]
         self._frequent = Frequent(_ROWS_BEFORE_SPECIALISING, _MAX_COUNTED)
         self._specialised: list[bytes] = []
+
+    def mask(self, masks: Mapping[str, Converter]) -> None:
+        """Masks each value as it is decoded, so one that an update keeps is not masked twice."""
+        for index, column in enumerate(self._columns):
+            if mask := masks.get(column.name):
+                plain, call = field_of(column, "json", self.scope), self.scope.bind(mask)
+                self.fields[index] = replace(
+                    plain,
+                    value=f"{call}({plain.value})",
+                    fallback=plain.fallback and f"{call}({plain.fallback})",
+                    null=self.scope.bind(mask(None)),
+                )
 
     @cached_property
     def read(self) -> Callable[[bytes, int, Row], int]:

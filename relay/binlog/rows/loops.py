@@ -13,6 +13,7 @@ from pymysqlreplication.constants import BINLOG
 from relay.binlog.rows.images import Images
 from relay.core.codegen import indented
 from relay.formats.envelope import Envelope, RecordOptions, Records, SourceInfo, ending, object_template
+from relay.formats.fused_masks import fused_masks
 from relay.formats.json_types import TypedJson, types_field
 from relay.formats.modes import mode_converter
 from relay.model.changes import Row
@@ -52,6 +53,7 @@ class JsonCode:
         self, schema: TableSchema, options: RecordOptions, on_new_bitmap: Callable[[], None]
     ) -> None:
         self.images = Images(schema, options.excluded, options.format, on_new_bitmap, modes=options.modes)
+        self.images.mask(fused_masks(schema, options) or {})
         self.source: Callable[[SourceInfo], bytes] = Envelope(schema, options).source
         self.ending: Callable[[bytes, SourceInfo], bytes] = ending
         bind = self.images.scope.bind
