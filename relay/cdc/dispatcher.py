@@ -237,7 +237,7 @@ class TableDispatcher:
             route.router = self._outboxes.router(name, schema)
         elif self._tables.captures(name) and (generation := self._store.observe(name, schema)):
             options = self._settings.record_options(schema, frozenset(generation.excluded))
-            route.encoder, sees_every_row = row_encoder(schema, options), not options.needs_rows
+            route.encoder, sees_every_row = row_encoder(schema, options), not options.transforms
             route.topic, route.headers = generation.topic, self._store.headers(generation)
             route.row_size = len(schema.columns)
             # A user's function runs in this process only, where it may print and keep a cache.

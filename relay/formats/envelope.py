@@ -34,11 +34,6 @@ class RecordOptions:
     defaults: tuple[tuple[str, str], ...] = ()
     """For a format with schemas: the names of columns in lower case, and their defaults as SQL."""
 
-    @property
-    def needs_rows(self) -> bool:
-        """If not, fused code turns MySQL's bytes straight into JSON, and skips excluded columns itself."""
-        return bool(self.transforms)
-
 
 @dataclass(slots=True)
 class SourceInfo:

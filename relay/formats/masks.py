@@ -70,13 +70,13 @@ def _converter(mask: Mask, source: Column, masked: Column, salt: bytes) -> Conve
     convert = _truncation(mask.length) if mask.kind == "truncate" else _hash(mask, masked.length, salt)
     text = as_text(source)
 
-    def masked(value: Any) -> str | None:
+    def masked_text(value: Any) -> str | None:
         if type(value) is str:
             return convert(value)
         # Bytes that are no character become a question mark, which every character set has.
         return None if value is None else convert(text(value)).replace("\ufffd", "?")
 
-    return masked
+    return masked_text
 
 
 def _hash(mask: Mask, digits: int, salt: bytes) -> Callable[[str], str]:

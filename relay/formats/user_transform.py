@@ -12,10 +12,6 @@ from relay.model.changes import Row
 from relay.model.schema import TableSchema
 
 
-class TransformFailed(Stop):
-    """The user's function raised, or returned what no record can hold."""
-
-
 @dataclass(frozen=True)
 class UserTransform(RowTransform):
     # As module:function.
@@ -66,8 +62,8 @@ class UserTransform(RowTransform):
             )
         raise self._failure(table, cause)
 
-    def _failure(self, table: str, cause: str) -> TransformFailed:
-        return TransformFailed(
+    def _failure(self, table: str, cause: str) -> Stop:
+        return Stop(
             f"For a row of {table}, --transform {self.name} {cause}. "
             "The row is not published. Correct the function, and start the relay again."
         )

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.debezium.harness import NAME, Case
+from tests.debezium.harness import NAME, WITH_SCHEMAS, Case
 
 pytestmark = pytest.mark.slow
 
@@ -41,3 +41,9 @@ def test_masks_truncations_and_hashes_equal_debeziums(comparison, relay):
     relay.env["RELAY_HASH_SALT"] = SALT
 
     comparison.assert_equal(case(options=["--format", "debezium"]))
+
+
+def test_schemas_mark_masked_columns_as_debeziums_do(comparison, relay):
+    relay.env["RELAY_HASH_SALT"] = SALT
+
+    comparison.assert_equal(case(WITH_SCHEMAS, ["--format", "debezium-schemas"]))

@@ -16,6 +16,7 @@ from relay.core.errors import BadInput, Stop
 from relay.formats.envelope import RecordOptions
 from relay.formats.fused_masks import fused_masks
 from relay.formats.masks import MaskColumns
+from relay.formats.modes import ValueModes
 from relay.formats.user_transform import UserTransform
 from relay.model.changes import ChangeBatch, RowChange
 from relay.model.masks import Mask
@@ -49,19 +50,23 @@ def random_masks(schema, chance):
     return MaskColumns(tuple(masks), b"salt")
 
 
-@pytest.mark.parametrize("format", ["json", "debezium"])
+@pytest.mark.parametrize("format", ["json", "debezium", "avro"])
 @pytest.mark.parametrize("table", ["orders", "types", *RANDOM_TABLES])
-def test_fused_code_masks_as_the_plain_path_does(table, format):
+def test_fused_code_masks_as_the_plain_path_does(table, format, monkeypatch):
+    for module in ("relay.formats.envelope", "relay.formats.avro.envelope"):
+        monkeypatch.setattr(f"{module}.time_ns", lambda: 1_800_000_000_123_456_789)
     schema = parse_table_map(rows_events(table)[0].table_map)
-    options = RecordOptions(format, transforms=(random_masks(schema, random.Random(table + format)),))
+    masks = random_masks(schema, random.Random(table + format))
+    options = RecordOptions(format, transforms=(masks,), modes=ValueModes(unsigned_bigint="precise"))
     cells = [
         cell if cell is None else bytes.fromhex(cell) for cell in json.loads(SELECTED.read_text())[table]
     ]
 
     def records(options):
         found = paths.stream_records(rows_events(table), options)
-        found = paths.without_clock([*found, *paths.snapshot_records(schema, cells, options)])
-        return [(key, value and json.loads(value)) for key, value in found]
+        found = [*found, *paths.snapshot_records(schema, cells, options)]
+        # A snapshot's fused code passes on MySQL's spelling of a DOUBLE.
+        return found if format == "avro" else [(key, value and json.loads(value)) for key, value in found]
 
     fused = records(options)
     plain = records(replace(options, transforms=(paths.Watch([]), *options.transforms)))

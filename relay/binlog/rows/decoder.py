@@ -87,7 +87,7 @@ class RowDecoder:
 class RowEncoder:
     """Makes records from the rows events of one table, in one thread.
 
-    The plain path is a `RowDecoder` and then a `RecordPipeline`. While no transform needs rows, a generated
+    The plain path is a `RowDecoder` and then a `RecordPipeline`. While `fused_masks` allows it, a generated
     loop gives the same bytes faster. Partial JSON updates always take the plain path.
     """
 
