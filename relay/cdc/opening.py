@@ -149,15 +149,15 @@ def review_generations(
 ) -> None:
     selection = settings.selection
     generations = [each for each in stored_states(schema_topic) if each.is_live]
-    found = admin.describe_all([each.topic for each in generations])
+    found = admin.describe_all(list({each.data_topic for each in generations}))
     requested = set(position.requested)
     for generation in generations:
         name = generation.table_name
-        if not selection.captures(name) or selection.topic(name) != generation.topic:
+        if not selection.captures(name) or store.topic_of(name) != generation.topic:
             store.end(generation.topic, "deselected")
         elif position.requested_all or generation.topic in requested:
             store.begin(name, "an operator asked for a snapshot", requested=True)
-        elif cause := change_of_topic(generation, found.get(generation.topic)) or _change_of_options(
+        elif cause := change_of_topic(generation, found.get(generation.data_topic)) or _change_of_options(
             generation, store, settings
         ):
             store.begin(name, cause)
@@ -173,7 +173,7 @@ def _change_of_options(
 ) -> str | None:
     if changed := generation.changed_options(settings.of_table(generation.table_name)):
         return f"--{changed[0]} changed"
-    if generation.format != settings.format:
+    if generation.format != settings.format_of(generation.table_name):
         return "--format changed"
     if (schema := store.schema(generation)) is None:
         return None

@@ -8,6 +8,7 @@ from relay.binlog.position import StartAt
 from relay.cdc.avro_settings import AvroSettings
 from relay.cdc.privacy import NO_PRIVACY, Privacy
 from relay.cdc.selection import Selection
+from relay.cdc.shapes import DEFAULT_SHAPES, ShapeSettings, TableShapes
 from relay.core.errors import BadInput
 from relay.formats.envelope import Format, RecordOptions
 from relay.formats.modes import DEFAULT_MODES, Declared, ValueModes
@@ -53,6 +54,7 @@ class CaptureSettings:
     modes: ValueModes = DEFAULT_MODES
     # A leader puts its `Declarations` here.
     declared: Callable[[TableName], Declared] = lambda _: Declared()
+    shapes: ShapeSettings = DEFAULT_SHAPES
 
     def __post_init__(self) -> None:
         if self.start_at and self.snapshots:
@@ -68,7 +70,20 @@ class CaptureSettings:
 
     @property
     def _record_settings(self) -> tuple[RecordSettings, ...]:
-        return (self.privacy, self.modes, *([self.avro] if self.avro else []))
+        return (self.table_shapes, self.privacy, self.modes, *([self.avro] if self.avro else []))
+
+    @property
+    def table_shapes(self) -> TableShapes:
+        return TableShapes(self.shapes, self.selection)
+
+    @property
+    def reshapes(self) -> bool:
+        """Whether `Reshaping` has anything to do."""
+        return self.format not in ("json", "debezium") or bool(self.table_shapes.shared())
+
+    def format_of(self, name: TableName) -> str:
+        """As the table's generation and the headers of its records name it."""
+        return self.format + self.table_shapes.format_suffix(name)
 
     def of_table(self, name: TableName) -> dict[str, Any]:
         """The options that a generation of this table is bound to, besides its format."""
@@ -94,11 +109,22 @@ class CaptureSettings:
             **{key: value for each in self._record_settings for key, value in each.shared().items()},
         }
 
+    def _format_before_reshaping(self, schema: TableSchema) -> Format:
+        # The snapshot of a table without a key reads its records too.
+        if self.format == "avro" and schema.key and not self.table_shapes.reads_records:
+            return "avro"
+        return "json" if self.format == "json" else "debezium"
+
     def record_options(self, schema: TableSchema, excluded: frozenset[str]) -> RecordOptions:
         """`schema` is the source's."""
         transforms = self.privacy.transforms(schema, excluded)
         declared = self.declared(self.selection.fold((schema.database, schema.table)))
         modes = replace(self.modes, boolean_columns=declared.booleans)
         return RecordOptions(
-            self.format, self.selection.prefix, excluded, transforms, modes, declared.defaults
+            self._format_before_reshaping(schema),
+            self.selection.prefix,
+            excluded,
+            transforms,
+            modes,
+            declared.defaults,
         )

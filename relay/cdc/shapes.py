@@ -67,6 +67,9 @@ class ShapeSettings:
         return {option: value for option, value in given.items() if value}
 
 
+DEFAULT_SHAPES = ShapeSettings()
+
+
 @dataclass(frozen=True)
 class TableShapes:
     """The shape that the options and the routing of topics give each table. It is a `RecordSettings`."""

@@ -33,6 +33,7 @@ from relay.cdc.outbox.catch_up import OutboxTables
 from relay.cdc.position import CapturePosition
 from relay.cdc.preflight import check_selection, require_server, require_stored_state, require_whole_binlog
 from relay.cdc.rejections import RejectedRow, rejected_row
+from relay.cdc.reshaping import RejectedEnvelope, Reshaping
 from relay.cdc.settings import KIND, CaptureSettings
 from relay.cdc.task import CaptureTask
 from relay.cdc.unlogged import executed_gtids, require_all_logged, unlogged_gtids
@@ -180,7 +181,16 @@ class ChangeSource(Source):
                 )
                 for row in self._rejected_rows.values():
                     task.stop_before(row)
-                batches = in_one_partition(self._pool.in_order(task.run(tables, drain=self._drain)))
+                reshaping = Reshaping(
+                    options,
+                    schema_topic.schemas,
+                    declarations.of_batch,
+                    start,
+                    self._avro and self._avro.struct,
+                    self._rejected_event,
+                )
+                batches = self._pool.in_order(task.run(tables, drain=self._drain))
+                batches = in_one_partition(reshaping.apply(batches))
                 batches = _committing_before_a_stop(self._avro.frame(batches) if self._avro else batches)
                 with closing(task):
                     yield from batches if self._transactional else _schemas_first(batches, position)
@@ -195,13 +205,16 @@ class ChangeSource(Source):
         return has_reached(stored.stream, self._goal)
 
     def can_approach(self, rejected: Rejected) -> bool:
+        is_traced = isinstance(rejected, RejectedEnvelope)
+        if is_traced:
+            self._rejected_event = None
+        read = self._avro.read if self._avro and not is_traced else orjson.loads
         with self._database.connect() as session:
-            row = rejected_row(
-                session, self._options, rejected, self._avro.read if self._avro else orjson.loads
-            )
-        # An event's record does not show its place, so the next task knows it by its content.
+            row = rejected_row(session, self._options, rejected, read)
+        # An event or a reshaped record does not show its place, so the next task knows it by its content.
+        can_be_found = self._options.selection.outbox_tables or self._options.reshapes
         identity = (row.table, row.place) if row else hash((rejected.topic, rejected.key, rejected.value))
-        if identity in self._approached or not (row or self._options.selection.outbox_tables):
+        if identity in self._approached or not (row or can_be_found):
             return False
         self._approached.add(identity)
         if row:

@@ -15,6 +15,7 @@ from relay.cli.wiring.options import drain_option, option
 from relay.cli.wiring.privacy_options import privacy_from, privacy_options
 from relay.cli.wiring.publishing_options import name_option, publishing_options
 from relay.cli.wiring.service import Service, service_options
+from relay.cli.wiring.shape_options import routing_from, shape_options, shapes_from
 from relay.core.activity import Activity
 from relay.core.kafka_names import relay_name
 from relay.formats.values import Format
@@ -39,10 +40,12 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
             outbox_tables,
             options["topic_prefix"],
             included_columns=split_patterns(options["include_column"]) + only,
+            routing=routing_from(options),
         ),
         format=options["record_format"],
         avro=avro_settings(options),
         modes=modes_from(options),
+        shapes=shapes_from(options),
         snapshots=options["snapshot"] == "initial",
         cascades=options["cascades"],
         truncate_records=options["truncate_records"],
@@ -139,6 +142,7 @@ def settings_from(database: Database, options: dict[str, Any]) -> CaptureSetting
 )
 @mode_options
 @avro_options
+@shape_options
 @publishing_options
 @drain_option
 @service_options

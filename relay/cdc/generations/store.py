@@ -143,7 +143,7 @@ class GenerationStore:
                 name,
                 previous,
                 cause=cause,
-                record_format=self._settings.format,
+                record_format=self._settings.format_of(name),
                 snapshot="empty" if empty else "rows" if self._settings.snapshots else "never",
                 requested=requested,
                 now=self._clock(),
