@@ -1,6 +1,7 @@
 """A client for a schema registry with Confluent's REST interface, and the framing of its records."""
 
 import http.client
+import os
 import shlex
 import ssl
 from base64 import b64encode
@@ -59,9 +60,9 @@ class SchemaRegistry:
         # Whether the last request met an outage.
         self.is_down = False
         self._headers = {"Accept": _CONTENT_TYPE, "Content-Type": _CONTENT_TYPE}
-        if access.user is not None:
-            login = b64encode(f"{access.user}:{access.password or ''}".encode()).decode()
-            self._headers["Authorization"] = f"Basic {secret(login)}"
+        self._login = b64encode(os.fsencode(f"{access.user}:{access.password}")).decode()
+        if access.user:
+            self._headers["Authorization"] = f"Basic {secret(self._login)}"
 
     def __str__(self) -> str:
         return f"The schema registry at {self._urls[0]}"
@@ -129,7 +130,7 @@ class SchemaRegistry:
     def _reason(self, answer: dict[str, Any]) -> str:
         text = str(answer.get("message") or answer.get("messages") or "it gives no reason")
         if password := self._access.password:
-            text = text.replace(f":{password}", ":***")
+            text = text.replace(f":{password}", ":***").replace(self._login, "***")
         # Confluent's registry ends its reason with the whole of the old schema.
         return printable(text.partition(", {oldSchema: ")[0][:_LONGEST_REASON].rstrip("."))
 

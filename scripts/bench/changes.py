@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -20,6 +20,12 @@ from scripts.servers.debezium import Config
 LOADERS = 2
 COMPARED_VALUES = 500
 _EPOCH = datetime(1970, 1, 1)
+
+
+def _payload(record: bytes) -> Any:
+    """Of a key or a value in JSON, with or without its schema."""
+    document = orjson.loads(record)
+    return document.get("payload", document)
 
 
 class Tables:
@@ -80,7 +86,7 @@ class Tables:
         source = self.arena.debezium(exactly_once).mysql_source(self.arena.mysql, self.database, name)
         return source | {"table.include.list": rf"{self.database}\.t\d+"}
 
-    def check(self, output: Output, operation: str) -> None:
+    def check(self, output: Output, operation: str, read: Callable[[bytes], Any] = _payload) -> None:
         """Every key once, and every column of rows spread evenly over the run."""
         seen = bytearray(self.count + 1)
         stride = max(1, self.count // COMPARED_VALUES)
@@ -88,9 +94,8 @@ class Tables:
         records = 0
         for batch in output.batches():
             for record in batch:
-                seen[int((record.key() or b"").rpartition(b'"id":')[2].rstrip(b"}"))] = 1
-            values = (orjson.loads(record.value() or b"") for record in batch[-records % stride :: stride])
-            samples += [value.get("payload", value) for value in values]
+                seen[read(record.key() or b"")["id"]] = 1
+            samples += [read(record.value() or b"") for record in batch[-records % stride :: stride]]
             records += len(batch)
         distinct = seen.count(1)
         require(

@@ -37,6 +37,11 @@ def registry_access(options: Mapping[str, Any]) -> RegistryAccess | None:
         if any(details):
             raise BadInput(f"The {_FLAG}-* options need {_FLAG}.")
         return None
+    if "@" in options["schema_registry"]:
+        raise BadInput(
+            f"{_FLAG} holds a login, which every list of processes would show. "
+            f"Take it out, and give {_FLAG}-user and {PASSWORD_VARIABLE}."
+        )
     urls = tuple(_checked(url.strip()) for url in options["schema_registry"].split(","))
     if (ca or cert) and not all(url.startswith("https:") for url in urls):
         raise BadInput(f"{_FLAG}-ca and {_FLAG}-cert are for TLS. Start the URL with https://.")
@@ -56,11 +61,6 @@ def registry_access(options: Mapping[str, Any]) -> RegistryAccess | None:
 
 def _checked(url: str) -> str:
     """No message quotes it, since it may hold a password."""
-    if "@" in url:
-        raise BadInput(
-            f"{_FLAG} holds a login, which every list of processes would show. "
-            f"Take it out, and give {_FLAG}-user and {PASSWORD_VARIABLE}."
-        )
     try:
         parts = urlsplit(url)
         is_plain = url.isascii() and url.isprintable() and not set(url) & set(" ?#")
