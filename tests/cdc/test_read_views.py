@@ -51,6 +51,26 @@ def test_views_are_few_block_no_ddl_and_end_although_the_relay_hangs(db, session
                 list(view.select("SELECT 1"))
 
 
+def test_room_for_a_view_after_ddl_is_not_made_by_ending_the_one_in_use(db, session):
+    server = session.value("SELECT @@server_uuid")
+    with closing(ReadViews(Database.from_url(db.url), lambda: None)) as views:
+
+        def is_full():
+            db.execute("INSERT INTO child VALUES (NULL)")
+            views.renew()
+            return len(views._views) == MOST_VIEWS
+
+        wait_until(is_full, "all the views")
+        place = end_place(session)
+        history_from = views.oldest_needed(server, place)
+        db.execute("ALTER TABLE child COMMENT 'altered'")
+
+        views.renew(since=end_place(session), stream_at=place)
+
+        with views.borrowed(server, place) as view:
+            assert view.low == history_from
+
+
 @pytest.mark.parametrize(
     ("statement", "is_read"),
     [

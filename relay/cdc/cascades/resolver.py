@@ -118,7 +118,7 @@ class Resolver:
             concerned = concerned.union(*(keys.cascades.below(each.table) for each in effects if each.source))
             until = keys.loaded_at
         self._forget(concerned, until)
-        self._keep_views(since=None if concerned.isdisjoint(keys.cascades.by_child) else until)
+        self._keep_views(None if concerned.isdisjoint(keys.cascades.by_child) else until, place)
 
     def follow_skip(self, names: Iterable[TableName]) -> None:
         for name in names:
@@ -129,11 +129,11 @@ class Resolver:
             self.history.lose_all(self._keys.loaded_at)
             self._keep_views(since=self._keys.loaded_at)
 
-    def _keep_views(self, since: Place | None = None) -> None:
+    def _keep_views(self, since: Place | None = None, stream_at: Place = 0) -> None:
         is_needed = self._uses_views and bool(self._keys.cascades.keys)
         self._views.keep(is_needed)
         if is_needed and since is not None:
-            self._views.renew(since=since)
+            self._views.renew(since=since, stream_at=stream_at)
 
     def _first_steps(self, event: ParentEvent) -> list[Step]:
         if event.is_delete:

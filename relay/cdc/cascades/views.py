@@ -168,14 +168,16 @@ class ReadViews:
             if view:
                 view.is_borrowed = False
 
-    def renew(self, *, since: Place | None = None) -> None:
+    def renew(self, *, since: Place | None = None, stream_at: Place = 0) -> None:
         """Opens a view if there is room. With `since`, it makes room unless a view shows all up to there."""
         with self._renewing:
             self._end(self._passed)
             if since is not None:
                 if self._views and self._views[-1].low >= since:
                     return
-                self._end(lambda views: views[MOST_VIEWS - 1 :])
+                if len(self._views) >= MOST_VIEWS:
+                    # Once the stream has passed the newest view, its history no longer reaches an older one.
+                    self._end(lambda views: views[:1] if views[-1].high <= stream_at else views[-1:])
             if len(self._views) >= MOST_VIEWS:
                 return
             try:
