@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from relay.cdc.ddl.columns import ColumnChange
 from relay.cdc.selection import Selection, names_column
 from relay.formats.conditions import column_names, parse
 from relay.formats.masks import MaskColumns
@@ -91,8 +92,9 @@ class Privacy:
             schema = transform.schema(schema)
         return schema
 
-    def why_rows_may_change(self, table: TableName, altered: Collection[str]) -> str | None:
-        """For DDL that keeps the source's values, and adds, changes or drops the columns of these names."""
+    def why_rows_may_change(self, table: TableName, changes: Iterable[ColumnChange]) -> str | None:
+        """Why DDL needs a snapshot even if it keeps every value of the source."""
+        altered = {name for change in changes for name in (change.old, change.new) if name}
         if altered and self.functions_of(table):
             return "--transform may give other rows now"
         if masked := self.masks_of(table, altered):

@@ -2,16 +2,19 @@ import sys
 import textwrap
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import click
 
 from relay.cdc.ddl.dialect import Dialect
 from relay.cdc.ddl.forecast import Cost, Forecast
 from relay.cdc.ddl.script import split_script
+from relay.cdc.privacy import Privacy
 from relay.cdc.selection import Selection, split_patterns
 from relay.cli.wiring.database_options import database_options
 from relay.cli.wiring.options import file_name, json_option, option
 from relay.cli.wiring.output import print_json
+from relay.cli.wiring.privacy_options import privacy_from, privacy_options
 from relay.core.counts import counted
 from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.core.files import read_text
@@ -44,6 +47,7 @@ class _Judged:
     default="json",
     help="As the relay has it.",
 )
+@privacy_options
 @json_option
 def command(
     files: tuple[str, ...],
@@ -54,6 +58,7 @@ def command(
     excluded_columns: tuple[str, ...],
     record_format: str,
     as_json: bool,
+    **privacy: Any,
 ) -> None:
     """Say what a migration would cost `relay cdc`: nothing, or a snapshot of about so many rows.
 
@@ -77,7 +82,11 @@ def command(
         split_patterns(excluded_tables),
         split_patterns(excluded_columns),
     )
-    judged = list(_judge(database, selection, record_format, scripts))
+    judged = list(
+        _judge(
+            database, selection, record_format, privacy_from(database.name, privacy, hashes=False), scripts
+        )
+    )
     costs = [cost for each in judged for cost in each.costs]
     if as_json:
         print_json({"statements": judged})
@@ -96,10 +105,14 @@ def _read(file: str) -> tuple[str, str]:
 
 
 def _judge(
-    database: Database, selection: Selection, record_format: str, scripts: list[tuple[str, str]]
+    database: Database,
+    selection: Selection,
+    record_format: str,
+    privacy: Privacy,
+    scripts: list[tuple[str, str]],
 ) -> Iterator[_Judged]:
     with database.connect() as session:
-        forecast = Forecast(session, selection, record_format)
+        forecast = Forecast(session, selection, record_format, privacy)
         for file, text in scripts:
             with database.connect() as own:
                 dialect = Dialect(own, database.name)

@@ -36,8 +36,7 @@ class AlterFollower:
             apply_effect(store, effect, cause)
             return
         if before := store.known_table(generation):
-            altered = {each for change in effect.columns for each in (change.old, change.new) if each}
-            after = store.exclusions.privacy.why_rows_may_change(name, altered) or verdict(
+            after = store.exclusions.privacy.why_rows_may_change(name, effect.columns) or verdict(
                 self._session, before, effect, tokens, statement.sql_mode, generation.format
             )
             if isinstance(after, str):

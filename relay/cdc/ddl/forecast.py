@@ -9,6 +9,7 @@ from relay.cdc.ddl.parser import Action, Effect
 from relay.cdc.ddl.tokens import Token
 from relay.cdc.ddl.verdicts import read_known_table, verdict
 from relay.cdc.inventory import list_tables
+from relay.cdc.privacy import Privacy
 from relay.cdc.selection import Selection
 from relay.model.names import fold_name
 from relay.model.schema import TableName
@@ -66,7 +67,8 @@ class _Table:
 class Forecast:
     """Takes a script's statements in order, and judges each by the tables as the earlier ones leave them."""
 
-    def __init__(self, session: Session, selection: Selection, record_format: str) -> None:
+    def __init__(self, session: Session, selection: Selection, record_format: str, privacy: Privacy) -> None:
+        self._privacy = privacy
         self._session = session
         self._selection = replace(selection, ignore_case=catalog.ignores_case(session))
         self._format = record_format
@@ -133,7 +135,9 @@ class Forecast:
             return Cost("unknown", reason=reason, rows=table.rows), table
         if table.known is None:
             return Cost("nothing"), table
-        after = verdict(self._session, table.known, effect, tokens, sql_mode, self._format)
+        after = self._privacy.why_rows_may_change(effect.table, effect.columns) or verdict(
+            self._session, table.known, effect, tokens, sql_mode, self._format
+        )
         if isinstance(after, str):
             return _snapshot(table, after)
         if _may_get_another_key(table, after, tokens):

@@ -82,8 +82,11 @@ def privacy_options(command: Command) -> Command:
     return command
 
 
-def privacy_from(database: str, options: dict[str, Any]) -> Privacy:
-    salt = (options["hash_column"] and read_secret(options["hash_salt_file"], SALT_VARIABLE)) or ""
+def privacy_from(database: str, options: dict[str, Any], *, hashes: bool = True) -> Privacy:
+    """A command that `hashes` nothing itself needs no salt."""
+    salt = None
+    if hashes and options["hash_column"]:
+        salt = read_secret(options["hash_salt_file"], SALT_VARIABLE) or ""
     # Debezium tries them in this order.
     given = [(kind, text) for kind in ("truncate", "mask", "hash") for text in options[f"{kind}_column"]]
     return Privacy(
@@ -91,11 +94,11 @@ def privacy_from(database: str, options: dict[str, Any]) -> Privacy:
         tuple(rule for kind, text in given for rule in _mask_rules(kind, text, salt)),
         tuple(rule for text in options["filter"] for rule in _filter_rules(text)),
         tuple(rule for text in options["transform"] for rule in _transform_rules(text)),
-        salt,
+        salt or "",
     )
 
 
-def _mask_rules(kind: Any, text: str, salt: str) -> Iterator[MaskRule]:
+def _mask_rules(kind: Any, text: str, salt: str | None) -> Iterator[MaskRule]:
     patterns, _, argument = (text, "", "") if "=" not in text or text.endswith("/") else text.rpartition("=")
     argument = argument.strip()
     if kind == "hash":
@@ -117,7 +120,7 @@ def _mask_rules(kind: Any, text: str, salt: str) -> Iterator[MaskRule]:
         yield MaskRule(pattern, mask)
 
 
-def _hash(text: str, argument: str, salt: str) -> Mask:
+def _hash(text: str, argument: str, salt: str | None) -> Mask:
     method: Any
     method, _, algorithm = argument.lower().partition(":")
     if method not in ("hmac", "v1", "v2") or algorithm.upper() not in ALGORITHMS:
@@ -126,12 +129,12 @@ def _hash(text: str, argument: str, salt: str) -> Mask:
             f"{', '.join(sorted(ALGORITHMS))}. The salt goes into {SALT_VARIABLE}."
         )
     # Debezium's hashes have to keep the salt that they had.
-    if len(salt) < (_SHORTEST_SALT if method == "hmac" else 1):
+    if salt is not None and len(salt) < (_SHORTEST_SALT if method == "hmac" else 1):
         raise BadInput(
             f"--hash-column needs a secret salt of at least {_SHORTEST_SALT} characters, in {SALT_VARIABLE} "
             "or in --hash-salt-file. `openssl rand -hex 32` makes one. Keep it: every hash depends on it."
         )
-    return Mask("hash", method=method, algorithm=algorithm.upper(), salt_digest=digest(salt))
+    return Mask("hash", method=method, algorithm=algorithm.upper(), salt_digest=digest(salt or ""))
 
 
 def _filter_rules(text: str) -> Iterator[FilterRule]:
