@@ -26,6 +26,7 @@ _COMMANDS = {
         "position": "Show or set the binlog position.",
         "skip": "Pass a change that stopped the relay.",
         "ddl-cost": "Say what a migration would cost.",
+        "import-debezium": "Turn a Debezium connector into a relay.toml.",
     },
     "Sink": {
         "sink": "Apply topics to a MySQL database.",

@@ -56,15 +56,19 @@ def checked_properties(given: Mapping[str, Any], brokers: str) -> dict[str, Any]
         if properties.pop(name, brokers) != brokers:
             raise BadInput(f"The Kafka property {name} differs from the brokers given. Remove one of them.")
     # Providers hand out this Java setting, which the client does not know.
-    if login := _JAAS_LOGIN.findall(properties.get("sasl.jaas.config", "")):
+    if login := jaas_login(properties.get("sasl.jaas.config", "")):
         del properties["sasl.jaas.config"]
-        for name, _quote, value in login:
-            text = re.sub(r"\\(.)", r"\1", value)
+        for name, text in login.items():
             properties.setdefault(f"sasl.{name}", secret(text) if name == "password" else text)
     if not _verifies_certificate(properties) and any(name.startswith("ssl.ca.") for name in properties):
         raise BadInput(f"Kafka is given a CA, yet {_VERIFICATION} is off. Remove one of the two.")
     properties["security.protocol"] = _protocol(properties)
     return properties
+
+
+def jaas_login(line: str) -> dict[str, str]:
+    """The `username` and the `password` in a value of sasl.jaas.config, as far as it has them."""
+    return {name: re.sub(r"\\(.)", r"\1", value) for name, _quote, value in _JAAS_LOGIN.findall(line)}
 
 
 def uses(properties: Mapping[str, Any], layer: str) -> bool:

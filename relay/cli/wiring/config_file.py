@@ -24,6 +24,8 @@ from relay.core.redact import is_secret_name, url_without_secrets
 Table = Mapping[str, Any]
 CommandPath = tuple[str, ...]
 
+# `relay import-debezium` writes it, so that a file which lacks a mask or a filter cannot run by accident.
+UNFINISHED_KEY = "not-honoured"
 _COMPANIONS = FAMILIES | {"ddl-cost": "cdc"}
 _LONGEST_SHOWN = 60
 
@@ -132,6 +134,11 @@ class ConfigFile:
                 self._keys[path][key] = value
 
     def _check_key(self, table: CommandPath, key: str) -> None:
+        if key == UNFINISHED_KEY:
+            raise BadInput(
+                f"{self.path}: {key} lists settings of the connector that this file lacks. "
+                "Deal with each, then remove that key."
+            )
         known = self._known(table)
         if key in known:
             return
