@@ -58,7 +58,7 @@ def _toml(work: Translation) -> Iterator[str]:
     yield from (_entry(*each) for each in work.kafka.items())
     yield "\n[cdc]" if work.kafka else "[cdc]"
     if work.refusals:
-        yield "# No command runs with this key. Remove it once you have dealt with each setting, as listed below."
+        yield "# No command runs with this key. Remove it once you have dealt with each of these settings."
         yield _entry(UNFINISHED_KEY, [printable(name) for names in work.refusals.values() for name in names])
     yield from (_entry(*each) for each in work.cdc.items())
 

@@ -1,4 +1,4 @@
-"""What `relay import-debezium` makes of a connector. tests/debezium holds the results against real Debezium."""
+"""What `relay import-debezium` makes of a connector."""
 
 import json
 import os

@@ -26,21 +26,21 @@ _IGNORED = "Debezium's MySQL connector does not read it."
 _NOTES = {
     r"\W.*|_.*|database\.dbname|schema\.(include|exclude)\.list": _IGNORED,
     r"(schema\.history|database\.history)(\..*)?": _HISTORY,
-    r"(topic\.)?heartbeat\..*": "The relay moves its position without heartbeats, and writes no heartbeat topic.",
+    r"(topic\.)?heartbeat\..*": "The relay needs no heartbeats, and writes no heartbeat topic.",
     r"(signal|incremental\.snapshot)\..*|read\.only": "The relay takes no signals. Use `relay resnapshot`.",
-    r"(notification|openlineage|custom|statistics)\..*": "The relay reports through `relay status` and its metrics.",
+    r"(notification|openlineage|custom|statistics)\..*": "The relay has `relay status` and metrics instead.",
     r"errors\..*|(event\..*\.failure|inconsistent\.schema)\.handling\.mode": (
         "The relay waits out an outage, and stops at a change that it cannot publish."
     ),
-    r"topic\.creation\..*": "Existing topics keep their settings. Create new ones with `relay topics create`.",
+    r"topic\.creation\..*": "Existing topics keep their settings. New ones get the broker's defaults.",
     r"extended\.headers\.enabled": "The relay writes no __debezium.context headers.",
-    r"database\.(server|connection)Time[Zz]one": "The relay reads every TIMESTAMP in UTC, in whatever zone MySQL is.",
+    r"database\.(server|connection)Time[Zz]one": "The relay reads every TIMESTAMP in UTC.",
     r"(tasks|snapshot|max|min|poll|connect|connection|binlog|query|offset|offsets|retriable|streaming|executor"
     r"|guardrail|memory|internal|legacy|exactly\.once|transaction\.boundary|admin|consumer|config|use|unavailable"
     r"|topic\.cache|connector|gtid\.(new|ignore|source\.filter))(\..*)?|database\.server\.id.*": (
         "This tunes Connect or Debezium, and the relay does not need it."
     ),
-    r"(database|driver)\.(?!.*(?i:clude|list))[\w.]+": "This is for the JDBC driver, which the relay does not use.",
+    r"(database|driver)\.(?!.*(?i:clude|list))[\w.]+": "The relay does not use the JDBC driver.",
 }
 # A name like these may be a mask or a filter, if only a misspelt one or another release's.
 _MAY_SHAPE_RECORDS = re.compile(
