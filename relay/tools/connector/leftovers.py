@@ -44,7 +44,7 @@ _NOTES = {
 }
 # A name like these may be a mask or a filter, if only a misspelt one or another release's.
 _MAY_SHAPE_RECORDS = re.compile(
-    r"(?i)^(columns?|tables?|database|datatype|message|field|schema|topic|gtid|skip|post)\W"
+    r"(?i)^(columns?|tables?|database|datatype|message.key|field|schema|topic|gtid|skip|post)\W"
     r"|mask|hash|filter|clude|list$|handling|transform|convert"
 )
 

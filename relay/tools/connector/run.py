@@ -77,6 +77,8 @@ def _topics(work: Translation) -> None:
     topic = work.take("topic.transaction", "transaction")
     if work.switch("provide.transaction.metadata", default=False):
         work.cdc["transaction-metadata"] = True
+        if delimiter != ".":
+            work.refuse("topic.delimiter", "The relay puts a dot into the transaction topic's name.")
         work.cdc |= {"transaction-topic": topic} if topic != "transaction" else {}
 
 
