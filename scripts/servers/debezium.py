@@ -24,6 +24,11 @@ JSON_CONVERTER = "org.apache.kafka.connect.json.JsonConverter"
 STREAMING_LOGGER = "io.debezium.connector.binlog.BinlogStreamingChangeEventSource"
 
 Config = dict[str, object]
+WITHOUT_SCHEMAS: Config = {
+    f"{part}.converter{setting}": value
+    for part in ("key", "value")
+    for setting, value in (("", JSON_CONVERTER), (".schemas.enable", "false"))
+}
 
 
 def _plugins() -> dict[str, Path]:
@@ -35,6 +40,25 @@ def _plugins() -> dict[str, Path]:
             [f"io.debezium:debezium-connector-jdbc:{JDBC_VERSION}", *hibernate],
             (*PROVIDED, "org.hibernate"),
         ),
+    }
+
+
+def mysql_source(mysql: MySQL, kafka: Kafka, database: str, prefix: str) -> Config:
+    """Captures `database` into <prefix>.<database>.<table>, with Debezium's defaults."""
+    return {
+        "connector.class": "io.debezium.connector.mysql.MySqlConnector",
+        "database.hostname": HOST,
+        "database.port": mysql.port,
+        "database.user": mysql.user,
+        "database.password": mysql.password,
+        "database.server.id": 1_000_000 + secrets.randbelow(1_000_000_000),
+        "database.include.list": database,
+        "topic.prefix": prefix,
+        "topic.creation.default.replication.factor": 1,
+        "topic.creation.default.partitions": 1,
+        "schema.history.internal.kafka.bootstrap.servers": kafka.bootstrap,
+        "schema.history.internal.kafka.topic": f"{prefix}-history",
+        "schema.history.internal.store.only.captured.databases.ddl": "true",
     }
 
 
@@ -60,22 +84,7 @@ class Debezium(Server):
         self._connections_before = 0
 
     def mysql_source(self, mysql: MySQL, database: str, prefix: str) -> Config:
-        """Captures `database` into <prefix>.<database>.<table>, with Debezium's defaults."""
-        return {
-            "connector.class": "io.debezium.connector.mysql.MySqlConnector",
-            "database.hostname": HOST,
-            "database.port": mysql.port,
-            "database.user": mysql.user,
-            "database.password": mysql.password,
-            "database.server.id": 1_000_000 + secrets.randbelow(1_000_000_000),
-            "database.include.list": database,
-            "topic.prefix": prefix,
-            "topic.creation.default.replication.factor": 1,
-            "topic.creation.default.partitions": 1,
-            "schema.history.internal.kafka.bootstrap.servers": self.kafka.bootstrap,
-            "schema.history.internal.kafka.topic": f"{prefix}-history",
-            "schema.history.internal.store.only.captured.databases.ddl": "true",
-        }
+        return mysql_source(mysql, self.kafka, database, prefix)
 
     def outbox_router(self, mysql: MySQL, database: str, prefix: str) -> Config:
         """Routes the `outbox` table, in Debezium's layout, to <prefix>.event.<aggregatetype>."""
@@ -211,8 +220,7 @@ class Debezium(Server):
             "offset.storage.partitions": 1,
             "status.storage.partitions": 1,
         }
-        for part in ("key", "value"):
-            settings |= {f"{part}.converter": JSON_CONVERTER, f"{part}.converter.schemas.enable": "false"}
+        settings |= WITHOUT_SCHEMAS
         for store in ("config", "offset", "status"):
             settings[f"{store}.storage.topic"] = f"{self.name}-{store}"
             settings[f"{store}.storage.replication.factor"] = 1

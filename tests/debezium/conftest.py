@@ -22,5 +22,5 @@ def peer(kafka):
 
 
 @pytest.fixture
-def comparison(peer, mysql, kafka, relay):
-    return Comparison(peer, mysql, kafka, relay)
+def comparison(peer, mysql, kafka, relay, tmp_path):
+    return Comparison(peer, mysql, kafka, relay, tmp_path)

@@ -14,8 +14,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from scripts.servers.cleanup import clean_kafka, clean_mysql
-from scripts.servers.debezium import VERSION, Debezium
+from scripts.servers.debezium import VERSION, WITHOUT_SCHEMAS, Debezium, mysql_source
+from scripts.servers.kafka import write_properties
 from scripts.servers.mysql import MySQL
+from tests.support.connectors import import_connector
 from tests.support.database import Database
 from tests.support.topics import Topics
 from tests.support.waiting import wait_until
@@ -52,7 +54,7 @@ class Case:
     connector: Mapping[str, object] = field(default_factory=dict)
     """Beyond `Debezium.mysql_source`. The worker writes JSON without schemas."""
     options: Sequence[str] = ()
-    """The same, for `relay cdc`."""
+    """For `relay cdc`, in place of what `relay import-debezium` makes of the connector."""
     adjust: Callable[[str, Record], Record] = lambda topic, record: record
     """Blanks a known difference in a parsed record. It gets both sides."""
 
@@ -89,13 +91,16 @@ class Peer:
             for topic, records in json.loads(file.read_text()).items()
         }
 
+    def connector(self, case, mysql, name):
+        settings = {key: str(value).replace(NAME, name) for key, value in case.connector.items()}
+        return mysql_source(mysql, self._kafka, name, name) | settings
+
     def _run(self, case):
         worker = self.worker
         with _database(self.mysql, self._kafka, case) as db:
             name = db.name
-            settings = {key: str(value).replace(NAME, name) for key, value in case.connector.items()}
             try:
-                worker.add(name, worker.mysql_source(self.mysql, name, name) | settings)
+                worker.add(name, self.connector(case, self.mysql, name))
                 worker.wait_until_streaming(name)
                 _execute(db, case.changes[:-1])
                 last = db.query("SHOW BINARY LOGS")[-1][:2]
@@ -113,8 +118,9 @@ class Peer:
 
 
 class Comparison:
-    def __init__(self, peer, mysql, kafka, relay):
+    def __init__(self, peer, mysql, kafka, relay, directory):
         self.peer = peer
+        self._directory = directory
         self._mysql = mysql
         self._kafka = kafka
         self._relay = relay
@@ -122,14 +128,28 @@ class Comparison:
     def relay_records(self, case):
         """By topic, with keys and values as bytes."""
         with _database(self._mysql, self._kafka, case) as db:
-            options = [option.replace(NAME, db.name) for option in case.options]
-            servers = ["--db", db.url, "--brokers", self._kafka.bootstrap]
+            arguments = self._arguments(case, db)
             for statement in (CATCH_UP, *case.changes, CATCH_UP):
                 if statement == CATCH_UP:
-                    self._relay.ok("cdc", *servers, "--topic-prefix", db.name, *options, "--drain")
+                    self._relay.ok(*arguments, "--drain")
                 else:
                     _execute(db, [statement])
             return _published(self._kafka, db.name)
+
+    def _arguments(self, case, db):
+        if case.options:
+            servers = ["--db", db.url, "--brokers", self._kafka.bootstrap]
+            return [
+                "cdc",
+                *servers,
+                "--topic-prefix",
+                db.name,
+                *(each.replace(NAME, db.name) for each in case.options),
+            ]
+        worker = self._directory / "worker.properties"
+        write_properties(worker, WITHOUT_SCHEMAS)
+        connector = self.peer.connector(case, self._mysql, db.name)
+        return import_connector(self._relay, self._directory, connector, "--worker", worker)
 
     def assert_equal(self, case):
         """For JSON. The order of fields counts, and so does 1 against 1.0. Returns the relay's records."""

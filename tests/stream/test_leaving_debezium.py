@@ -7,15 +7,17 @@ from itertools import count
 import pytest
 
 from tests.stream.support import insert
+from tests.support.connectors import import_connector
 
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-def test_take_over_under_writes_leaves_no_gap(mode, make_capture, own_mysql, debezium, name):
+def test_take_over_under_writes_leaves_no_gap(mode, make_capture, own_mysql, debezium, name, tmp_path):
     server = own_mysql(options=mode | {"binlog_row_metadata": "MINIMAL"})
     capture = make_capture(server)
     db, topic = capture.db, f"{name}.{capture.db.name}.t"
-    debezium.add(name, debezium.mysql_source(server, db.name, name))
+    connector = debezium.mysql_source(server, db.name, name) | {"table.include.list": rf"{db.name}\.T"}
+    debezium.add(name, connector)
     debezium.wait_until_streaming(name)
     db.execute(insert(0))
 
@@ -35,14 +37,15 @@ def test_take_over_under_writes_leaves_no_gap(mode, make_capture, own_mysql, deb
     try:
         capture.topics.wait_for(topic, 100)
         debezium.stop_connector(name)
-        [offset] = [each["offset"] for each in debezium.offsets(name)]
-        start = f"{offset['file']}:{offset['pos']}"
-        options = ("--format", "debezium", "--topic-prefix", name, "--snapshot", "never", "--start-at", start)
-        capture.drain(*options)
+        offsets = tmp_path / "offsets.json"
+        offsets.write_text(json.dumps(debezium.request("GET", f"/connectors/{name}/offsets")))
+        files = ("--worker", debezium.directory / "connect.properties", "--offsets", offsets)
+        arguments = import_connector(capture.relay, tmp_path, connector, *files)
+        capture.relay.ok(*arguments, "--drain")
     finally:
         enough.set()
         writer.join()
-    capture.drain(*options)
+    capture.relay.ok(*arguments, "--drain")
 
     records = capture.topics.read(topic)
     values = [json.loads(record.value) for record in records]
