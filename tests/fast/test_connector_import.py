@@ -14,6 +14,7 @@ from relay.cdc.selection import Selection
 from relay.cli.main import relay
 from relay.core import advice
 from relay.core.errors import BadInput
+from relay.core.kafka_names import is_legal_topic
 from relay.mysql.database import Database
 from relay.tools.connector.java_regex import Untranslatable, split_list, to_python
 
@@ -128,6 +129,13 @@ def test_every_form_of_the_file_gives_the_same(run):
     assert run("\ufeff" + json.dumps(settings)) == posted
     assert run(json.dumps({"name": "c", "config": settings, "tasks": [], "type": "source"})) == posted
     assert run("\r\n".join(["# shop", *lines]), name="c.PROPERTIES") == posted
+
+
+def test_connectors_with_names_that_kafka_refuses_do_not_share_a_position(run):
+    names = [run(json.dumps(BASE | {"name": name})).cdc["name"] for name in ("商店", "客户", "a b", "a-b")]
+
+    assert len(set(names)) == 4
+    assert all(map(is_legal_topic, names))
 
 
 TABLES = ["shop.orders", "SHOP.Orders", "shop.orders_1", "shop2.orders", "crm.a_test", "crm_test.a", "sys.a"]
@@ -384,13 +392,14 @@ def test_stopped_connectors_offset_replaces_the_snapshot(run):
         ({}, {"offsets": offsets(file="b.1", pos=4, snapshot="INITIAL")}, "within a snapshot"),
         ({}, {"offsets": offsets("other", file="b.1", pos=4)}, "no offset for the topic prefix shop"),
         ({}, {"worker": f'a.b=required\npassword="{SECRET}";'}, "line 2: this is not a setting"),
+        ({}, {"worker": f'key.converter="{JSON}"'}, "quotes would be part"),
         ({"connector.class": "io.debezium.connector.postgresql.PostgresConnector"}, {}, "a MySQL connector"),
         ({"topic.prefix": None}, {}, "topic.prefix is missing"),
         ({"table.include.list": ["a.b"]}, {}, "a list or an object"),
         (f'{{"database.password": "{SECRET}",}}', {}, "is not JSON"),
         ("[" * 5000, {}, "too deep"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_input_is_named(run, text, files, message):
     with pytest.raises(BadInput, match=message) as caught:

@@ -37,6 +37,8 @@ def read_properties(path: str) -> dict[str, str]:
                 f"{path}, line {line}: this is not a setting. Write each as name=value, "
                 "and end a line that goes on with a backslash."
             )
+        if name.endswith((".class", ".converter")) and value.startswith(("'", '"')):
+            raise BadInput(f"{path}, line {line}: quotes would be part of each value. Remove them.")
         settings[name] = value
     if not settings:
         raise BadInput(f"{path} holds no settings. Give a file with lines of name=value.")

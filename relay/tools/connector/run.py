@@ -1,10 +1,10 @@
 """Goes through a connector's settings, and leaves none unaccounted for. The defaults are Debezium 3's."""
 
-import re
 from collections.abc import Mapping
 
+from relay.cdc.settings import KIND
 from relay.core.errors import BadInput
-from relay.core.kafka_names import is_legal_topic
+from relay.core.kafka_names import is_legal_topic, relay_name
 from relay.tools.connector import connections, tables
 from relay.tools.connector.converters import translate_converters
 from relay.tools.connector.leftovers import account_for_leftovers
@@ -68,7 +68,9 @@ def _topics(work: Translation) -> None:
         != prefix
     ):
         work.note(other, f"The topics start with {setting}, which this release of Debezium reads instead.")
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", work.remaining.pop("name", "") or f"cdc-{prefix}")
+    # Two connectors must never get one name, or they would share a position.
+    if not is_legal_topic(name := work.remaining.pop("name", "")):
+        name = relay_name(None, KIND, name or prefix)
     work.cdc |= {"name": name, "topic-prefix": prefix, "topic-naming": "debezium"}
     if (delimiter := work.take("topic.delimiter", ".")) != ".":
         work.cdc["table-topic-template"] = delimiter.join(["{prefix}", "{database}", "{table}"])

@@ -2,6 +2,7 @@
 
 import re
 
+from relay.formats.masks import ALGORITHMS
 from relay.tools.connector.java_regex import split_list
 from relay.tools.connector.translation import Translation
 
@@ -10,7 +11,7 @@ _NAME = r"[\w-]+"
 # Every user may open it, and none of its tables is ever captured.
 _ANY_DATABASE = "information_schema"
 _MASK = re.compile(r"column\.(mask)\.with\.([0-9]+)\.chars|column\.(truncate)\.to\.([0-9]+)\.chars")
-_HASH = re.compile(r"column\.mask\.hash\.(v2\.)?((?i:MD5|SHA[0-9/-]*))\.with\.salt\.(.+)", re.DOTALL)
+_HASH = re.compile(r"column\.mask\.hash\.(v2\.)?([^.]+)\.with\.salt\.(.+)", re.DOTALL)
 
 
 def rename_old_lists(work: Translation) -> None:
@@ -51,7 +52,7 @@ def translate_columns(work: Translation) -> None:
     for setting in list(work.remaining):
         if mask := _MASK.fullmatch(setting):
             _guard(work, setting, f"{mask[1] or mask[3]}-column", f"={mask[2] or mask[4]}")
-        elif hashed := _HASH.fullmatch(setting):
+        elif (hashed := _HASH.fullmatch(setting)) and hashed[2].upper() in ALGORITHMS:
             salts[hashed[3]] = setting
             _guard(work, setting, "hash-column", f"={'v2' if hashed[1] else 'v1'}:{hashed[2].upper()}")
     for setting in salts.values():
