@@ -6,7 +6,9 @@ import pytest
 
 from scripts.servers.cleanup import clean_kafka
 from scripts.servers.process import processes_in
-from tests.debezium.harness import Comparison, Peer
+
+pytest.register_assert_rewrite("tests.debezium.harness")
+from tests.debezium.harness import Comparison, Peer  # noqa: E402
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
-from relay.cdc.selection import Selection
+from relay.cli import cdc
 from relay.cli.main import relay
 from relay.core import advice
 from relay.core.errors import BadInput
@@ -85,17 +85,11 @@ def run(tmp_path, monkeypatch):
     return run
 
 
-def relay_options():
+def relay_settings():
     """Of `relay cdc --config relay.toml`."""
     root = click.Context(relay, info_name="relay")
-    return relay.get_command(root, "cdc").make_context("cdc", ["--config", "relay.toml"], root).params
-
-
-def selection() -> Selection:
-    options = relay_options()
-    return Selection(
-        Database.from_url(options["database_url"]).name, options["table"], options["exclude_table"]
-    )
+    options = relay.get_command(root, "cdc").make_context("cdc", ["--config", "relay.toml"], root).params
+    return cdc.settings_from(Database.from_url(options["database_url"]), options)
 
 
 def test_plain_connector_gets_the_defaults_of_connect_and_debezium(run):
@@ -157,7 +151,9 @@ TABLES = ["shop.orders", "SHOP.Orders", "shop.orders_1", "shop2.orders", "crm.a_
 def test_lists_choose_the_tables_that_debezium_chooses(run, settings, captured):
     assert run(settings).code == 0
 
-    assert [each for each in TABLES if selection().captures(tuple(each.split(".")))] == captured
+    assert [
+        each for each in TABLES if relay_settings().selection.captures(tuple(each.split(".")))
+    ] == captured
 
 
 @pytest.mark.parametrize(
@@ -260,7 +256,10 @@ def test_setting_becomes_options_that_the_relay_accepts(run, monkeypatch, settin
 
     assert imported.code == 0, imported.remarks
     assert {name: imported.cdc.get(name) for name in options} == options
-    assert relay_options()["name"] == "c"
+    monkeypatch.setenv("RELAY_HASH_SALT", "salt")
+    if "schema-registry-user" in options:
+        monkeypatch.setenv("RELAY_SCHEMA_REGISTRY_PASSWORD", "password")
+    assert relay_settings().selection.prefix == "shop"
 
 
 REFUSED = [
@@ -285,6 +284,9 @@ REFUSED = [
     ({"value.converter": JSON, "value.converter.schemas.enable": False}, "key.converter"),
     (transform("io.debezium.transforms.Filter", condition=f"value.pw == '{SECRET}'"), "transforms.t.type"),
     (transform("org.apache.kafka.connect.transforms.MaskField$Value", fields="pin"), "transforms.t.type"),
+    (unwrap(add_fields="op,colour"), "transforms.t.add.fields"),
+    (router(route_topic_replacement="a b"), "transforms.t.route.topic.replacement"),
+    ({"topic.delimiter": "/"}, "topic.delimiter"),
     (unwrap(predicate="p"), "transforms.t.predicate"),
     (unwrap(route_by_field="to"), "transforms.t.route.by.field"),
     (router(table_field_event_key="other"), "transforms.t.table.field.event.key"),
@@ -300,7 +302,7 @@ def test_setting_that_would_change_the_topics_is_named_and_the_file_cannot_run(r
     assert (imported.code, imported.cdc["not-honoured"]) == (4, [name])
     assert f"NOT HONOURED: {name}" in imported.remarks
     with pytest.raises(BadInput, match="Deal with each"):
-        relay_options()
+        relay_settings()
 
 
 def test_tuning_is_only_noted(run):

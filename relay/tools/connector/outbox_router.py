@@ -1,5 +1,8 @@
 """Debezium's outbox event router, which becomes --outbox-table."""
 
+import re
+
+from relay.poller.routing import Router
 from relay.tools.connector.converters import JSON, take_converter
 from relay.tools.connector.translation import Translation
 
@@ -31,10 +34,11 @@ def translate_outbox_router(work: Translation, start: str) -> None:
         )
     if work.take(start + "route.topic.regex", _ANY_TYPE) != _ANY_TYPE:
         work.refuse(start + "route.topic.regex", "The relay routes by the whole aggregate type.")
-    template = work.take(start + "route.topic.replacement", "outbox.event.${routedByValue}")
-    work.cdc["outbox-topic-template"] = template.replace("${routedByValue}", "{aggregate_type}").replace(
-        "$1", "{aggregate_type}"
-    )
+    replacement = work.take(setting := start + "route.topic.replacement", "outbox.event.${routedByValue}")
+    for template in work.checked(
+        setting, re.sub(r"\$(1|\{routedByValue\})", "{aggregate_type}", replacement), Router
+    ):
+        work.cdc["outbox-topic-template"] = template
     if work.switch(start + "route.tombstone.on.empty.payload", default=False):
         work.note(
             start + "route.tombstone.on.empty.payload",

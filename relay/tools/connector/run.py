@@ -1,22 +1,30 @@
 """Goes through a connector's settings, and leaves none unaccounted for. The defaults are Debezium 3's."""
 
 from collections.abc import Mapping
+from typing import get_args
 
 from relay.cdc.settings import KIND
+from relay.cdc.topic_routing import TopicRouting
 from relay.core.errors import BadInput
 from relay.core.kafka_names import is_legal_topic, relay_name
+from relay.formats import modes
+from relay.formats.modes import DEFAULT_MODES
 from relay.tools.connector import connections, tables
 from relay.tools.connector.converters import translate_converters
 from relay.tools.connector.leftovers import account_for_leftovers
 from relay.tools.connector.transforms import translate_transforms
 from relay.tools.connector.translation import Translation
 
-# By setting: the option, and the values that it shares with Debezium. The first is the default of both.
+# By setting: the option, its default and its values, which are Debezium's.
 _MODES = {
-    "decimal.handling.mode": ("decimal-mode", "precise", "double", "string"),
-    "time.precision.mode": ("time-mode", "adaptive_time_microseconds", "connect"),
-    "binary.handling.mode": ("binary-mode", "bytes", "base64", "base64-url-safe", "hex"),
-    "bigint.unsigned.handling.mode": ("unsigned-bigint-mode", "long", "precise"),
+    "decimal.handling.mode": ("decimal-mode", DEFAULT_MODES.decimal, modes.DecimalMode),
+    "time.precision.mode": ("time-mode", DEFAULT_MODES.time, modes.TimeMode),
+    "binary.handling.mode": ("binary-mode", DEFAULT_MODES.binary, modes.BinaryMode),
+    "bigint.unsigned.handling.mode": (
+        "unsigned-bigint-mode",
+        DEFAULT_MODES.unsigned_bigint,
+        modes.UnsignedBigintMode,
+    ),
 }
 _WITHOUT_SNAPSHOT = ("no_data", "schema_only", "never", "recovery", "schema_only_recovery")
 _SNAPSHOT_FILTERS = ("snapshot.select.statement.overrides", "snapshot.include.collection.list")
@@ -73,7 +81,9 @@ def _topics(work: Translation) -> None:
         name = relay_name(None, KIND, name or prefix)
     work.cdc |= {"name": name, "topic-prefix": prefix, "topic-naming": "debezium"}
     if (delimiter := work.take("topic.delimiter", ".")) != ".":
-        work.cdc["table-topic-template"] = delimiter.join(["{prefix}", "{database}", "{table}"])
+        given = delimiter.join(["{prefix}", "{database}", "{table}"])
+        for template in work.checked("topic.delimiter", given, TopicRouting):
+            work.cdc["table-topic-template"] = template
     if work.remaining.pop("include.schema.changes", "true").lower() != "false":
         work.note("include.schema.changes", "The relay does not write Debezium's schema change topic.")
     topic = work.take("topic.transaction", "transaction")
@@ -114,8 +124,8 @@ def _operations(work: Translation) -> None:
 
 
 def _values(work: Translation) -> None:
-    for setting, (option, default, *others) in _MODES.items():
-        if (mode := work.choice(setting, default, others)) != default:
+    for setting, (option, default, values) in _MODES.items():
+        if (mode := work.choice(setting, default, get_args(values))) != default:
             work.cdc[option] = mode
     work.cdc["boolean-mode"] = "ddl"
     for alias in work.names("converters"):
@@ -126,6 +136,11 @@ def _values(work: Translation) -> None:
             work.cdc["boolean-mode"] = "tinyint1"
         else:
             work.refuse(f"{alias}.type", "The relay has only TinyIntOneToBooleanConverter, for all columns.")
+    if work.cdc["boolean-mode"] == "ddl":
+        work.note(
+            "boolean-mode",
+            "If Debezium writes true and false for BOOLEAN columns that exist now, set tinyint1.",
+        )
 
 
 def _headers(work: Translation) -> None:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from relay.cdc.topic_routing import Rewrite
+from relay.formats.flat import AddedField
 from relay.tools.connector.outbox_router import translate_outbox_router
 from relay.tools.connector.translation import Translation
 
@@ -60,9 +62,8 @@ def _flatten(work: Translation, start: str) -> None:
         for entry in work.names(f"{start}add.{kind}s"):
             field, _, name = entry.partition(":")
             is_usual = prefix == "__" and not name
-            work.add(
-                f"add-{kind}", [field if is_usual else f"{field}:{prefix}{name or field.replace('.', '_')}"]
-            )
+            added = field if is_usual else f"{field}:{prefix}{name or field.replace('.', '_')}"
+            work.add(f"add-{kind}", work.checked(f"{start}add.{kind}s", added, AddedField.parse))
     for name in ("route.by.field", "drop.fields.header.name"):
         if work.take(start + name):
             work.refuse(start + name, "The relay has no such option for this transform.")
@@ -101,7 +102,8 @@ def _rule(work: Translation, regex: str, replacement: str) -> str | None:
     if not is_whole:
         work.refuse(regex, f"Both it and its {replacement.rpartition('.')[2]} are needed.")
     python = work.regex(regex, java) if java else None
-    return python and f"{python}=>{target}"
+    rule = f"{python}=>{target}"
+    return rule if is_whole and python and work.checked(replacement, rule, Rewrite.parse) else None
 
 
 def _route(work: Translation, start: str) -> None:

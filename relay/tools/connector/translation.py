@@ -1,12 +1,13 @@
 """The settings that are still to be translated, and what has come of the others.
 
-A remark names its settings, and never shows their values: any of them may hold a secret.
+A remark names its settings. It shows no value that the printed file would not, since any may be a secret.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
+from relay.core.errors import BadInput
 from relay.tools.connector.java_regex import Untranslatable, split_list, to_python
 
 Value = str | int | bool | list[str]
@@ -65,6 +66,15 @@ class Translation:
 
     def names(self, setting: str) -> list[str]:
         return [each.strip() for each in self.take(setting).split(",") if each.strip()]
+
+    def checked(self, setting: str, value: str, parse: Callable[[str], object]) -> list[str]:
+        """The value if its option's parser takes it, and else nothing."""
+        try:
+            parse(value)
+        except (ValueError, BadInput) as error:
+            self.refuse(setting, f"The relay does not take its value: {error}")
+            return []
+        return [value]
 
     def regex(self, setting: str, java: str, *, before_dot: bool = False) -> str | None:
         try:
