@@ -23,6 +23,17 @@ def has_wildcard(pattern: str) -> bool:
     return is_regex(pattern) or not set(pattern).isdisjoint("*?[")
 
 
+def has_open_name(pattern: str) -> bool:
+    """Whether a column pattern has a wildcard in the column's own name, and so may wait for one to come."""
+    if is_regex(pattern):
+        return pattern.rstrip("/$)").endswith((".*", ".+"))
+    return has_wildcard(pattern.rpartition(".")[2])
+
+
+def with_open_name(pattern: str) -> str:
+    return f"{pattern[:-1].removesuffix('$')}.*/" if is_regex(pattern) else f"{pattern}*"
+
+
 def matches(pattern: str, *parts: str) -> bool:
     """Whether the pattern matches the dotted name. A name also matches itself, whatever it contains."""
     name = ".".join(parts)

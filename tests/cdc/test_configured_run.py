@@ -50,3 +50,10 @@ def test_only_the_listed_columns_are_published(cdc, db, relay, configure):
 
     assert cdc.ops("a") == [("r", {"id": 1, "x": 2}), ("c", {"id": 4, "x": 5})]
     assert cdc.ops("b") == [("r", {"id": 1, "y": 3})]
+
+
+def test_regex_that_lacks_its_database_is_refused_before_anything_is_published(cdc, db):
+    db.execute_all(*USERS)
+
+    assert "matches no column" in cdc.refusal("--exclude-column", r"/users\.secret/")
+    assert cdc.topic("users") not in cdc.topics.names(db.name)

@@ -17,7 +17,7 @@ from relay.core import advice
 from relay.core.errors import BadInput, Stop
 from relay.model.generation import Message, SchemaTopic, private_message
 from relay.model.names import fold_name
-from relay.model.patterns import has_wildcard, is_regex
+from relay.model.patterns import has_open_name, with_open_name
 from relay.model.schema import TableName, TableSchema
 
 log = logging.getLogger(__name__)
@@ -230,14 +230,13 @@ class Exclusions:
     def _check_pattern(self, pattern: str, existing: set[Place], known: set[Place]) -> None:
         if _named_by(pattern, existing):
             return
-        has_open_name = is_regex(pattern) or has_wildcard(pattern.rpartition(".")[2])
-        if pattern in self._saved["names"] or has_open_name or _named_by(pattern, known):
+        if pattern in self._saved["names"] or has_open_name(pattern) or _named_by(pattern, known):
             log.warning("%s %s matches no column at present.", self._options[pattern], pattern)
         else:
             # What a typo lets into Kafka cannot be called back.
             raise BadInput(
                 f"{self._options[pattern]} {pattern} matches no column. Correct it, or, for a column that is "
-                f"still to come, put a wildcard in its name: {shlex.quote(pattern + '*')}."
+                f"still to come, put a wildcard in its name: {shlex.quote(with_open_name(pattern))}."
             )
 
     def _require_whole_key(self, table: TableName, key: Iterable[str]) -> None:
