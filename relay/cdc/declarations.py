@@ -39,9 +39,8 @@ class Declarations:
         self._database = database
         self._store = store
         self._privacy = settings.privacy
-        self._boolean_displays = _BOOLEAN_DISPLAYS[settings.modes.boolean]
-        self._has_schemas = settings.format in FORMATS_WITH_SCHEMAS
-        self._is_on = self._has_schemas or bool(self._boolean_displays)
+        self._settings = settings
+        self._is_on = settings.format in FORMATS_WITH_SCHEMAS or settings.modes.boolean != "never"
         # What the last statement has made of its tables, until `publish`.
         self._changed: dict[TableName, _Columns] = {}
         # What they had before it, until the batch that it ends has been written.
@@ -54,13 +53,7 @@ class Declarations:
 
     def of(self, name: TableName) -> Declared:
         """For the rows from the stream's position on."""
-        if not self._is_on:
-            return Declared()
-        columns = self._columns(name)
-        return Declared(
-            tuple((key, each.default) for key, each in columns.items() if each.default and self._has_schemas),
-            frozenset(key for key, each in columns.items() if each.display in self._boolean_displays),
-        )
+        return _declared(self._columns(name), self._settings) if self._is_on else Declared()
 
     def of_batch(self, name: TableName) -> Declared:
         """For the records of the batch that is being written."""
@@ -112,12 +105,12 @@ class Declarations:
         elif generation or origin in self._changed:
             before = self._columns(origin)
         else:
-            before = self._read([effect.table])[0]
+            before = _read(self._database, [effect.table])[0]
         after = {key: each for key, each in before.items() if key not in effect.renamed}
         for old, new in effect.renamed.items():
             if new and old in before:
                 after[fold_name(new)] = replace(before[old], name=new)
-        now = {} if all(each.is_exact for each in stated) else self._read([effect.table])[0]
+        now = {} if all(each.is_exact for each in stated) else _read(self._database, [effect.table])[0]
         for each in stated:
             key, blank = fold_name(each.name), ColumnDefinition(each.name)
             display = after.get(key, blank).display if each.display is None else each.display
@@ -139,7 +132,7 @@ class Declarations:
         return stored if generation and stored and stored.generation == generation.number else None
 
     def _refresh(self, names: list[TableName]) -> None:
-        for name, columns in zip(names, self._read(names), strict=True):
+        for name, columns in zip(names, _read(self._database, names), strict=True):
             # The catalog shows a BOOLEAN as TINYINT(1).
             earlier = _by_name(self._store.schema_topic.definitions.get(self._store.live[name].topic))
             for key, each in columns.items():
@@ -159,14 +152,30 @@ class Declarations:
         definition = TableDefinition(tuple(columns.values()), (), generation=generation.number)
         self._store.define(generation.topic, definition)
 
-    def _read(self, names: list[TableName]) -> list[_Columns]:
-        if not names:
-            return []
-        # The task's own session may be in the middle of a snapshot's chunk.
-        with self._database.connect() as session:
-            catalog.prepare_for_definitions(session)
-            session.execute("SET time_zone = '+00:00'")
-            return [_read_columns(session, name) for name in names]
+
+def declared_in_catalog(
+    database: Database, settings: CaptureSettings, names: list[TableName]
+) -> dict[TableName, Declared]:
+    """What a relay would start these tables with."""
+    return {name: _declared(each, settings) for name, each in zip(names, _read(database, names), strict=True)}
+
+
+def _declared(columns: _Columns, settings: CaptureSettings) -> Declared:
+    has_schemas, booleans = settings.format in FORMATS_WITH_SCHEMAS, _BOOLEAN_DISPLAYS[settings.modes.boolean]
+    return Declared(
+        tuple((key, each.default) for key, each in columns.items() if each.default and has_schemas),
+        frozenset(key for key, each in columns.items() if each.display in booleans),
+    )
+
+
+def _read(database: Database, names: list[TableName]) -> list[_Columns]:
+    if not names:
+        return []
+    # The task's own session may be in the middle of a snapshot's chunk.
+    with database.connect() as session:
+        catalog.prepare_for_definitions(session)
+        session.execute("SET time_zone = '+00:00'")
+        return [_read_columns(session, name) for name in names]
 
 
 def _by_name(table: TableDefinition | None) -> _Columns:

@@ -8,7 +8,7 @@ import heapq
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import asdict, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from itertools import groupby, repeat
 from operator import itemgetter
 
@@ -60,7 +60,7 @@ class Reshaping:
         self._counter = (
             TransactionCounter(position.transaction) if settings.shapes.transaction_topic else None
         )
-        self._reshaper = lru_cache(_KEPT_RESHAPERS)(self._new_reshaper)
+        self._reshaper = lru_cache(_KEPT_RESHAPERS)(partial(table_reshaper, settings, self._format))
 
     def apply(self, batches: Iterator[Batch]) -> Iterator[Batch]:
         """It blocks and raises as the format does, and raises `Stop` if a shape does not fit its table."""
@@ -132,18 +132,21 @@ class Reshaping:
         name = self._settings.selection.fold((schema.database, schema.table))
         return self._reshaper(name, schema, self._declared(name))
 
-    def _new_reshaper(self, name: TableName, schema: TableSchema, declared: Declared) -> Reshaper:
-        settings, selection = self._settings, self._settings.selection
-        modes = replace(settings.modes, boolean_columns=declared.booleans)
-        own_topic = selection.own_topic(name)
-        return Reshaper(
-            schema,
-            RecordOptions(settings.format, selection.prefix, modes=modes, defaults=declared.defaults),
-            settings.table_shapes.shape(name),
-            self._format,
-            selection.topic(name),
-            selection.routing.merged(own_topic) or own_topic,
-        )
+
+def table_reshaper(
+    settings: CaptureSettings, format: StructFormat, name: TableName, schema: TableSchema, declared: Declared
+) -> Reshaper:
+    selection = settings.selection
+    modes = replace(settings.modes, boolean_columns=declared.booleans)
+    own_topic = selection.own_topic(name)
+    return Reshaper(
+        schema,
+        RecordOptions(settings.format, selection.prefix, modes=modes, defaults=declared.defaults),
+        settings.table_shapes.shape(name),
+        format,
+        selection.topic(name),
+        selection.routing.merged(own_topic) or own_topic,
+    )
 
 
 def _stamp(run: Run) -> bytes | None:

@@ -186,7 +186,7 @@ class ChangeSource(Source):
                     schema_topic.schemas,
                     declarations.of_batch,
                     start,
-                    self._avro and self._avro.struct,
+                    self._avro.struct if self._avro else None,
                     self._rejected_event,
                 )
                 batches = self._pool.in_order(task.run(tables, drain=self._drain))

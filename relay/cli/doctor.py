@@ -22,6 +22,7 @@ from relay.core.kafka_names import relay_name
 from relay.core.redact import printable
 from relay.doctor.capture import CaptureChecks
 from relay.doctor.outbox import OutboxChecks, has_no_outbox
+from relay.doctor.registry import AvroChecks
 from relay.doctor.run import Entry, run_suites
 from relay.doctor.sink import SinkChecks
 from relay.doctor.suite import CheckSuite
@@ -89,6 +90,8 @@ def _outbox(database: Database, publishing: Publishing, options: dict[str, Any])
 def _capture(database: Database, publishing: Publishing, options: dict[str, Any]) -> CheckSuite:
     name = relay_name(options["name"], CaptureChecks.kind, database.name)
     settings = cdc.settings_from(database, options)
+    if settings.avro:
+        return AvroChecks(name, settings, publishing.exactly_once, avro=settings.avro)
     return CaptureChecks(name, settings, publishing.exactly_once)
 
 

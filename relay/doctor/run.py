@@ -25,13 +25,14 @@ def run_suites(
     has_kafka = yield from _passes(None, "Kafka", check_kafka(cluster, transactions=publishing.exactly_once))
     for suite in suites:
         kind = suite.kind
-        yield from _passes(kind, "registry", suite.check_registry())
+        has_registry = yield from _passes(kind, "registry", suite.check_registry())
         admin = Admin(cluster, publishing.shape) if has_kafka else None
         if admin:
             # Whatever keeps it from reading is reported by a check below.
             with suppress(RelayError):
                 suite.read_history(admin)
         has_passed = has_mysql and (yield from _passes(kind, "MySQL", suite.check_database(database)))
+        has_passed = has_passed and has_registry
         if admin and (yield from _passes(kind, "Kafka", _check_topics(suite, admin))) and has_passed:
             yield from _passes(kind, "position", suite.check_state(database, admin))
 

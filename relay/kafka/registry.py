@@ -98,11 +98,12 @@ class SchemaRegistry:
     def check(self, subject: str, schema: Any) -> None:
         """Raises `Stop` if `register` would find the schema incompatible. It changes nothing."""
         name, body = quote(subject, safe=""), {"schema": orjson.dumps(schema).decode()}
-        if self._request("POST", f"/subjects/{name}", body)[0] == 200:
+        path = f"/compatibility/subjects/{name}/versions/latest?verbose=true"
+        status, answer = self._request("POST", path, body)
+        if status == 404 or self._member("is_compatible", bool, status, answer, f"to check {subject}"):
             return
-        status, answer = self._request("POST", f"/compatibility/subjects/{name}/versions?verbose=true", body)
-        action = f"to check a schema for {subject}"
-        if status != 404 and not self._member("is_compatible", bool, status, answer, action):
+        # An earlier version of the subject is not checked again.
+        if self._request("POST", f"/subjects/{name}", body)[0] != 200:
             raise Stop(self._incompatible(subject, answer))
 
     def _incompatible(self, subject: str, answer: dict[str, Any]) -> str:

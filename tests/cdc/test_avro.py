@@ -11,6 +11,7 @@ from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.avro import AvroDeserializer
 from confluent_kafka.serialization import SerializationContext
 
+from relay.kafka.registry import RegistryAccess, SchemaRegistry
 from tests.support.registry import Registry
 from tests.support.waiting import wait_until
 
@@ -92,6 +93,7 @@ def test_refused_schema_stops_the_relay_and_its_advice_gets_it_going(cdc, db, re
     assert changes(cdc, "t", registry)[-1] == ({"id": 2}, "c", None, {"id": 2, "n": 2, "required": 2})
 
 
+@pytest.mark.slow
 def test_outage_holds_up_only_a_new_schema_and_shows_in_the_status(cdc, db, registry):
     db.execute_all("CREATE TABLE t (id INT PRIMARY KEY)", "INSERT INTO t VALUES (1)")
     running = cdc.start(*avro(registry))
@@ -123,6 +125,33 @@ def test_wrong_password_is_named_but_never_shown(cdc, db):
     for result in (started, checked):
         assert f"The schema registry at {registry.url} refuses the login." in result.output
         assert PASSWORD not in result.output
+
+
+def test_doctor_finds_the_table_that_the_registry_would_refuse(cdc, db, registry):
+    db.execute_all("CREATE TABLE new (id INT PRIMARY KEY)", "CREATE TABLE old (id INT PRIMARY KEY, n INT)")
+    key = {"type": "record", "name": "Key", "fields": [{"name": "id", "type": "string"}]}
+    SchemaRegistry(RegistryAccess((registry.url,))).register(f"{cdc.topic('old')}-key", key)
+
+    result = cdc.relay.run("doctor", *cdc.arguments(*avro(registry), "--json"))
+
+    answers, refuses = [each for each in result.json()["checks"] if each["subject"] == "registry"]
+    assert (result.code, answers["level"], refuses["level"]) == (4, "ok", "problem")
+    assert f"{cdc.topic('old')}-key as incompatible: ['TYPE_MISMATCH at /id']" in refuses["message"]
+    assert registry.schemas == [key]
+
+
+@pytest.mark.slow
+def test_flat_records_and_a_table_without_a_key(cdc, db, registry):
+    db.execute_all("CREATE TABLE t (id INT PRIMARY KEY, n INT DEFAULT 5)", "INSERT INTO t VALUES (1, NULL)")
+    db.execute_all("CREATE TABLE log (n INT)", "INSERT INTO log VALUES (7), (7)")
+    cdc.drain(*avro(registry), "--flatten")
+    db.execute_all("DELETE FROM t", "INSERT INTO log VALUES (8)")
+
+    cdc.drain(*avro(registry), "--flatten")
+
+    t, log = (records(cdc.topics, cdc.topic(table), registry) for table in ("t", "log"))
+    assert t == [({"id": 1}, {"id": 1, "n": None}), ({"id": 1}, None)]
+    assert log == [(None, {"n": n}) for n in (7, 7, 8)]
 
 
 @pytest.mark.slow

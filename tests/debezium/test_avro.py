@@ -3,7 +3,9 @@
 Confluent publishes nothing on Maven Central. Apache Pulsar publishes a copy of its converter, version 7.0.1.
 """
 
+import hashlib
 import json
+import pickle
 import re
 import shutil
 from dataclasses import replace
@@ -14,15 +16,16 @@ import fastavro
 import pytest
 
 from scripts.servers.cache import jars
-from scripts.servers.debezium import Debezium
+from scripts.servers.debezium import VERSION, Debezium
 from tests.debezium.column_types import TIMES_OF_DAY, every_type
-from tests.debezium.harness import NAME, Case
+from tests.debezium.harness import CACHE, NAME, Case
 from tests.support.registry import Registry
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 JARS = ["org.apache.pulsar:kafka-connect-avro-converter-shaded:2.10.2", "com.google.guava:guava:30.1.1-jre"]
 CONVERTER = "org.apache.pulsar.kafka.shade.io.confluent.connect.avro.AvroConverter"
+PARTS = ("key", "value")
 # The two read different servers at different times, and Debezium marks a snapshot's first and last rows.
 UNEQUAL = ("ts_ms", "ts_us", "ts_ns", "version", "server_id", "gtid", "file", "pos", "thread", "snapshot")
 
@@ -40,21 +43,30 @@ def with_converter(peer, kafka, tmp_path_factory):
 
 
 @pytest.fixture
-def assert_equal(comparison, with_converter):
+def assert_equal(comparison, request):
+    def debeziums(case):
+        """Its records and what it has registered, kept as the harness keeps those of JSON."""
+        inputs = repr([VERSION, JARS, case.tables, case.changes, case.connector])
+        file = CACHE / f"avro-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}.pickle"
+        if not file.exists():
+            request.getfixturevalue("with_converter")
+            with Registry() as registry:
+                converter = {"converter": CONVERTER, "converter.schema.registry.url": registry.url}
+                both = {f"{part}.{name}": value for part in PARTS for name, value in converter.items()}
+                records = comparison.peer.records(replace(case, connector={**case.connector, **both}))
+            file.write_bytes(pickle.dumps((records, registry.schemas, registry.subjects)))
+        registry = Registry()
+        records, registry.schemas, registry.subjects = pickle.loads(file.read_bytes())
+        return records, registry
+
     def compare(case):
-        with Registry() as theirs, Registry() as ours:
-            connector = dict(case.connector)
-            for part in ("key", "value"):
-                connector |= {
-                    f"{part}.converter": CONVERTER,
-                    f"{part}.converter.schema.registry.url": theirs.url,
-                }
+        expected, theirs = debeziums(case)
+        with Registry() as ours:
             options = [*case.options, "--format", "avro", "--schema-registry", ours.url]
-            case = replace(case, connector=connector, options=options)
-            expected, found = comparison.peer.records(case), comparison.relay_records(case)
+            found = comparison.relay_records(replace(case, options=options))
         assert sorted(found) == sorted(expected) != []
         for topic in expected:
-            for part in ("key", "value"):
+            for part in PARTS:
                 assert schemas(ours, topic, part) == schemas(theirs, topic, part), topic
             assert decoded(found[topic], ours) == decoded(expected[topic], theirs), topic
 
@@ -65,10 +77,11 @@ def schemas(registry, topic, part):
     """Each version's lines, since a registry gives the same id only to the same text."""
     pattern = re.escape(f"{topic}-{part}").replace(NAME, r"(\w+)")
     return [
-        json.dumps(schema, indent=0).replace(found[1], NAME).splitlines()
+        line
         for subject in list(registry.subjects)
         if (found := re.fullmatch(pattern, subject))
         for schema in registry.versions(subject)
+        for line in json.dumps(schema, indent=0).replace(found[1], NAME).splitlines()
     ]
 
 
@@ -109,10 +122,10 @@ def test_connects_own_time_types_equal_debeziums(assert_equal):
 @pytest.mark.parametrize("mode", ["avro", "avro_unicode"])
 def test_adjusted_names_equal_debeziums(assert_equal, mode):
     columns = "`1st id` INT PRIMARY KEY, `net-price` INT, `größe` INT, `a.b` INT, snake_case INT, _id INT"
-    tables = [f"CREATE TABLE `order-line_s` ({columns})", "INSERT INTO `order-line_s` VALUES (1,2,3,4,5,6)"]
+    tables = [f"CREATE TABLE `2nd_lines` ({columns})", "INSERT INTO `2nd_lines` VALUES (1,2,3,4,5,6)"]
     connector = {"schema.name.adjustment.mode": mode, "field.name.adjustment.mode": mode}
     options = ["--schema-name-mode", mode, "--field-name-mode", mode]
-    assert_equal(Case(tables, ["UPDATE `order-line_s` SET _id = 7"], connector, options))
+    assert_equal(Case(tables, ["UPDATE `2nd_lines` SET _id = 7"], connector, options))
 
 
 def test_schemas_evolve_as_debeziums_do(assert_equal):
@@ -129,3 +142,27 @@ def test_schemas_evolve_as_debeziums_do(assert_equal):
         changes += [f"ALTER TABLE t {statement}", f"INSERT INTO t (id, n) VALUES ({number}, 0)"]
     tables = ["CREATE TABLE t (id INT PRIMARY KEY, n INT NOT NULL)", "INSERT INTO t VALUES (1, 1)"]
     assert_equal(Case(tables, changes))
+
+
+def test_flat_records_equal_debeziums(assert_equal):
+    connector = {
+        "transforms": "flat",
+        "transforms.flat.type": "io.debezium.transforms.ExtractNewRecordState",
+        "transforms.flat.delete.tombstone.handling.mode": "rewrite-with-tombstone",
+        "transforms.flat.add.fields": "op,table",
+    }
+    options = [
+        "--flatten",
+        "--flat-deletes",
+        "rewrite-with-tombstone",
+        "--add-field",
+        "op",
+        "--add-field",
+        "table",
+    ]
+    tables = [
+        "CREATE TABLE t (id INT PRIMARY KEY, total DECIMAL(6,2) DEFAULT 1, picture BLOB, place POINT)",
+        "INSERT INTO t VALUES (1, 1.5, x'ff00', POINT(1, 2))",
+    ]
+    changes = ["INSERT INTO t (id) VALUES (2)", "UPDATE t SET total = 3", "DELETE FROM t WHERE id = 1"]
+    assert_equal(Case(tables, changes, connector, options))

@@ -162,6 +162,13 @@ def test_any_source_is_written_as_fastavro_writes_it():
     assert [avro.truncate(each)[TAG_SIZE:] for each in sources] == expected
 
 
+def test_no_value_starts_as_json_does():
+    schema = parse_table_map(rows_events("orders")[0].table_map)
+    envelopes = (AvroEnvelope(schema, RecordOptions("avro", prefix=f"p{number}")) for number in range(20))
+
+    assert {each.truncate(SourceInfo())[0] for each in envelopes} == {0xFF}
+
+
 def test_unsigned_bigint_beyond_a_long_stops_rather_than_turn_negative():
     write = struct_writer(connect_struct("test.Value", hash=INT64))
 

@@ -93,7 +93,7 @@ class Registry:
                 subject
             ):
                 return 200, {"subject": subject, "id": self.schemas.index(schema) + 1, **body}
-            case "POST", "compatibility", "subjects", subject, "versions":
+            case "POST", "compatibility", "subjects", subject, "versions", "latest" if self.subjects[subject]:
                 faults = self._faults(subject, json.loads(body["schema"]))
                 return 200, {"is_compatible": not faults, "messages": faults}
         return _error(40403, "Not found")

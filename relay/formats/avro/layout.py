@@ -13,6 +13,8 @@ from relay.formats.envelope import RecordOptions
 from relay.model.schema import TableSchema
 
 TAG_SIZE = 8
+# Reshaping tells by its first byte that a value is no JSON.
+_NOT_JSON = b"\xff"
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,5 +36,5 @@ LAYOUTS: dict[bytes, Layout] = {}
 def layout_of(schema: TableSchema, options: RecordOptions) -> Layout:
     """`schema` is that of the records, after any transforms."""
     key, value = key_schema(schema, options), envelope_schema(schema, options)
-    tag = blake2b(repr((key, value)).encode(), digest_size=TAG_SIZE).digest()
+    tag = _NOT_JSON + blake2b(repr((key, value)).encode(), digest_size=TAG_SIZE - 1).digest()
     return LAYOUTS.setdefault(tag, Layout(key, value, tag))
