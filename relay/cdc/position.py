@@ -84,7 +84,7 @@ class CapturePosition:
 
     @property
     def is_inside_transaction(self) -> bool:
-        return bool(self.cascade or (self.stream and self.stream["partial"]))
+        return bool(self.cascade or (self.stream and self.stream.get("partial")))
 
     def encode(self) -> Position:
         outboxes = [[database, table, msgspec.to_builtins(sent)] for database, table, sent in self.outboxes]

@@ -15,6 +15,7 @@ from relay.cdc.position import CapturePosition
 from relay.cdc.privacy_checks import check_privacy
 from relay.cdc.selection import Selection, qualified
 from relay.cdc.settings import CaptureSettings
+from relay.cdc.shape_checks import check_shapes
 from relay.core.checks import Check, enforce, fault
 from relay.core.errors import BadInput, Busy, Stop
 from relay.model.generation import SchemaTopic
@@ -79,6 +80,7 @@ def check_selection(
             _refuse_misspelt_exclusion(session, settings.selection, pattern)
         # A pattern may wait for a table to come, but more often it has a typo.
         yield _fault(f"--{option} {pattern} matches no table yet that this user can see.", fatal=False)
+    yield from check_shapes(session, settings, first_run=first_run)
     check_privacy(session, settings, exclusions.known_tables)
     if exclusions.are_in_force:
         exclusions.review(inventory.list_columns(session, settings.selection))

@@ -1,6 +1,19 @@
 """Every scenario by name, in the order that lets neighbours share their data and a warm worker."""
 
-from scripts.bench import avro, cascades, cdc, commands, delay, enqueue, mirror, outbox, shapes, sink, tools
+from scripts.bench import (
+    avro,
+    cascades,
+    cdc,
+    commands,
+    delay,
+    enqueue,
+    flat,
+    mirror,
+    outbox,
+    shapes,
+    sink,
+    tools,
+)
 from scripts.bench.arena import Scenario
 from scripts.bench.events import Events
 
@@ -34,6 +47,7 @@ SCENARIOS: dict[str, Scenario] = {
         for load in ("bulk", "snapshot")
     },
     **{f"cdc.avro.{load}": avro.beside_json(load) for load in ("bulk", "snapshot")},
+    **{f"cdc.flat.{load}": flat.scenario(load) for load in ("bulk", "snapshot")},
     "cdc.cascading": cascades.scenario,
     "cdc.delay": delay.cdc,
     "sink.verify": sink.verify,
