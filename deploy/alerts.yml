@@ -59,6 +59,13 @@ groups:
         annotations:
           summary: "{{ $labels.name }} has parked {{ $labels.topic }}. `relay status` gives the cause and the fix."
 
+      - alert: RelayDefinitionBlocked
+        expr: max by (kind, name) (relay_blocked_definitions) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} cannot change an index or a view. `relay status` gives the cause and the fix."
+
       - alert: RelayDeadLetters
         expr: max by (kind, name) (relay_dead_letters) > 0
         labels: { severity: warning }

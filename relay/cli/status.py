@@ -13,7 +13,14 @@ from relay.core.redact import printable
 from relay.core.times import duration
 from relay.kafka.cluster import Cluster
 from relay.kafka.topic_admin import connect
-from relay.telemetry.status import HealthLimits, ServiceStatus, assess, describe_parked, span
+from relay.telemetry.status import (
+    HealthLimits,
+    ServiceStatus,
+    assess,
+    describe_blocked,
+    describe_parked,
+    span,
+)
 from relay.telemetry.status_store import StatusStore, forget
 
 _HEADINGS = ("name", "kind", "state", "leader", "standbys", "rate", "backlog", "oldest", "gaps", "dead")
@@ -105,6 +112,8 @@ def _details(status: ServiceStatus, now: float) -> Iterator[tuple[str, str]]:
         yield "snapshot", f"and {counted(more, 'more table')}"
     for line in describe_parked(status.parked, now)[status.state == "parked" :]:
         yield "parked", line
+    for line in describe_blocked(status.blocked, now)[status.state == "blocked" :]:
+        yield "blocked", line
     for notice in status.notices:
         yield "notice", notice
     if status.last_error and status.last_error != status.problem:

@@ -37,6 +37,8 @@ class Activity:
     notices: dict[str, str] = field(default_factory=dict)
     # A mirror's tables that do not follow their source, by topic: since when, and the cause with its fix.
     parked: dict[str, tuple[float, str]] = field(default_factory=dict)
+    # The same for a mirror's indexes and views that cannot be changed yet, by table or view.
+    blocked: dict[str, tuple[float, str]] = field(default_factory=dict)
     last_error: str | None = None
     last_error_at: float | None = None
     # When the work last went round its loop, by the monotonic clock.
@@ -58,7 +60,7 @@ class Activity:
         """Also clears the figures from its time as leader, which another relay now changes."""
         self.role = "standby"
         self.position = self.backlog = self.oldest_pending_at = None
-        self.open_gaps, self.snapshots, self.notices, self.parked = 0, {}, {}, {}
+        self.open_gaps, self.snapshots, self.notices, self.parked, self.blocked = 0, {}, {}, {}, {}
 
     def note_outage(self, error: Exception) -> None:
         self.beat()

@@ -18,10 +18,11 @@ from relay.core.checks import Check, fault, guarded, ok
 from relay.core.counts import counted
 from relay.core.kafka_names import position_topic
 from relay.doctor.acls import WRITING, Need, acl_pattern, relay_needs
+from relay.doctor.grants import check_optional_grants
 from relay.doctor.suite import CheckSuite, check_position
 from relay.kafka.admin import Admin
 from relay.model.generation import SchemaTopic, schema_topic
-from relay.mysql.catalog import ignores_case
+from relay.mysql.catalog import databases, ignores_case, views
 from relay.mysql.database import Database
 from relay.mysql.session import Session
 from relay.publish.position import read_position
@@ -66,7 +67,7 @@ class CaptureChecks(CheckSuite):
 
     def _check_selection(self, session: Session, settings: CaptureSettings) -> Iterator[Check]:
         selection = settings.selection
-        exclusions = Exclusions(self._schema_topic, selection)
+        exclusions = Exclusions(self._schema_topic, selection, settings.privacy)
         yield from preflight.check_selection(session, settings, exclusions, first_run=self._is_first_run)
         # The rest are steps of the relay's own work that only read, so they can be tried in advance.
         if exclusions.are_in_force:
@@ -75,6 +76,11 @@ class CaptureChecks(CheckSuite):
             read_cascades(session, selection)
         if settings.start_at and self._is_first_run:
             position_at(session, settings.start_at)
+        if settings.format == "json":
+            found = map(selection.fold, views(session, list(filter(selection.may_want, databases(session)))))
+            for database in sorted({name[0] for name in found if selection.captures(name)}):
+                loss = f"A mirror will lack the views of {database}."
+                yield from check_optional_grants(session, database, {None: "SHOW VIEW"}, loss)
 
     def needs(self, admin: Admin) -> list[Need]:
         selection = self.settings.selection

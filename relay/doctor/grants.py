@@ -14,6 +14,22 @@ _LINE = re.compile(rf"(GRANT|REVOKE) (.+?) ON {_NAME}\.{_NAME} (?:TO|FROM) ")
 def check_grants(session: Session, database: str, needs: Mapping[str | None, str]) -> Iterator[Check]:
     """`needs` has the privileges for each table, or under None for the whole database."""
     user = current_account(session)
+    if statements := _missing(session, database, needs):
+        yield fault("grants", f"{user} lacks privileges.", statements)
+    else:
+        yield ok("grants", f"{user} has what it needs.")
+
+
+def check_optional_grants(
+    session: Session, database: str, needs: Mapping[str | None, str], loss: str
+) -> Iterator[Check]:
+    """Only warns. `loss` is a sentence that says what does not work without them."""
+    if statements := _missing(session, database, needs):
+        yield fault("grants", loss, statements, fatal=False)
+
+
+def _missing(session: Session, database: str, needs: Mapping[str | None, str]) -> str:
+    user = current_account(session)
     # In this form it includes what the active roles give.
     lines = [match.groups() for (line,) in session.rows("SHOW GRANTS") if (match := _LINE.match(line))]
     statements = []
@@ -21,10 +37,7 @@ def check_grants(session: Session, database: str, needs: Mapping[str | None, str
         if missing := [each for each in privileges.split(", ") if not _has(lines, each, database, table)]:
             place = quote(database, table) if table else f"{quote(database)}.*"
             statements.append(f"GRANT {', '.join(missing)} ON {place} TO {user};")
-    if statements:
-        yield fault("grants", f"{user} lacks privileges.", "\n".join(statements))
-    else:
-        yield ok("grants", f"{user} has what it needs.")
+    return "\n".join(statements)
 
 
 def _has(lines: list[tuple[str, ...]], privilege: str, database: str, table: str | None) -> bool:

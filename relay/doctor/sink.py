@@ -7,7 +7,7 @@ from relay.core.checks import Check, fault, ok
 from relay.core.counts import counted
 from relay.core.kafka_names import client_name
 from relay.doctor.acls import WRITING, Need, acl_command, acl_pattern
-from relay.doctor.grants import check_grants
+from relay.doctor.grants import check_grants, check_optional_grants
 from relay.doctor.suite import CheckSuite
 from relay.kafka.admin import Admin
 from relay.model.generation import SCHEMA_TOPIC_PATTERN
@@ -15,7 +15,7 @@ from relay.mysql.database import Database
 from relay.mysql.server import require_mysql_8
 from relay.poller.preflight import require_writable
 from relay.sink.runtime import discovery
-from relay.sink.runtime.assembly import Destination, assembled
+from relay.sink.runtime.assembly import Destination, SinkParts, assembled
 from relay.sink.runtime.preflight import OLDEST_MYSQL, check_sink
 from relay.sink.settings import SinkSettings
 
@@ -51,6 +51,8 @@ class SinkChecks(CheckSuite):
     def check_state(self, database: Database, admin: Admin) -> Iterator[Check]:
         with assembled(database, admin, self.settings, self.destination) as sink:
             yield from check_sink(sink)
+            if self.destination is None:
+                yield from _check_mirror_grants(sink, database.name)
 
     def check_topics(self, admin: Admin) -> Iterator[Check]:
         # Stops at brokers without topic ids.
@@ -77,3 +79,15 @@ class SinkChecks(CheckSuite):
 
     def _schema_topics(self) -> list[str]:
         return [name for name in self._visible if discovery.matches(name, [SCHEMA_TOPIC_PATTERN])]
+
+
+def _check_mirror_grants(sink: SinkParts, database: str) -> Iterator[Check]:
+    session = sink.target.session
+    sources = {each.generation.database for each in sink.schemas.tables.values()}
+    has_views = any(view.database in sources for view in sink.schemas.views.values())
+    if has_views and "*" not in sink.settings.mirror_options.excluded_views:
+        loss = "The mirror will lack the source's views."
+        yield from check_optional_grants(session, database, {None: "CREATE VIEW"}, loss)
+    loss = "The sink cannot name a connection that blocks a table."
+    needs: dict[str | None, str] = {"metadata_locks": "SELECT", "threads": "SELECT"}
+    yield from check_optional_grants(session, "performance_schema", needs, loss)

@@ -41,16 +41,16 @@ def read_table(session: Session, *name: str) -> TableDefinition | None:
 
 
 def read_view(session: Session, database: str, name: str) -> ViewDefinition | None:
-    """None for a table or a missing view."""
+    """None for a table or a missing view. It leaves the session in another database."""
+    # MySQL leaves out the session's own database, and then a table looks like a name from a WITH clause.
+    session.execute("USE information_schema")
     if not (shown := _show(session, f"VIEW {quote(database, name)}")):
         return None
     statement = pieces(shown[1])
     algorithm: Any = statement[statement.index("ALGORITHM") + 2]
     after_name = statement.index(" ", statement.index("VIEW") + 2)
     reads: list[TableName] = []
-    # MySQL leaves out the session's own database.
-    home = session.value("SELECT DATABASE()")
-    sql = "".join(_without_databases(statement[after_name + 1 :], home, reads))
+    sql = "".join(_without_databases(statement[after_name + 1 :], reads))
     return ViewDefinition(database, name, sql, tuple(dict.fromkeys(reads)), algorithm, shown[3])
 
 
@@ -92,12 +92,11 @@ def _index(clause: list[str]) -> IndexDefinition:
     )
 
 
-def _without_databases(query: list[str], home: str, reads: list[TableName]) -> Iterator[str]:
+def _without_databases(query: list[str], reads: list[TableName]) -> Iterator[str]:
     """Adds the query's tables to `reads`. Only its place tells `database`.`table` from `table`.`column`."""
     # For each open bracket, whether a SELECT began in it. FROM also occurs in TRIM and EXTRACT.
     selects = [False]
     expects_table = False
-    common_tables = set()
     at = 0
     while at < len(query):
         piece, end = query[at], at + 1
@@ -106,10 +105,8 @@ def _without_databases(query: list[str], home: str, reads: list[TableName]) -> I
                 end += 2
             names = query[at:end:2]
             is_function = query[end : end + 1] == ["("]
-            if expects_table and (len(names) == 2 or piece not in common_tables):
-                reads.append((unquote(piece) if len(names) == 2 else home, unquote(names[-1])))
-            elif len(names) == 1 and _names_a_common_table(query, end):
-                common_tables.add(piece)
+            if expects_table and len(names) == 2:
+                reads.append((unquote(piece), unquote(names[1])))
             piece = ".".join(names[-1:] if expects_table or is_function else names[-2:])
         elif piece == "(":
             selects.append(False)
@@ -123,10 +120,3 @@ def _without_databases(query: list[str], home: str, reads: list[TableName]) -> I
             expects_table = is_join or (piece == "from" and selects[-1])
         yield piece
         at = end
-
-
-def _names_a_common_table(query: list[str], after: int) -> bool:
-    """MySQL prints one as `name` as (…) or as `name` (`a`,`b`) as (…)."""
-    if query[after : after + 2] == [" ", "("]:
-        after = query.index(")", after) + 1
-    return query[after : after + 4] == [" ", "as", " ", "("]

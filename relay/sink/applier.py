@@ -90,6 +90,10 @@ class Applier(ABC):
     def clear_cache(self) -> None:  # noqa: B027
         """Called after a Retry, since another member may have changed the tables. It must not raise."""
 
+    def blocked(self) -> Mapping[str, str]:
+        """By table or view, why DDL waits that holds up no record. It must be cheap."""
+        return {}
+
     def ends_at(self, topic: str) -> tuple[int, ...] | None:
         """For a topic whose table has ended: by partition, the offset from which no record matters."""
         return None

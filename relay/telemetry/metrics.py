@@ -86,6 +86,7 @@ class _ActivityCollector(Collector):
         yield "open_gaps", "Ranges of outbox ids that may still commit.", activity.open_gaps
         yield "dead_letters", "Dead letters that wait for an operator.", activity.dead_letters
         yield "parked_tables", "Tables of a mirror that do not follow their source.", len(activity.parked)
+        yield "blocked_definitions", "Tables and views of a mirror whose DDL waits.", len(activity.blocked)
         yield "notices", "Things that `relay status` wants an operator to know.", len(activity.notices)
         yield "snapshot_tables", "Tables whose snapshot is running or due.", len(snapshots)
         yield "snapshot_rows_done", "Rows that those snapshots have read.", sum(n for n, _ in snapshots)

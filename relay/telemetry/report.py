@@ -51,6 +51,7 @@ class StatusReport:
     last_error: str | None = None
     last_error_at: float | None = None
     parked: dict[str, tuple[float, str]] | None = None
+    blocked: dict[str, tuple[float, str]] | None = None
 
     @classmethod
     def of(cls, activity: Activity, process: str, ending: Ending | None = None) -> Self:
@@ -76,10 +77,8 @@ class StatusReport:
             notices=tuple(map(redact, islice(notices.values(), _MOST_ENTRIES))),
             last_error=activity.last_error and activity.last_error[:_LONGEST_ERROR],
             last_error_at=activity.last_error_at,
-            parked={
-                topic: (since, cause[:_LONGEST_ERROR])
-                for topic, (since, cause) in islice(activity.parked.items(), _MOST_ENTRIES)
-            },
+            parked=_first_troubles(activity.parked),
+            blocked=_first_troubles(activity.blocked),
         )
 
     @property
@@ -134,6 +133,11 @@ def read_report(key: bytes | None, value: bytes | None, written_at: float) -> St
         last_error_at=written_at,
         stored_key=key,
     )
+
+
+def _first_troubles(troubles: dict[str, tuple[float, str]]) -> dict[str, tuple[float, str]]:
+    first = islice(troubles.items(), _MOST_ENTRIES)
+    return {name: (since, cause[:_LONGEST_ERROR]) for name, (since, cause) in first}
 
 
 def _abridged(position: dict[Any, Any]) -> dict[str, Any]:

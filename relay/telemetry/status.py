@@ -44,6 +44,8 @@ class ServiceStatus:
     notices: list[str]
     # By topic: since when its table has been parked, and why.
     parked: dict[str, tuple[float, str]]
+    # The same for indexes and views that wait, by table or view.
+    blocked: dict[str, tuple[float, str]]
     last_error: str | None
     last_error_at: float | None
 
@@ -76,6 +78,7 @@ def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> Se
     erred = max(reports, key=lambda each: each.last_error_at or 0)
     state, problem = _state_if_live(live, working) if live else _state_if_ended(reports[0], now)
     parked = {topic: why for each in working for topic, why in (each.parked or {}).items()}
+    blocked = {name: why for each in working for name, why in (each.blocked or {}).items()}
     if problem is None and parked:
         state, problem = "parked", describe_parked(parked, now)[0]
     elif problem is None and age > limits.age and live:
@@ -85,6 +88,8 @@ def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> Se
         records = counts.counted(first.dead_letters, "record")
         state = "dead letters"
         problem = f"{records} not applied: give this sink's --db to `relay dead-letters list`."
+    elif problem is None and blocked:
+        state, problem = "blocked", describe_blocked(blocked, now)[0]
     return ServiceStatus(
         kind=first.kind,
         name=first.name,
@@ -105,6 +110,7 @@ def _status(reports: list[StatusReport], now: float, limits: HealthLimits) -> Se
         snapshots={table: rows for each in counted for table, rows in (each.snapshots or {}).items()},
         notices=sorted({notice for each in counted for notice in each.notices}),
         parked=parked,
+        blocked=blocked,
         last_error=erred.last_error,
         last_error_at=erred.last_error_at,
     )
@@ -116,6 +122,11 @@ def describe_parked(parked: dict[str, tuple[float, str]], now: float) -> list[st
         f"{topic} has been parked for {span(now - since)}. {cause}"
         for topic, (since, cause) in sorted(parked.items(), key=lambda each: each[1])
     ]
+
+
+def describe_blocked(blocked: dict[str, tuple[float, str]], now: float) -> list[str]:
+    """The oldest first."""
+    return [f"For {span(now - since)}, {cause}" for since, cause in sorted(blocked.values())]
 
 
 def _state_if_live(live: list[StatusReport], working: list[StatusReport]) -> tuple[str, str | None]:

@@ -108,7 +108,7 @@ def _explain(admin: Admin, obstacle: Obstacle) -> str:
 def _own_account(status: ServiceStatus, topic: str) -> list[str]:
     if topic in status.parked:
         return describe_parked({topic: status.parked[topic]}, time.time())
-    if status.state == "parked":
+    if status.state in ("parked", "blocked"):
         return []  # Another table's trouble is not the cause.
     state = "not running" if status.state == "finished" else status.state
     return [

@@ -149,3 +149,16 @@ def test_records_without_a_number_wait_only_for_those_before_them_in_their_parti
     merge.note_schemas(0)
 
     assert [each.records for each in merge.release(10, 10).segments] == [["numbered"], ["foreign"]]
+
+
+def test_span_that_ends_elsewhere_counts_as_released_to_its_end():
+    """Topics that catch up go as far as `released`, so it must lie between two transactions."""
+    partition = "t", 0
+    merge = BatchMerge({partition: 0})
+    merge.add(Segment(partition, 0, 1, ["first"], 1), BatchMark(10, 10))
+    merge.add(Segment(partition, 1, 2, ["second"], 1), BatchMark(16, 16))
+    merge.note_ends({partition: 2}, 0)
+    merge.note_schemas(0)
+
+    assert not merge.release(10, 10).continues
+    assert merge.released == 15

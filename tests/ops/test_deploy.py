@@ -32,6 +32,8 @@ def test_each_alert_is_raised_by_its_own_fault_and_by_no_other(teardown, server_
         Activity("outbox", "gaps", "leader", open_gaps=5000),
         Activity("cdc", "behind", "leader", oldest_pending_at=time.time() - 600),
         Activity("sink", "letters", "member", dead_letters=1),
+        Activity("sink", "parked", "member", parked={"cdc.shop.orders": (1, "It is locked.")}),
+        Activity("sink", "blocked", "member", blocked={"orders": (1, "an index of orders waits.")}),
         retrying,
     ]
     with ExitStack() as mortal:
@@ -49,6 +51,8 @@ def test_each_alert_is_raised_by_its_own_fault_and_by_no_other(teardown, server_
         ("RelayBehind", "behind"),
         ("RelayKeepsRetrying", "retrying"),
         ("RelayGapsStayOpen", "gaps"),
+        ("RelayTableParked", "parked"),
+        ("RelayDefinitionBlocked", "blocked"),
         ("RelayDeadLetters", "letters"),
     }
 

@@ -68,3 +68,23 @@ def test_complete_generation_is_swapped_in_although_a_newer_one_has_begun(mirror
     mirror.capture()
     wait_until(lambda: not work_tables(target, "new"), "the second swap")
     mirror.assert_equal()
+
+
+def test_old_table_gets_the_changes_that_came_just_before_the_new_snapshot(mirror, relay, db, target):
+    fill(db, 300)
+    mirror.sync()
+    for table in TABLES:
+        db.execute_all(f"DELETE FROM {table} WHERE k = 'k298'", f"INSERT INTO {table} VALUES ('new', 2)")
+    mirror.capture()
+    relay.ok("resnapshot", "--brokers", mirror.brokers, "--name", mirror.name, "--all")
+    published = len(mirror.topics.read(mirror.topic("keyed")))
+    slow = relay.start(*mirror.cdc, "--snapshot-rate", "5")
+    mirror.topics.wait_for(mirror.topic("keyed"), published + 1)
+    slow.stop()
+
+    mirror.drain()
+
+    assert work_tables(target, "new")
+    assert contents(target, "keyed") == contents(db, "keyed")
+    mirror.sync()
+    mirror.assert_equal()

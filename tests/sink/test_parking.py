@@ -5,6 +5,7 @@ from urllib.request import urlopen
 
 import pytest
 
+from tests.sink.definitions import definitions
 from tests.sink.pipelines import contents, user_tables
 from tests.support.advice import paste
 from tests.support.waiting import wait_until
@@ -25,6 +26,14 @@ def wait_until_followed(db, target, table):
     wait_until(
         lambda: table in user_tables(target) and contents(target, table) == contents(db, table),
         f"{table} to follow its source",
+    )
+
+
+def note_commits(target):
+    target.execute_all(
+        "CREATE TABLE commits (n SERIAL, topic VARCHAR(249))",
+        "CREATE TRIGGER noting AFTER UPDATE ON _relay_offsets FOR EACH ROW "
+        "INSERT INTO commits (topic) SELECT NEW.topic FROM DUAL WHERE NEW.next_offset > OLD.next_offset",
     )
 
 
@@ -100,11 +109,7 @@ def test_table_that_is_far_behind_does_not_freeze_the_others_even_after_a_restar
     db.execute("UPDATE good SET n = 100")
     mirror.capture()
     # In order of number, the last change to `good` would come after all of the changes to `odd`.
-    target.execute_all(
-        "CREATE TABLE commits (n SERIAL, topic VARCHAR(249))",
-        "CREATE TRIGGER noting AFTER UPDATE ON _relay_offsets FOR EACH ROW "
-        "INSERT INTO commits (topic) SELECT NEW.topic FROM DUAL WHERE NEW.next_offset > OLD.next_offset",
-    )
+    note_commits(target)
 
     mirror.drain("--batch-size", "1")
 
@@ -112,6 +117,56 @@ def test_table_that_is_far_behind_does_not_freeze_the_others_even_after_a_restar
     assert order[-1] == mirror.topic("odd")
     target.execute("DROP TABLE commits")
     mirror.assert_equal()
+
+
+def test_table_that_is_behind_on_records_without_numbers_does_not_freeze_the_others(mirror, db, target):
+    two_tables(db)
+    db.execute_many("INSERT INTO odd VALUES (%s, 0)", [(n,) for n in range(2, 30_000)])
+    mirror.capture("--partitions", "1", "--delivery", "at-least-once")
+    change_both(db)
+    mirror.capture("--partitions", "1")
+    mirror.drain("--exclude-topic", "*.odd")
+    change_both(db)
+    mirror.capture("--partitions", "1")
+    note_commits(target)
+
+    mirror.drain("--batch-size", "1000")
+
+    order = target.column("SELECT topic FROM commits ORDER BY n")
+    assert order.index(mirror.topic("good")) < len(order) / 2
+    target.execute("DROP TABLE commits")
+    mirror.assert_equal()
+
+
+def test_drain_beside_a_writer_that_has_parked_a_table_exits_with_the_cause(mirror, db, target):
+    two_tables(db)
+    mirror.sync()
+    target.execute("CREATE UNIQUE INDEX once ON odd (n)")
+    mirror.start().wait_for_log("is parked")
+    change_both(db)
+    mirror.capture()
+
+    assert "the unique key once" in mirror.refusal()
+    assert contents(target, "good") == contents(db, "good")
+
+
+def test_index_and_view_that_wait_for_a_report_are_unhealthy_until_they_are_made(mirror, db, target):
+    two_tables(db)
+    db.execute("CREATE VIEW v AS SELECT id FROM good")
+    relay, sink = mirror.run()
+    mirror.wait_until_equal(relay, sink)
+    report = target.connect(autocommit=False)
+    report.query("SELECT * FROM odd, v")
+
+    db.execute_all("CREATE INDEX by_n ON odd (n)", "ALTER VIEW v AS SELECT id, n FROM good")
+
+    wait_until(lambda: len(status(mirror, "blocked")["blocked"]) == 2, "the index and the view")
+    blocked = status(mirror, "blocked")
+    assert not blocked["healthy"]
+    assert f"KILL {report.thread_id()};" in blocked["problem"]
+    report.close()
+    assert status(mirror, "running")["blocked"] == {}
+    assert definitions(target) == definitions(db)
 
 
 def test_dropped_table_is_no_longer_read_until_it_comes_back(mirror, db, target):

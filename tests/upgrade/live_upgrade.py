@@ -110,8 +110,9 @@ def test_live_upgrade_loses_and_doubles_nothing(events, changes):
         events.program = changes.program = RELAY
         wait_for_standbys()
         new_sinks = start(sinks)
-        for sink in new_sinks:
-            sink.wait_for_log("applying")
+        # A mirror has one writer, so its new member waits for the old one to leave.
+        for sink, role in zip(new_sinks, ["applying", "applying", "standing by"], strict=True):
+            sink.wait_for_log(role)
         workload.wait_for_flow()
         stop(old_sinks)
         workload.wait_for_flow()
@@ -136,7 +137,12 @@ def test_live_upgrade_loses_and_doubles_nothing(events, changes):
     assert events.journal() == expected
     assert events.latest() == list({label[0]: label for label in expected}.values())
     assert Counter(changes.changes("orders")) == Counter(workload.changes)
-    assert changes.changes("customers") == sorted((label, "c") for label in workload.labels)
+    # Its key holds text, so the new relay has taken a snapshot of it.
+    customers = changes.changes("customers")
+    assert [each for each in customers if each[1] != "r"] == sorted((label, "c") for label in workload.labels)
+    first = workload.labels[0]
+    assert customers.count((first, "r")) == 1
+    assert changes.mirror.column("SELECT code FROM customers WHERE code = %s", [first.upper()]) == [first]
     changes.assert_mirrored("orders")
     changes.assert_mirrored("customers", "code")
     changes.ok(*changes.verify)

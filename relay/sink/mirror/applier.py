@@ -36,6 +36,8 @@ from relay.sink.state import Mirror, Published, are_current
 from relay.sink.target import TargetConnection
 
 _DEFAULT_OPTIONS = MirrorOptions()
+# In each partition. A sink that is further behind goes straight to the new generation.
+_MOST_SUPERSEDED = 100_000
 
 
 # A table without a key has one step for its records, which is the error if one of them is bad.
@@ -156,6 +158,8 @@ class MirrorApplier(Applier):
             return held.end if offset is None or held.loss(topic_id, offset) else offset
         if offset is None and held.partition == 0:
             keyless.require_empty(self._target.session, mirror, destination(mirror))
+        if offset is not None and self._feeds_outgoing_table(mirror, held, topic_id, offset):
+            return offset
         # Earlier generations are superseded, so it does not matter what became of their records.
         start = _start(mirror, held.partition)
         if offset is None and generation.snapshot == "never":
@@ -172,6 +176,20 @@ class MirrorApplier(Applier):
                 return held.end
             self._require_snapshot(mirror, loss)
         return start
+
+    def _feeds_outgoing_table(
+        self, mirror: Mirror, held: PartitionOffsets, topic_id: str, offset: int
+    ) -> bool:
+        """Whether the table that readers still see needs the last records before the new generation."""
+        return (
+            self._outgoing.takes_changes(mirror.topic)
+            and topic_id == mirror.generation.topic_id
+            and 0 < _start(mirror, held.partition) - offset <= _MOST_SUPERSEDED
+            and not held.loss(topic_id, offset)
+        )
+
+    def blocked(self) -> Mapping[str, str]:
+        return self._tables.blocked_indexes() | self._views.blocked
 
     def ends_at(self, topic: str) -> tuple[int, ...] | None:
         mirror = self._mirrors.get(topic)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from pymysql.constants import ER
 
 from relay.core.errors import Busy, RelayError
+from relay.core.redact import for_status
 from relay.model.definitions import IndexDefinition
 from relay.model.names import fold_name
 from relay.model.patterns import fold_pattern, matches
@@ -38,6 +39,8 @@ class _Job(NamedTuple):
     mirror: Mirror
     table: str
     not_before: float = 0.0
+    # What ended its last try.
+    obstacle: str | None = None
 
 
 class IndexBuilder:
@@ -116,6 +119,11 @@ class IndexBuilder:
     def is_pending(self, topic: str) -> bool:
         return topic in self._jobs
 
+    def blocked(self) -> dict[str, str]:
+        """By table, why its indexes wait."""
+        with self._changed:
+            return {job.mirror.table: job.obstacle for job in self._jobs.values() if job.obstacle}
+
     def require_writable(self, topic: str) -> None:
         """Waits a moment for a build that locks the topic's table, and then raises `Parked`."""
         if (locking := self._locking) and locking[0] == topic:
@@ -155,21 +163,23 @@ class IndexBuilder:
 
     def _work(self) -> None:
         while job := self._next_job():
-            topic, again = job.mirror.topic, False
+            topic, obstacle = job.mirror.topic, None
             try:
                 for clause in self._clauses(self._own.session, job):
                     if self._jobs.get(topic) is job:
                         self._apply(self._own, job, clause)
             except RelayError as error:
-                again = True
+                cause = for_status(str(error)).removeprefix(f"{self._own.database}: ")
+                obstacle = cause if isinstance(error, Parked) else f"an index of {job.table} waits. {cause}"
                 if not job.not_before and self._jobs.get(topic) is job:
                     log.warning("%s", error)
                 self._own.disconnect()
             with self._changed:
                 if self._jobs.get(topic) is job:
                     del self._jobs[topic]
-                    if again:
-                        self._jobs[topic] = job._replace(not_before=time.monotonic() + PAUSE_AFTER_GIVING_WAY)
+                    if obstacle:
+                        not_before = time.monotonic() + PAUSE_AFTER_GIVING_WAY
+                        self._jobs[topic] = job._replace(not_before=not_before, obstacle=obstacle)
                 self._building = None
                 self._changed.notify_all()
 

@@ -77,6 +77,9 @@ class OutgoingTables:
                 outgoing.bases[generation.number] = schemas[-1 if generation.number == number else 0]
         self._outgoing[topic] = outgoing
 
+    def takes_changes(self, topic: str) -> bool:
+        return topic in self._outgoing and not self._outgoing[topic].is_frozen
+
     def apply(self, mirror: Mirror, stamped: Sequence[tuple[Stamp, Sequence[Message]]]) -> None:
         """Takes a topic's records, each partition's in order, in the batch's transaction."""
         outgoing = self._outgoing.get(mirror.topic)

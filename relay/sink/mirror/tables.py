@@ -63,6 +63,9 @@ class MirrorTables:
         self._alterations.require_idle(topic)
         self._indexes.require_writable(topic)
 
+    def blocked_indexes(self) -> dict[str, str]:
+        return self._indexes.blocked()
+
     def is_due(self, mirror: Mirror) -> bool:
         """Whether the offsets have come far enough for a swap or an ending."""
         generation = mirror.generation

@@ -17,6 +17,7 @@ from relay.mysql import catalog
 from relay.mysql.errors import Refused
 from relay.mysql.server import current_account
 from relay.mysql.session import quote
+from relay.sink import inspection
 from relay.sink.blocking import blockers
 from relay.sink.state import Published, ensure_optional_table, stored_views
 from relay.sink.target import TargetConnection
@@ -40,6 +41,8 @@ class MirrorViews:
         self._retry_at: float | None = None
         self._tables_have_changed = False
         self._warnings: set[str] = set()
+        # By view, why it still has an earlier form.
+        self.blocked: dict[str, str] = {}
 
     def note_changed_table(self) -> None:
         self._tables_have_changed = True
@@ -52,7 +55,7 @@ class MirrorViews:
         ):
             return
         self._retry_at = None
-        self._followed = None
+        self._followed, self.blocked = None, {}
         # Without any table, the schema topics may just be unreadable.
         if tables:
             self._follow(self._wanted(views, tables))
@@ -127,10 +130,13 @@ class MirrorViews:
         try:
             self._target.alter(statement, settings)
         except Busy:
-            self._warn(f"{session.place}: a change to the view {name} waits. {blockers(session, name)}")
+            self.blocked[name] = f"a change to the view {name} waits. {blockers(session, name)}"
+            self._warn(f"{session.place}: {self.blocked[name]}")
         except Refused as error:
             if error.code not in _TOO_EARLY:
                 raise
+            if inspection.is_view(session, name):
+                self.blocked[name] = f"the view {name} has kept its earlier form. {error}"
         else:
             return True
         self._retry_at = time.monotonic() + _RETRY_INTERVAL

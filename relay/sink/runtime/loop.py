@@ -5,11 +5,10 @@ The only recovery is to drop what was read ahead, and to go on from the offsets 
 
 import logging
 import time
-from collections.abc import Callable, Iterable, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
-from typing import TypeVar
 
 from relay.core.activity import Activity
 from relay.core.counts import counted
@@ -21,7 +20,7 @@ from relay.sink.applier import Partition, Write
 from relay.sink.errors import Fenced, InstanceFenced, Outdated, Parked
 from relay.sink.runtime import discovery
 from relay.sink.runtime.compaction import CompactionInfo, read_compaction
-from relay.sink.runtime.drain import DrainGoal
+from relay.sink.runtime.drain import DrainGoal, ParkedElsewhere
 from relay.sink.runtime.fetcher import FetchedBatch, Fetcher
 from relay.sink.runtime.membership import Membership
 from relay.sink.runtime.merging_fetcher import MergingFetcher
@@ -30,12 +29,12 @@ from relay.sink.runtime.rivals import require_like_members, require_no_rival
 from relay.sink.runtime.shares import OneWriter, PartitionShares, TableShares, partitions_of
 from relay.sink.runtime.topic_watch import TopicWatch
 from relay.sink.runtime.writer import BatchWriter
+from relay.sink.runtime.writer_thread import WriterThread
 from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings
 
 log = logging.getLogger(__name__)
 
-_Result = TypeVar("_Result")
 _DISCOVERY_INTERVAL = 2.0
 _REPORT_INTERVAL = 0.5
 _HOUSEKEEPING_INTERVAL = 0.1
@@ -64,9 +63,10 @@ class Loop:
         self._client_id = client_id
         self._activity = activity
         self._shutdown = shutdown
-        self._thread = ThreadPoolExecutor(1, "relay-writer")
+        self._thread = WriterThread(self._keep_alive)
         self._topics = TopicWatch(admin, settings, schemas)
         self._parked = ParkedTables(activity)
+        self._parked_elsewhere = ParkedElsewhere(admin, activity.name)
         self._fetcher: Fetcher
         self._shares: PartitionShares
         if schemas is None:
@@ -100,7 +100,7 @@ class Loop:
                 except (Retry, Parked) as error:
                     self._recover(error)
             if self._settings.drain and not self._shutdown.requested:
-                self._parked.require_none()
+                self._parked.require_none(self._parked_elsewhere.errors)
         finally:
             self._close()
 
@@ -123,7 +123,7 @@ class Loop:
         if self._applied and not self._is_in_transaction and self._is_due("compaction", _DISCOVERY_INTERVAL):
             compaction = self._read_compaction(self._described(self._applied))
             self._await_batch()
-            self._in_writer(lambda: self._writer.update_compaction(compaction))
+            self._thread.call(lambda: self._writer.update_compaction(compaction))
         if not self._applied:
             self._membership.poll(_SHORT_WAIT)
         elif batch := self._fetcher.read():
@@ -131,7 +131,7 @@ class Loop:
         else:
             self._await_batch()
         if self._is_due("housekeeping", _HOUSEKEEPING_INTERVAL) and self._in_flight is None:
-            self._in_writer(self._writer.housekeeping)
+            self._thread.call(self._writer.housekeeping)
             if time.monotonic() > self._resumed_at + self._settings.batch_timeout + _RECOVERED_AFTER:
                 self._failures = 0
         return self._is_drained()
@@ -161,7 +161,7 @@ class Loop:
         for error, age in due:
             held = {each: found for each, found in offsets.items() if found.topic == error.topic}
             try:
-                self._in_writer(partial(self._writer.check_parked, error, age, held.values()))
+                self._thread.call(partial(self._writer.check_parked, error, age, held.values()))
             except Parked as again:
                 self._parked.park(again)
             else:
@@ -183,7 +183,7 @@ class Loop:
         # A topic may have been deleted since its partitions were assigned.
         ours = {partition: found for partition, found in offsets.items() if partition in held}
         self._parked.keep_only(described)
-        applied, batches, parked = self._in_writer(
+        applied, batches, parked = self._thread.call(
             partial(self._writer.resume, ours, self._parked.waiting, compaction)
         )
         for error in parked:
@@ -192,6 +192,7 @@ class Loop:
         # The last offsets of a topic that it no longer reads.
         membership.commit(self._applied)
         self._share = held
+        self._parked_elsewhere.refresh(())
         self._show_role(applied)
         self._applied, self._must_resume = applied, False
         self._resumed_at = time.monotonic()
@@ -228,7 +229,7 @@ class Loop:
             # A busy sink always has a batch in flight, so housekeeping runs right after the batch.
             is_due = self._is_due("housekeeping", _HOUSEKEEPING_INTERVAL)
             self._is_in_transaction = batch.continues
-            self._in_flight = batch, self._thread.submit(self._apply, batch, write, is_due)
+            self._in_flight = batch, self._thread.post(partial(self._apply, batch, write, is_due))
             time.sleep(_HEAD_START if batch.records > 1000 else 0)
 
     def _apply(
@@ -243,7 +244,7 @@ class Loop:
         if self._in_flight is None:
             return
         batch, future = self._in_flight
-        self._await(future)
+        self._thread.wait_for(future)
         self._in_flight = None
         committed = future.result()
         self._applied |= committed
@@ -252,15 +253,6 @@ class Loop:
             self._activity.oldest_pending_at = None
         if batch.records:
             self._failures = 0
-
-    def _in_writer(self, work: Callable[[], _Result]) -> _Result:
-        future = self._thread.submit(work)
-        self._await(future)
-        return future.result()
-
-    def _await(self, future: Future[_Result]) -> None:
-        while wait([future], _SHORT_WAIT).not_done:
-            self._keep_alive()
 
     def _keep_alive(self) -> None:
         self._activity.beat()
@@ -289,14 +281,17 @@ class Loop:
         if self._drain_to is None or self._must_resume or self._is_in_transaction:
             return False
         unfinished = self._fetcher.unfinished
-        goal = self._drain_to.attainable(self._topics.known, self._parked.waiting, unfinished)
+        parked = self._parked.waiting.union(each.topic for each in self._parked_elsewhere.errors)
+        goal = self._drain_to.attainable(self._topics.known, parked, unfinished)
         if goal.is_ahead_of(self._applied | (self._in_flight[0].ends if self._in_flight else {})):
             return False
         self._await_batch()
         # Joining first has the tables checked and the dead letters copied, even if no record is left.
         if self._drain_to.ends and (not self._membership.has_joined or self._membership.changed):
             return False
-        if not self._in_writer(lambda: self._writer.has_drained(goal.ends)):
+        if not self._thread.call(lambda: self._writer.has_drained(goal.ends)):
+            if self._is_mirror and self._is_due("others", _DISCOVERY_INTERVAL):
+                self._parked_elsewhere.refresh(self._topics.known.keys() - {name for name, _ in self._share})
             return False
         if unfinished:
             log.warning("A relay has published only a part of a source transaction. It waits for the rest.")
@@ -304,8 +299,8 @@ class Loop:
 
     def _recover(self, error: Retry | Parked) -> None:
         self._must_resume, self._is_in_transaction = True, False
-        self._thread.submit(self._writer.roll_back)
-        self._thread.submit(self._writer.applier.clear_cache)
+        self._thread.post(self._writer.roll_back)
+        self._thread.post(self._writer.applier.clear_cache)
         if self._in_flight:
             wait([self._in_flight[1]])
             self._in_flight = None
@@ -325,7 +320,7 @@ class Loop:
     def _back_off(self, error: Retry) -> None:
         self._failures += 1
         delay = self._settings.backoff.report(error, self._failures, self._activity)
-        self._thread.submit(self._writer.target.disconnect)
+        self._thread.post(self._writer.target.disconnect)
         self._admin.renew()
         deadline = time.monotonic() + delay
         while not self._shutdown.requested and (left := deadline - time.monotonic()) > 0:
@@ -344,7 +339,7 @@ class Loop:
 
     def _rejoin(self) -> None:
         self._membership.close()
-        self._thread.submit(self._writer.offsets.forget_claims)
+        self._thread.post(self._writer.offsets.forget_claims)
         self._membership, self._applied, self._must_resume = self._join(), {}, True
 
     def _release(self, partitions: set[Partition]) -> None:
@@ -352,7 +347,7 @@ class Loop:
             # A mirror's share is not what the group hands out. The resume claims again what is left of it.
             partitions = partitions_of(self._topics.known)
         # It queues behind the batch in flight, so the next owner finds that batch committed.
-        wait([self._thread.submit(self._writer.release, partitions)], self._settings.session_timeout)
+        wait([self._thread.post(partial(self._writer.release, partitions))], self._settings.session_timeout)
 
     def _is_due(self, task: str, interval: float) -> bool:
         if (now := time.monotonic()) < self._due.get(task, 0):
@@ -367,4 +362,4 @@ class Loop:
             self._report()
         self._membership.close()
         self._fetcher.close()
-        self._thread.shutdown()
+        self._thread.close()

@@ -171,7 +171,13 @@ class BatchMerge(Generic[Record]):
 
     def has_released(self, batch: int) -> bool:
         """Whether nothing up to that batch is left."""
-        return not self._span and self.complete_through() >= batch < min(self._batches, default=batch + 1)
+        if self._span or self._loose.records:
+            return False
+        return self.complete_through() >= batch < min(self._batches, default=batch + 1)
+
+    def is_held_up_by(self, partition: Partition) -> bool:
+        """For a partition that delivers records without numbers, after batches have been applied."""
+        return bool(self.released and self._batches) and not self._partitions[partition].last
 
     def release(
         self, records: int, size: int, *, only_full: bool = False, through: int | None = None
@@ -198,6 +204,9 @@ class BatchMerge(Generic[Record]):
             elif span is not None and batch.span_start != span[0]:
                 if batch.span_start is None:
                     numbers.append(number)
+                else:
+                    # The span has ended in other topics, before the next one began.
+                    self.released = max(self.released, batch.span_start - 1)
                 span = None
                 break
             numbers.append(number)

@@ -154,6 +154,8 @@ class MergingFetcher(Fetcher):
                     self._late.add(topic)
             elif origin and self._schemas.explain(topic, origin[0]).relay != stream.relay:
                 raise Outdated(f"{topic} has a new relay.")
+            elif not (origin or stream.is_late) and merge.is_held_up_by(partition) and _is_change(records[0]):
+                self._late.add(topic)
             first, last = cast(int, records[0].offset()), cast(int, records[-1].offset())
             size = sum(map(len, records)) + _RECORD_OVERHEAD * len(records)
             merge.add(Segment(partition, first, last + 1, records, size), mark)
@@ -238,6 +240,10 @@ def _by_batch(run: list[Message]) -> Iterator[tuple[_Origin, list[Message]]]:
 
 def _may_be_numbered(run: list[Message]) -> bool:
     return any(len(kept_headers(record)) > 1 for record in run)
+
+
+def _is_change(record: Message) -> bool:
+    return HEADER in dict(kept_headers(record))
 
 
 def _origin(record: Message) -> _Origin:

@@ -18,7 +18,7 @@ _LOOK_INTERVAL = 1.0
 # A failed write costs the other tables a moment, so the tries come further and further apart, up to this.
 LONGEST_DELAY = 15.0
 _REMINDER_INTERVAL = 300.0
-_CATCHING_UP = "It is catching up with the other tables, and needs no action."
+CATCHING_UP = "It is catching up with the other tables, and needs no action."
 
 
 @dataclass
@@ -95,17 +95,18 @@ class ParkedTables:
             if self._entries[topic].goal is not None:
                 self._entries[topic].error = None
 
-    def require_none(self) -> None:
+    def require_none(self, elsewhere: Collection[Parked]) -> None:
         """For the end of --drain."""
         errors = [each.error for each in self._entries.values() if each.error and each.goal is None]
+        errors += elsewhere
         if len(errors) > 1:
             others = ", ".join(sorted(each.topic for each in errors[1:]))
-            raise Stop(f"Also parked, as logged above: {others}. {errors[0]}")
+            raise Stop(f"Also parked: {others}. {errors[0]}")
         if errors:
             raise errors[0]
 
     def _show(self) -> None:
         self._activity.parked = {
-            topic: (each.since, for_status(each.error.cause) if each.error else _CATCHING_UP)
+            topic: (each.since, for_status(each.error.cause) if each.error else CATCHING_UP)
             for topic, each in self._entries.items()
         }

@@ -206,6 +206,7 @@ class BatchWriter:
             return
         topics = {topic for topic, _ in self._applied}
         self.applier.sync_schema(topics)
+        self._show_blocked()
         if self.offsets.has_rewound:
             raise Outdated("A table is being built again.")
         if (now := time.monotonic()) < self._next_check:
@@ -223,6 +224,13 @@ class BatchWriter:
             raise Outdated("An offset has moved.")
         if any(self._has_ended(topic, self._applied) for topic in topics - self._ended):
             raise Outdated("A table has ended, so its topic need not be read any more.")
+
+    def _show_blocked(self) -> None:
+        before = self._activity.blocked
+        self._activity.blocked = {
+            name: (before[name][0] if name in before else time.time(), cause)
+            for name, cause in self.applier.blocked().items()
+        }
 
     def _store_batches(self) -> None:
         if self._last_batches:
