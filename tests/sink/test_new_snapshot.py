@@ -85,6 +85,6 @@ def test_old_table_gets_the_changes_that_came_just_before_the_new_snapshot(mirro
     mirror.drain()
 
     assert work_tables(target, "new")
-    assert contents(target, "keyed") == contents(db, "keyed")
+    assert [contents(target, each) for each in TABLES] == [contents(db, each) for each in TABLES]
     mirror.sync()
     mirror.assert_equal()

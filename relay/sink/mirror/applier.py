@@ -136,7 +136,7 @@ class MirrorApplier(Applier):
                 mirror = self._mirrors[topic] = self._tables.sync(published)
             except LockTimeout:
                 raise self._locked(topic, published.generation.table) from None
-            self._outgoing.follow(mirror)
+            self._outgoing.follow(mirror, self._tables.replaced.pop(topic, None))
             self._views.note_changed_table()
             if mirror.filling:
                 self._filling[topic] = mirror.published

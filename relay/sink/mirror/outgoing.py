@@ -54,8 +54,8 @@ class OutgoingTables:
         self._live: dict[str, Published] = {}
         self._outgoing: dict[str, _Outgoing] = {}
 
-    def follow(self, mirror: Mirror) -> None:
-        """Call it whenever a mirror's tables have been brought up to date."""
+    def follow(self, mirror: Mirror, replaced: Published | None) -> None:
+        """Call it whenever a mirror's tables have been brought up to date, with any generation that ended."""
         topic, session = mirror.topic, self._target.session
         outgoing = self._outgoing.pop(topic, None)
         if not mirror.filling:
@@ -66,7 +66,7 @@ class OutgoingTables:
         if outgoing is None or outgoing.generation != number:
             if (found := read_schema(session, self._target.database.name, mirror.table)) is None:
                 return
-            live = self._live.get(topic)
+            live = replaced or self._live.get(topic)
             outgoing = _Outgoing(
                 number, _without_ours(found), live if live and live.generation.number == number else None
             )

@@ -53,6 +53,8 @@ class MirrorTables:
         self._alterations = Alterations(target, waits=options.waits_for_ddl)
         self._indexes = IndexBuilder(target, options.excluded_indexes, waits=options.waits_for_ddl)
         self._survey: Survey | None = None
+        # By topic, what was stored of the live table when this process began its successor.
+        self.replaced: dict[str, Published] = {}
 
     def clear_cache(self) -> None:
         self._survey = None
@@ -139,6 +141,8 @@ class MirrorTables:
         if stored is None or stored.generation.number < published.generation.number:
             # Offsets that were moved without this generation's table say nothing of what it holds.
             self._offsets.rewind(published.generation)
+            if stored and stored.phase == "live":
+                self.replaced[stored.topic] = stored.published
             mirror = self._begin(table, stored, published)
         else:
             mirror = replace(stored, published=published)
