@@ -12,6 +12,7 @@ import msgspec
 from orjson import dumps, loads
 
 from relay.core.errors import Stop
+from relay.core.framed import Framed
 from relay.formats.connect_schema import STRING, ConnectSchema
 from relay.formats.connect_tables import envelope_schema, key_schema
 from relay.formats.envelope import RecordOptions, Records
@@ -103,6 +104,9 @@ class Reshaper:
         keys: Records = []
         values: Records = []
         headers: list[AddedHeaders] = []
+        frame = JsonWriter()
+        if isinstance(write_value, JsonWriter):
+            frame, write_value = write_value, frame
         for key, envelope in events:
             op = envelope["op"]
             if flat and (op == "t" or (op == "d" and flat.deletes == "drop")):
@@ -115,7 +119,7 @@ class Reshaper:
                 values.append(None)
             if flat and flat.headers:
                 headers += [[each.header(envelope) for each in flat.headers]] * (len(keys) - len(headers))
-        return Reshaped(keys, values, headers or None)
+        return Reshaped(keys, _framed(values, frame), headers or None)
 
     @property
     def _keeps_tombstones(self) -> bool:
@@ -188,8 +192,7 @@ def _renamed_envelope(envelope: ConnectSchema, name: str) -> ConnectSchema:
 
 
 def _framed(documents: Encoded, writer: JsonWriter) -> Encoded:
-    around = writer.start, writer.end
-    return [each and each.join(around) for each in documents] if writer.start else documents
+    return Framed(writer.start, documents, writer.end) if writer.start else documents
 
 
 def _cut_out_rows(

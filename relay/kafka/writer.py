@@ -4,12 +4,13 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any, Self
 
 from confluent_kafka import KafkaError, KafkaException, Message
 
 from relay.core.errors import RelayError, Retry
+from relay.core.framed import Framed
 from relay.core.memory import keep_freed_memory
 from relay.core.shutdown import Shutdown
 from relay.kafka.admin import Admin
@@ -24,6 +25,8 @@ _POLL_STEP = 0.1
 # How long a commit may still take once the process has been asked to end.
 _SHUTDOWN_GRACE = 3.0
 _ANY_PARTITION = -1
+_FRAME_BYTES_AT_ONCE = 4_000_000
+_FRAME_STEPS_UNSENT = 4
 _TOO_LARGE = {KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE}
 _REJECTIONS = _TOO_LARGE | {KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP, KafkaError.INVALID_MSG}
 # What the client reports for records that only shared a failure.
@@ -100,7 +103,14 @@ class Writer:
             if self._transactional and not self._in_transaction:
                 self._producer.begin_transaction()
                 self._in_transaction = True
-            deque(calls, maxlen=0)
+            if isinstance(run.values, Framed):
+                # The client copies each value, and with their frames they can be many times a batch's size.
+                step = _FRAME_BYTES_AT_ONCE // run.values.frame_size + 1
+                for _ in range(0, len(run.values), step):
+                    self.flush(leaving=_FRAME_STEPS_UNSENT * step)
+                    deque(islice(calls, step), maxlen=0)
+            else:
+                deque(calls, maxlen=0)
             self._producer.poll(0)
         except KafkaException as exception:
             error: KafkaError = exception.args[0]

@@ -233,8 +233,8 @@ def _parse(record):
     if isinstance(change, dict) and isinstance(source := change.get("source"), dict):
         change |= {name: type(change[name]).__name__ for name in _TIMES if name in change}
         source |= {name: None for name in _PLACE if name in source}
-        # Debezium marks a snapshot's first and last rows.
-        source["snapshot"] = source["snapshot"] != "false"
+        # Debezium marks a snapshot's first and last rows. Its "false" is only the schema's default for null.
+        source["snapshot"] = source["snapshot"] not in ("false", None)
     return Record(key, value, record.headers)
 
 
