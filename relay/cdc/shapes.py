@@ -90,6 +90,11 @@ class TableShapes:
         is_reshaped = settings.flattening or settings.key_columns or settings.transaction_topic
         return bool(is_reshaped) or self.selection.routing.renames
 
+    @property
+    def transaction_topic(self) -> str | None:
+        name = self.settings.transaction_topic
+        return name and self.selection.routing.destination(f"{self.selection.prefix}.{name}")
+
     def format_suffix(self, name: TableName) -> str:
         """It follows the format's name in headers and generations, so that no reader takes it for that."""
         shape = self.shape(name)

@@ -86,11 +86,16 @@ class CaptureChecks(CheckSuite):
         selection = self.settings.selection
         needs = relay_needs(self.name, self.compacted_topics(), transactions=self.transactions)
         names = self._destinations or [selection.topic((selection.database, "example"))]
-        for prefix in sorted({name.rpartition(".")[0] + "." for name in names}):
-            written = [name for name in names if name.startswith(prefix)]
-            needs.append(Need("topic", f"{prefix}*", WRITING, written))
+        if transactions := self.settings.table_shapes.transaction_topic:
+            names = [*names, transactions]
+        by_pattern: dict[str, list[str]] = {}
+        for name in dict.fromkeys(names):
+            # A route may give a name that has no prefix.
+            by_pattern.setdefault(f"{name.rpartition('.')[0]}.*" if "." in name else name, []).append(name)
+        for pattern, written in sorted(by_pattern.items()):
+            needs.append(Need("topic", pattern, WRITING, written))
             # Only to see whether another relay writes a topic that it takes.
-            needs.append(Need("topic", f"{prefix}*", ("Read",), written, fatal=False))
+            needs.append(Need("topic", pattern, ("Read",), written, fatal=False))
         if selection.outbox_tables:
             router = self.settings.router()
             pattern, example = acl_pattern(router.topic(b"*", b"")), router.topic(b"example", b"")

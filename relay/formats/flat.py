@@ -27,7 +27,11 @@ class AddedField:
     field: str
 
     def __str__(self) -> str:
-        return f"{self.block}.{self.field}:{self.name}".lstrip(".")
+        return f"{self.path}:{self.name}"
+
+    @property
+    def path(self) -> str:
+        return f"{self.block}.{self.field}".lstrip(".")
 
     @classmethod
     def parse(cls, text: str) -> Self:

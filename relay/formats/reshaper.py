@@ -8,7 +8,6 @@ from dataclasses import replace
 from itertools import compress
 from typing import Any, NamedTuple
 
-import msgspec
 from orjson import dumps, loads
 
 from relay.core.errors import Stop
@@ -16,7 +15,7 @@ from relay.core.framed import Framed
 from relay.formats.connect_schema import STRING, ConnectSchema
 from relay.formats.connect_tables import envelope_schema, key_schema
 from relay.formats.envelope import RecordOptions, Records
-from relay.formats.flat import DELETED, Flattening
+from relay.formats.flat_json import RowCutter
 from relay.formats.json_types import FIELD as JSON_TYPES
 from relay.formats.shape import JsonWriter, Shape, Struct, StructFormat
 from relay.model.names import fold_name
@@ -40,15 +39,6 @@ class Reshaped(NamedTuple):
     headers: list[AddedHeaders] | None = None
 
 
-class _Images(msgspec.Struct, gc=False):
-    before: msgspec.Raw
-    after: msgspec.Raw
-    op: str
-
-
-_images = msgspec.json.Decoder(_Images).decode
-
-
 class Reshaper:
     """Call `reshape`, or else `events` and then `write`. `name` starts the names of the Connect schemas."""
 
@@ -62,6 +52,7 @@ class Reshaper:
         name: str,
     ) -> None:
         self._shape = shape
+        self._cutter = shape.flattening and RowCutter(shape.flattening, self._keeps_tombstones)
         self._key_field = dict([shape.key_field] if shape.key_field else [])
         if shape.key_columns:
             schema = replace(schema, key=tuple(_key_part(schema, each) for each in shape.key_columns))
@@ -76,14 +67,10 @@ class Reshaper:
     def reshape(self, keys: Encoded, values: Encoded) -> Reshaped:
         """It parses no more than the shape needs."""
         shape, flat, writer = self._shape, self._shape.flattening, self._write_value
-        if (
-            not isinstance(writer, JsonWriter)
-            or shape.key_columns
-            or (flat and (flat.fields or flat.headers))
-        ):
+        if not isinstance(writer, JsonWriter) or shape.key_columns or (flat and flat.headers):
             return self.write(self.events(keys, values))
-        if flat:
-            keys, values = _cut_out_rows(keys, values, flat, self._keeps_tombstones)
+        if self._cutter:
+            keys, values = self._cutter.cut(keys, values)
         elif not shape.tombstones:
             keys, values, _ = without_tombstones(Reshaped(keys, values))
         if self._key_field:
@@ -193,29 +180,3 @@ def _renamed_envelope(envelope: ConnectSchema, name: str) -> ConnectSchema:
 
 def _framed(documents: Encoded, writer: JsonWriter) -> Encoded:
     return Framed(writer.start, documents, writer.end) if writer.start else documents
-
-
-def _cut_out_rows(
-    keys: Encoded, values: Encoded, flat: Flattening, keeps_tombstones: bool
-) -> tuple[Records, Records]:
-    """Gives what `Reshaper.write` does for a flattening that adds nothing, but leaves the rows unparsed."""
-    new_keys: Records = []
-    rows: Records = []
-    rewrites = flat.rewrites_deletes
-    kept, deleted = (b',"%b":"%b"}' % (DELETED.encode(), flag) for flag in (b"false", b"true"))
-    for key, value in zip(keys, values, strict=True):
-        row = None
-        if value is None:
-            if not keeps_tombstones:
-                continue
-        elif (images := _images(value)).op == "d":
-            if flat.deletes == "drop":
-                continue
-            row = bytes(images.before)[:-1] + deleted if rewrites else None
-        elif images.op == "t":
-            continue
-        else:
-            row = bytes(images.after)[:-1] + kept if rewrites else bytes(images.after)
-        new_keys.append(key)
-        rows.append(row)
-    return new_keys, rows

@@ -2,7 +2,7 @@
 
 import json
 import random
-from itertools import product
+from itertools import product, starmap
 from typing import get_args
 
 import pytest
@@ -57,11 +57,13 @@ def test_records_are_the_same_whether_they_are_parsed_or_not(format, schema):
 
     changes = [chance.choice([(None, any_row()), (any_row(), None), (any_row(),) * 2]) for _ in range(20)]
     records = encoded(*changes, (row(1), row(2)), schema=schema)
-    flattenings = [None, *map(Flattening, get_args(FlatDeletes))]
+    added = tuple(map(AddedField.parse, ["op", "ts_ms", "source.ts_ms", "gtid", "table:100%"]))
+    flattenings = [None, *starmap(Flattening, product(get_args(FlatDeletes), [(), added[:1], added]))]
     for flattening, tombstones, field in product(flattenings, [True, False], [None, ("shard", "a")]):
         each = reshaper(Shape(flattening, tombstones, key_field=field), schema, format)
+        cut, written = each.reshape(*records), each.write(each.events(*records))
 
-        assert each.reshape(*records) == each.write(each.events(*records))
+        assert ([*cut.keys], [*cut.values]) == ([*written.keys], [*written.values])
 
 
 @pytest.mark.parametrize(

@@ -341,12 +341,20 @@ def _start(mirror: Mirror, partition: int) -> int:
 
 
 def _require_json(topic: str, record_format: str) -> None:
-    if record_format != "json":
-        raise Parked(
-            topic,
-            f"{topic} is in the format {record_format}, which does not keep every value, and a mirror reads "
-            "only json. Run a `relay cdc` with the default --format and another --name and --topic-prefix.",
+    if record_format == "json":
+        return
+    name, _, shape = record_format.partition("+")
+    if name != "json":
+        cause = f"is in the format {name}, which does not keep every value, and a mirror reads only json"
+        fix = "with the default --format"
+    elif shape == "flat":
+        cause, fix = "has flat records, which lack the envelope that a mirror reads", "without --flatten"
+    else:
+        cause, fix = (
+            "has other keys than its table, so they may not tell its rows apart",
+            "without --key-columns",
         )
+    raise Parked(topic, f"{topic} {cause}. Run a `relay cdc` {fix}, under another --name and --topic-prefix.")
 
 
 def refuse_own_source(session: Session, published: Published, servers: set[str]) -> None:
