@@ -146,7 +146,9 @@ class CaptureTask:
             is_urgent = self._has_waiting_changes(builder)
             # A chunk could still show rows whose deletes are published, since the position is before them.
             if not self._cascades.is_partly_published:
+                size = builder.size
                 builder.add(snapshots.advance())
+                self._refresh_pacer.note_turn(has_rows=builder.size > size)
             more = stream.more or (snapshots.is_reading and builder.size > 0 and not is_urgent)
             more &= not self._declarations.must_end_batch
             yield self._batch(builder, more=more, final=stream.stopped_at is not None)

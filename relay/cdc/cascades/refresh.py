@@ -15,7 +15,15 @@ class RefreshPacer:
         self._delay = _WAIT_FOR_A_VIEW if uses_views else 0.0
         self._clock = clock
         self._started_at: float | None = None
-        self._rest_until = 0.0
+        self._rest_until = self._turn_at = 0.0
+
+    def note_turn(self, *, has_rows: bool) -> None:
+        """Call it in each turn of the loop. A snapshot that waits, as for a locked table, earns no rest."""
+        if self._started_at is not None:
+            now = self._clock()
+            if not has_rows:
+                self._started_at += now - self._turn_at
+            self._turn_at = now
 
     def may_start(self, *, has_stale: bool, hurry: bool = False) -> bool:
         """Call it when the stream has caught up and no snapshot is running. `hurry` cuts the rest short."""
@@ -25,4 +33,5 @@ class RefreshPacer:
         if not has_stale:
             self._rest_until = max(self._rest_until, now + self._delay)
         self._started_at = now if has_stale and (hurry or now >= self._rest_until) else None
+        self._turn_at = now
         return self._started_at is not None
