@@ -180,3 +180,44 @@ def test_dropped_table_is_no_longer_read_until_it_comes_back(mirror, db, target)
     db.execute_all("CREATE TABLE odd (id INT PRIMARY KEY)", "INSERT INTO odd VALUES (7)")
 
     mirror.wait_until_equal(relay, sink)
+
+
+@pytest.mark.slow
+def test_copies_and_spellings_stay_exact_through_parking_a_dead_letter_and_a_kill(mirror, db, target):
+    db.execute_all(
+        "CREATE TABLE copies (k VARCHAR(9))",
+        "CREATE TABLE spelled (k VARCHAR(9) PRIMARY KEY)",
+        "CREATE TABLE good (id INT PRIMARY KEY, n INT)",
+        "INSERT INTO spelled VALUES ('a'), ('b'), ('c'), ('d')",
+        "INSERT INTO good VALUES (1, 0)",
+    )
+    relay, sink = mirror.relay.start(*mirror.cdc), mirror.start("--instance-id", "one")
+    mirror.wait_until_equal(relay, sink)
+    target.execute("ALTER TABLE good ADD CHECK (n <> 2)")
+
+    def change(times):
+        for _ in range(times):
+            db.execute_all(
+                "BEGIN",
+                "UPDATE spelled SET k = IF(ASCII(k) < 97, LOWER(k), UPPER(k))",
+                "INSERT INTO copies SELECT k FROM spelled",
+                "DELETE FROM copies LIMIT 1",
+                "UPDATE good SET n = n + 1",
+                "COMMIT",
+            )
+
+    change(2)
+    sink.wait_for_log("is a dead letter")
+    blocker = target.connect(autocommit=False)
+    blocker.query("SELECT * FROM copies, spelled FOR UPDATE")
+    change(5)
+    wait_until_followed(db, target, "good")
+    sink.kill()
+    sink = mirror.start("--instance-id", "one")
+    change(4)
+    wait_until_followed(db, target, "good")
+    blocker.close()
+    change(4)
+
+    mirror.wait_until_equal(relay, sink)
+    assert mirror.letters() == []
