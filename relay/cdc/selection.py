@@ -26,8 +26,10 @@ def names_column(pattern: str, table: TableName, column: str) -> bool:
     if is_regex(pattern):
         return matches(pattern, *table, column)
     # Letter case is ignored, so that a wrong capital cannot let an excluded column through.
-    pattern, name = fold_name(pattern), fold_name(f"{table[1]}.{column}")
-    return matches(pattern, name) or matches(pattern, fold_name(table[0]), name)
+    # That includes the final sigma, which MySQL takes for another letter.
+    parts = pattern, table[0], f"{table[1]}.{column}"
+    pattern, database, name = (fold_name(part).replace("ς", "σ") for part in parts)
+    return matches(pattern, name) or matches(pattern, database, name)
 
 
 def _is_left_out_by_default(table: str) -> bool:

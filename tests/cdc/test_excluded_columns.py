@@ -146,9 +146,8 @@ def test_renames_in_a_purged_binlog_let_nothing_out(cdc, own_mysql, make_db):
 
 
 def test_typo_is_refused_at_any_start(cdc, db):
-    db.execute_all(*USERS, "CREATE TABLE loose (n INT)")
-    assert "none in" in cdc.refusal(*EXCLUSION)
-    db.execute("DROP TABLE loose")
+    db.execute_all(*USERS)
+    assert "part of the key" in cdc.refusal(*EXCLUSION, "--exclude-column", "users.id")
     assert "users.secert matches no column" in cdc.refusal("--exclude-column", "users.secert")
     cdc.drain(*EXCLUSION)
 

@@ -4,9 +4,11 @@ import random
 
 import pytest
 
+from relay.model.generation import Generation
 from relay.mysql.catalog import read_schema
 from relay.mysql.database import Database
 from relay.sink.mirror.ddl import create_table
+from relay.sink.state import Mirror, Published
 from relay.verify import run, table, walk
 
 BYTEWISE = "VARCHAR(20) CHARSET utf8mb4 COLLATE utf8mb4_0900_bin"
@@ -57,13 +59,20 @@ def test_random_damage_is_named_exactly(both, case):
     assert report.rows == len(keys) - 3
 
 
+def mirror_with_exact_key(source):
+    """The CREATE TABLE that a sink runs for records without batch numbers."""
+    with Database.from_url(source.url).connect() as session:
+        schema = read_schema(session, source.name, "t")
+    generation = Generation("topic", source.name, "t", 1, "json", "rows", "", (0,), schema_ids=(schema.id,))
+    return create_table("t", Mirror("t", "group", "live", Published("relay", generation, (schema,))), [])
+
+
 @pytest.mark.parametrize(
     "definition", ["k TEXT, PRIMARY KEY (k(3))", "k VARCHAR(9) CHARSET latin1 PRIMARY KEY"]
 )
 def test_mirror_whose_key_the_sink_has_extended_is_compared_by_the_real_key(both, definition):
     both.source.execute(f"CREATE TABLE t (v INT, {definition})")
-    with Database.from_url(both.source.url).connect() as session:
-        both.target.execute(create_table("t", read_schema(session, both.source.name, "t"), {}, ""))
+    both.target.execute(mirror_with_exact_key(both.source))
     both.insert_numbers(40, "n, CONCAT(IF(n % 2, 'a', 'B'), n, 'é')")
     assert both.verify().equal
 
@@ -76,8 +85,7 @@ def test_mirror_whose_key_the_sink_has_extended_is_compared_by_the_real_key(both
 @pytest.mark.parametrize("kind", [CASELESS, CASELESS_TEXT], ids=["varchar", "text"])
 def test_prefix_key_with_letters_that_weigh_double_hides_no_row(both, mirrored, kind):
     both.source.execute(f"CREATE TABLE t (k {kind}, v INT, PRIMARY KEY (k(3)))")
-    with Database.from_url(both.source.url).connect() as session:
-        mirror = create_table("t", read_schema(session, both.source.name, "t"), {}, "")
+    mirror = mirror_with_exact_key(both.source)
     both.target.execute(mirror if mirrored else f"CREATE TABLE t LIKE {both.source.name}.t")
     chance = random.Random(1)
     words = ["".join(chance.choices("sßaæez \u0301", k=chance.randint(1, 6))) for _ in range(300)]
