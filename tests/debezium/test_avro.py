@@ -9,6 +9,7 @@ import pickle
 import re
 import shutil
 from dataclasses import replace
+from difflib import unified_diff
 from io import BytesIO
 from zipfile import ZipFile
 
@@ -65,12 +66,19 @@ def assert_equal(comparison, request):
             options = [*case.options, "--format", "avro", "--schema-registry", ours.url]
             found = comparison.relay_records(replace(case, options=options))
         assert sorted(found) == sorted(expected) != []
+        differences = []
         for topic in expected:
-            for part in PARTS:
-                assert schemas(ours, topic, part) == schemas(theirs, topic, part), topic
-            assert decoded(found[topic], ours) == decoded(expected[topic], theirs), topic
+            sides = (lines(topic, expected[topic], theirs), lines(topic, found[topic], ours))
+            differences += unified_diff(*sides, f"Debezium's {topic}", "ours", n=6, lineterm="")
+        assert not differences, "\n".join(differences)
 
     return compare
+
+
+def lines(topic, records, registry):
+    registered = [line for part in PARTS for line in schemas(registry, topic, part)]
+    assert registered
+    return registered + json.dumps(decoded(records, registry), indent=0, default=repr).splitlines()
 
 
 def schemas(registry, topic, part):
