@@ -56,7 +56,8 @@ _PRECISION = "connect.decimal.precision"
 
 def column_schema(column: Column, modes: ValueModes) -> ConnectSchema:
     """Without the column's default, which the binlog lacks."""
-    return replace(_type_schema(column, modes), optional=column.nullable)
+    is_always_optional = column.type in GEOMETRY_TYPES and column.type != "point"
+    return replace(_type_schema(column, modes), optional=column.nullable or is_always_optional)
 
 
 def _type_schema(column: Column, modes: ValueModes) -> ConnectSchema:

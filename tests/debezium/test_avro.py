@@ -8,6 +8,7 @@ import json
 import pickle
 import re
 import shutil
+from copy import deepcopy
 from dataclasses import replace
 from difflib import unified_diff
 from io import BytesIO
@@ -18,7 +19,7 @@ import pytest
 
 from scripts.servers.cache import jars
 from scripts.servers.debezium import VERSION, Debezium
-from tests.debezium.column_types import TIMES_OF_DAY, every_type
+from tests.debezium.column_types import DEFAULTS, TIMES_OF_DAY, every_type
 from tests.debezium.harness import CACHE, NAME, Case
 from tests.support.registry import Registry
 
@@ -27,6 +28,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 JARS = ["org.apache.pulsar:kafka-connect-avro-converter-shaded:2.10.2", "com.google.guava:guava:30.1.1-jre"]
 CONVERTER = "org.apache.pulsar.kafka.shade.io.confluent.connect.avro.AvroConverter"
 PARTS = ("key", "value")
+# Debezium leaves a string's escapes in its default, and misreads a hexadecimal one.
+MISREAD_DEFAULTS = {
+    f"c{index}" for index, kind in enumerate(DEFAULTS) if re.search(r"DEFAULT.*(''s|\\|x'c)", kind)
+}
 # The two read different servers at different times, and Debezium marks a snapshot's first and last rows.
 UNEQUAL = ("ts_ms", "ts_us", "ts_ns", "version", "server_id", "gtid", "file", "pos", "thread", "snapshot")
 
@@ -89,8 +94,18 @@ def schemas(registry, topic, part):
         for subject in list(registry.subjects)
         if (found := re.fullmatch(pattern, subject))
         for schema in registry.versions(subject)
-        for line in json.dumps(schema, indent=0).replace(found[1], NAME).splitlines()
+        for line in json.dumps(without_misread_defaults(topic, schema), indent=0)
+        .replace(found[1], NAME)
+        .splitlines()
     ]
+
+
+def without_misread_defaults(topic, schema):
+    if topic.endswith("_defaults") and schema["name"] == "Envelope":
+        schema = deepcopy(schema)
+        row = schema["fields"][0]["type"][1]
+        row["fields"] = [each for each in row["fields"] if each["name"] not in MISREAD_DEFAULTS]
+    return schema
 
 
 def decoded(records, registry):

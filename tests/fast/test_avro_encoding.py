@@ -4,14 +4,18 @@ import json
 import random
 import struct
 from base64 import b64decode, b64encode
-from dataclasses import replace
+from contextlib import closing
+from dataclasses import astuple, replace
 from io import BytesIO
 
 import fastavro
 import pytest
 
+from relay.binlog.jobs import recipe
 from relay.binlog.rows import images
+from relay.binlog.rows.decoder import RowEncoder
 from relay.binlog.rows.table_map import parse_table_map
+from relay.binlog.worker import Worker
 from relay.core.errors import Stop
 from relay.formats.avro.binary import struct_writer
 from relay.formats.avro.envelope import AvroEnvelope
@@ -22,8 +26,10 @@ from relay.formats.connect_schema import INT64, ConnectSchema
 from relay.formats.connect_schema import struct as connect_struct
 from relay.formats.envelope import Envelope, RecordOptions, SourceInfo
 from relay.formats.modes import ValueModes
+from relay.formats.transforms import ExcludeColumns
 from tests.fast.recording import RANDOM_TABLES, SELECTED, rows_events
 from tests.records import paths
+from tests.support.waiting import wait_until
 
 TABLES = ["orders", "documents", "types", *RANDOM_TABLES]
 MODES = [
@@ -83,6 +89,27 @@ def test_every_path_writes_what_fastavro_writes(seed, table, monkeypatch):
     for avro in (fused, replace(fused, transforms=(paths.Watch([]),))):
         assert_same_records(paths.stream_records(events, avro), paths.stream_records(events, debezium))
         assert_same_records(*(paths.snapshot_records(schema, cells, each) for each in (avro, debezium)))
+
+
+@pytest.mark.parametrize("transforms", [(), (ExcludeColumns(frozenset({"email"})),)])
+def test_relay_knows_the_layout_of_what_only_the_second_process_has_written(transforms):
+    events, options = rows_events("orders"), RecordOptions("avro", "pool", transforms=transforms)
+    schema = parse_table_map(events[0].table_map)
+    RowEncoder(schema, options)
+    known = set(LAYOUTS)
+
+    with closing(Worker()) as worker:
+        wait_until(lambda: worker.has_started)
+        worker.submit([(recipe(schema, options), [(e.type, e.body, *astuple(paths.ORIGIN)) for e in events])])
+        [(keys, values)] = worker.result()
+
+    def without_clock(records):
+        return [(key, value and value[:-26]) for key, value in records]
+
+    assert {value[:TAG_SIZE] for value in values if value} <= known
+    assert without_clock(zip(keys, values, strict=True)) == without_clock(
+        paths.stream_records(events, options)
+    )
 
 
 def integer(rng, bits):

@@ -8,6 +8,7 @@ from relay.core import advice
 from relay.core.errors import Stop
 from relay.formats.avro.names import NameModes
 from relay.formats.connect_schema import ConnectSchema
+from relay.formats.values import as_float32
 
 _TYPES = {"int8": "int", "int16": "int", "int32": "int", "int64": "long"}
 _LOGICAL_TYPES = {
@@ -51,6 +52,9 @@ class _Translation:
         fields = []
         for field_name, (_, field) in zip(self._field_names(schema), schema.fields, strict=True):
             default = {"default": _default(field)} if field.optional or field.default is not None else {}
+            if field.type == "float" and field.default is not None:
+                # Java widens it here. A registry gives the same id only to the very same schema.
+                default = {"default": as_float32(field.default)}
             fields.append({"name": field_name, "type": self.of(field, namespace), **default})
         place = {"name": name} if namespace == outer else {"name": name, "namespace": namespace}
         return {"type": "record", **place, "fields": fields, **_properties(schema, schema.name and full_name)}
