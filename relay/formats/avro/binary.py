@@ -122,7 +122,8 @@ class Expressions:
             f"(({short}[x] if x >= 0 else {other}) if (x := ({value})) < {SHORT} "
             f"else {low}[x & 8191] + {last}[x >> 13] if x < {1 << 27} "
             f"else {low}[x & 8191] + {inner}[(x := x >> 13) & 16383] + {last}[x >> 14] if x < {1 << 41} "
-            f"else {other})"
+            f"else {low}[x & 8191] + {inner}[x >> 13 & 16383] + {inner}[(x := x >> 27) & 16383] "
+            f"+ {last}[x >> 14] if x < {1 << 55} else {other})"
         )
 
 
