@@ -20,6 +20,7 @@ from relay.cdc.settings import CaptureSettings
 from relay.core.errors import BadRecord
 from relay.formats import transaction_metadata
 from relay.formats.envelope import RecordOptions
+from relay.formats.masks import MaskColumns
 from relay.formats.modes import Declared
 from relay.formats.reshaper import Event, Reshaped, Reshaper, without_tombstones
 from relay.formats.shape import StructFormat, StructWriter, json_with_schema, plain_json
@@ -139,9 +140,15 @@ def table_reshaper(
     selection = settings.selection
     modes = replace(settings.modes, boolean_columns=declared.booleans)
     own_topic = selection.own_topic(name)
+    # The values are masked already. The schemas only say so.
+    masks = MaskColumns(
+        tuple(settings.privacy.masks_of(name, (each.name for each in schema.columns)).items())
+    )
     return Reshaper(
         schema,
-        RecordOptions(settings.format, selection.prefix, modes=modes, defaults=declared.defaults),
+        RecordOptions(
+            settings.format, selection.prefix, transforms=(masks,), modes=modes, defaults=declared.defaults
+        ),
         settings.table_shapes.shape(name),
         format,
         selection.topic(name),
