@@ -24,24 +24,30 @@ def test_jdbc_sink_mirrors_snapshot_changes_and_ddl(peer, make_db, relay, kafka,
     cdc = Capture(relay, source, kafka, topics, name)
     source.execute_all(f"CREATE TABLE t ({COLUMNS})", f"INSERT INTO t VALUES (1, {VALUES}), (2, {VALUES})")
     target.execute(f"CREATE TABLE t ({COLUMNS})")
-    cdc.drain("--format", "debezium-schemas", *modes)
-    source.execute_all(
-        f"INSERT INTO t VALUES (3, {VALUES})",
-        "INSERT INTO t (id) VALUES (4)",
-        "DELETE FROM t WHERE id = 2",
-        "ALTER TABLE t ADD rating INT NOT NULL DEFAULT 7",
-        "UPDATE t SET id = 5, rating = 8, total = 1 WHERE id = 3",
-    )
-    cdc.drain("--format", "debezium-schemas", *modes)
 
     def is_equal():
         peer.worker.task_states(name)  # Raises if the sink has failed.
         return target.query("SELECT * FROM t ORDER BY id") == source.query("SELECT * FROM t ORDER BY id")
 
+    def mirror(*statements):
+        source.execute_all(*statements)
+        cdc.drain("--format", "debezium-schemas", *modes)
+        wait_until(is_equal, "the sink's table to equal the source", timeout=120, interval=0.5)
+
+    cdc.drain("--format", "debezium-schemas", *modes)
     settings = peer.worker.jdbc_sink(target.server, target.name, cdc.topic("t"))
+    # Otherwise the sink takes the source's table of the same name for its own, and adds no column.
+    settings["connection.url"] += "&nullDatabaseMeansCurrent=true"
     peer.worker.add(name, settings | {"consumer.override.isolation.level": "read_committed"})
     try:
-        wait_until(is_equal, "the sink's table to equal the source", timeout=180, interval=0.5)
+        mirror(
+            f"INSERT INTO t VALUES (3, {VALUES})",
+            "INSERT INTO t (id) VALUES (4)",
+            "DELETE FROM t WHERE id = 2",
+        )
+        mirror(
+            "ALTER TABLE t ADD rating INT NOT NULL DEFAULT 7", "UPDATE t SET id = 5, rating = 8 WHERE id = 3"
+        )
     finally:
         peer.worker.remove(name)
     assert target.query("SELECT id, rating FROM t ORDER BY id") == [(1, 7), (4, 7), (5, 8)]
