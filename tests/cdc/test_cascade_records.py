@@ -212,13 +212,16 @@ def test_plain_consumer_follows_concurrent_writers_exactly(cdc, db, seed, second
     db.execute_all(*FAMILY)
     start_live(cdc)
 
-    with_writers(db, seed, after(seconds))
-    catch_up(cdc)
+    # On a slow machine, one round may write too little.
+    for round_seed in range(seed, 100, 10):
+        with_writers(db, round_seed, after(seconds))
+        catch_up(cdc)
+        if has_all := all({"d", "u"} <= {each.op for each in cdc.changes(table)} for table in "bcd"):
+            break
 
+    assert has_all
     assert renewed(cdc) == set()
     assert_exact(cdc, *"abcd")
-    for table in "bcd":
-        assert {"d", "u"} <= {each.op for each in cdc.changes(table)}
 
 
 @pytest.mark.slow
