@@ -10,6 +10,7 @@ import click
 import pytest
 from click.testing import CliRunner
 
+from relay.cdc.exclusions.lineage import Lineage
 from relay.cli import cdc
 from relay.cli.main import relay
 from relay.core import advice
@@ -211,7 +212,7 @@ TRANSLATED = [
     ({"message.key.columns": "shop.a:x,y;(.*).b:z"}, {"key-columns": ["/shop.a/:x,y", "/(.*).b/:z"]}),
     (
         {"column.exclude.list": "shop.users.(pin|pw)"},
-        {"exclude-column": ["/shop.users.(pin|pw)/"], "include-column": ["*.pin", "*.pw"]},
+        {"exclude-column": ["/shop.users.(pin|pw)/"], "include-column": [r"/.*\.(?:(pin|pw))/"]},
     ),
     ({"column.include.list": "shop.a.id,shop.a.x"}, {"only-column": ["/shop.a.id/", "/shop.a.x/"]}),
     (
@@ -267,6 +268,8 @@ REFUSED = [
     ({"column.exclude.list": "${file:/etc/lists:private}"}, "column.exclude.list"),
     ({"column.mask.with.4.chars": "$DB.users.pin"}, "column.mask.with.4.chars"),
     ({"column.mask.with.four.chars": "a.b.c"}, "column.mask.with.four.chars"),
+    ({"column.exclude.list": r"shop\.users\..*"}, "column.exclude.list"),
+    ({"column.exclude.list": "a.b.pin|a.c.pw"}, "column.exclude.list"),
     ({"colum.exclude.list": "a.b.c"}, "colum.exclude.list"),
     ({"database.exlude.list": "a"}, "database.exlude.list"),
     ({"column.blacklist": "a.b.c", "column.exclude.list": "a.b.d"}, "column.blacklist"),
@@ -303,6 +306,19 @@ def test_setting_that_would_change_the_topics_is_named_and_the_file_cannot_run(r
     assert f"NOT HONOURED: {name}" in imported.remarks
     with pytest.raises(BadInput, match="Deal with each"):
         relay_settings()
+
+
+@pytest.mark.parametrize(
+    "pattern", ["shop.users.email", r"^shop\.users\.e.*l$", ".*.users.(email|x)", "shop.u.*mail"]
+)
+def test_imported_exclusion_spares_namesakes_and_still_follows_a_rename(run, pattern):
+    assert run({"column.exclude.list": pattern}).code == 0
+    selection = relay_settings().selection
+    lineage = Lineage(selection.excluded_columns, selection.included_columns)
+    lineage.note(("shop", "users"), ["id", "email"], ["id"], published=True)
+
+    assert list(lineage.guarded(("shop", "users"), ["id", "contact"])) == ["contact"]
+    assert lineage.guarded(("shop", "orders"), ["id", "email"]) == {}
 
 
 def test_tuning_is_only_noted(run):

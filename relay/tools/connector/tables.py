@@ -91,11 +91,36 @@ def _guard(work: Translation, setting: str, option: str, argument: str) -> None:
     """The relay would also leave out the columns' namesakes in other tables, which Debezium publishes."""
     for pattern in work.regexes(setting):
         work.add(option, [f"/{pattern}/{argument}"])
-        named = re.fullmatch(r"[^|]*\.(?:(\w+)|\((?:\?:)?(\w+(?:\|\w+)*)\))\$?", pattern)
-        names = (named[1] or named[2]).split("|") if named else ["*"]
-        work.add("include-column", (f"*.{name}" for name in names))
-        work.note(
-            setting,
-            "include-column publishes columns of the same name in other tables, as Debezium does. "
-            "Without it, the relay also guards against a renamed or copied table.",
-        )
+        if namesakes := _in_any_table(pattern):
+            work.add("include-column", [namesakes])
+            work.note(
+                setting,
+                "include-column publishes columns of the same name in other tables, as Debezium does. "
+                "Without it, the relay also guards against a renamed or copied table.",
+            )
+        else:
+            work.refuse(
+                setting,
+                "It is applied, but the relay also leaves out columns of the same names in other tables. "
+                "List those to publish under include-column.",
+            )
+
+
+def _in_any_table(pattern: str) -> str | None:
+    """The pattern without its table. None if that takes any column, as it would then take a renamed one."""
+    # The column follows the last dot that is no wildcard, if another dot stands for the database's.
+    if named := re.fullmatch(r"(?P<head>.*\..*)(\\\.|(?<!\\)\.(?![*+?{]))(?P<column>.+)", pattern):
+        head, rest = named["head"], rf".*\.(?:{named['column']})"
+    else:
+        head, _, column = pattern.partition(".*")
+        rest = f".*(?:{column or '.*'})"
+    try:
+        # Both halves compile only if the cut is outside any brackets.
+        re.compile(head)
+        takes_any = re.fullmatch(rest, "database.table.column")
+    except re.error:
+        return None
+    has_branches = "|" in re.sub(r"\([^()]*\)", "", pattern)
+    if takes_any or has_branches:
+        return None
+    return f"*.{named['column']}" if named and re.fullmatch(r"\w+", named["column"]) else f"/{rest}/"
