@@ -6,11 +6,11 @@ from dataclasses import replace
 from relay.cdc.generations.schema_topics import read_schema_topic
 from relay.cdc.generations.state import GenerationState, stored_states
 from relay.cdc.position import CapturePosition
-from relay.cdc.selection import matches
 from relay.cdc.settings import KIND
 from relay.core.errors import BadInput
 from relay.kafka.admin import Admin
 from relay.kafka.cluster import Cluster
+from relay.model.patterns import matches
 from relay.publish.rewrite import rewrite_position, stored_position
 from relay.publish.source import Position
 

@@ -9,9 +9,7 @@ from relay.core.errors import BadInput
 from relay.core.kafka_names import is_legal_topic
 from relay.model.generation import share_of
 from relay.model.names import fold_name
-from relay.model.patterns import fold_pattern, is_regex, regex_may_start_with
-from relay.model.patterns import matches as matches
-from relay.model.patterns import split_patterns as split_patterns
+from relay.model.patterns import fold_pattern, is_regex, matches, regex_may_start_with
 from relay.model.schema import TableName, TableSchema
 from relay.model.sink_tables import is_sink_table
 from relay.outbox.names import TABLE_NAMES

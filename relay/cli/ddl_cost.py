@@ -10,7 +10,7 @@ from relay.cdc.ddl.dialect import Dialect
 from relay.cdc.ddl.forecast import Cost, Forecast
 from relay.cdc.ddl.script import split_script
 from relay.cdc.privacy import Privacy
-from relay.cdc.selection import Selection, split_patterns
+from relay.cdc.selection import Selection
 from relay.cli.wiring.database_options import database_options
 from relay.cli.wiring.options import file_name, json_option, option
 from relay.cli.wiring.output import print_json
@@ -19,6 +19,7 @@ from relay.core.counts import counted
 from relay.core.errors import FINDINGS_EXIT_CODE, BadInput
 from relay.core.files import read_text
 from relay.core.redact import printable
+from relay.model.patterns import split_patterns
 from relay.mysql.database import Database
 
 _LARGEST_FILE_MB = 16

@@ -1,12 +1,12 @@
 import click
 
 from relay.cdc.resnapshot import request_snapshots
-from relay.cdc.selection import split_patterns
 from relay.cli.wiring.capture_name_options import capture_name_options
 from relay.cli.wiring.cluster_options import cluster_options
 from relay.cli.wiring.options import option
 from relay.core.errors import BadInput
 from relay.kafka.cluster import Cluster
+from relay.model.patterns import split_patterns
 
 
 @click.command("resnapshot")

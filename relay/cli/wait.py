@@ -1,11 +1,12 @@
 import click
 
-from relay.cdc.selection import Selection, split_patterns
+from relay.cdc.selection import Selection
 from relay.cli.wiring.cluster_options import cluster_options
 from relay.cli.wiring.database_options import database_options
 from relay.cli.wiring.options import option
 from relay.core.times import duration
 from relay.kafka.cluster import Cluster
+from relay.model.patterns import split_patterns
 from relay.mysql.database import Database
 from relay.wait.run import DEFAULT_TIMEOUT, wait
 

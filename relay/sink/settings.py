@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from relay.cdc.selection import split_patterns
 from relay.core.backoff import Backoff
 from relay.core.errors import BadInput
 from relay.core.kafka_names import client_name, is_legal_topic, relay_name
+from relay.model.patterns import split_patterns
 from relay.sink.mirror.options import MirrorOptions
 
 KIND = "sink"

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from relay.cdc.privacy import FilterRule, MaskRule, Privacy, TransformRule, digest
-from relay.cdc.selection import split_patterns
 from relay.cli.wiring.options import Command, file_name, option
 from relay.core.errors import BadInput
 from relay.core.files import read_secret
@@ -16,7 +15,7 @@ from relay.formats.conditions import BadCondition, parse
 from relay.formats.masks import ALGORITHMS
 from relay.formats.user_transform import UserTransform
 from relay.model.masks import Mask
-from relay.model.patterns import is_regex
+from relay.model.patterns import is_regex, split_patterns
 
 SALT_VARIABLE = "RELAY_HASH_SALT"
 _SHORTEST_SALT = 16
