@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -86,7 +86,13 @@ class Tables:
         source = self.arena.debezium(exactly_once).mysql_source(self.arena.mysql, self.database, name)
         return source | {"table.include.list": rf"{self.database}\.t\d+"}
 
-    def check(self, output: Output, operation: str, read: Callable[[bytes], Any] = _payload) -> None:
+    def check(
+        self,
+        output: Output,
+        operation: str,
+        read: Callable[[bytes], Any] = _payload,
+        masks: Mapping[str, Callable[[Any], Any]] | None = None,
+    ) -> None:
         """Every key once, and every column of rows spread evenly over the run."""
         seen = bytearray(self.count + 1)
         stride = max(1, self.count // COMPARED_VALUES)
@@ -105,7 +111,10 @@ class Tables:
             for change in samples:
                 after = change["after"]
                 cursor.execute(f"SELECT * FROM {change['source']['table']} WHERE id = %s", (after["id"],))
-                row = cursor.fetchone() or ()
+                row = [
+                    masks[column.name](stored) if masks and column.name in masks else stored
+                    for column, stored in zip(self.shape.columns, cursor.fetchone() or (), strict=True)
+                ]
                 same = all(
                     _equal(column, stored, after[column.name])
                     for column, stored in zip(self.shape.columns, row, strict=True)

@@ -17,7 +17,7 @@ def insert(first):
     return "INSERT INTO people VALUES " + ", ".join(f"({n}, {row})" for n, row in enumerate(rows, first))
 
 
-def case(connector=(), options=()):
+def case(connector=()):
     return Case(
         [f"CREATE TABLE people ({COLUMNS})", insert(1)],
         [insert(11), "UPDATE people SET m_long = 'new', a_long = 'new'", "DELETE FROM people WHERE id = 1"],
@@ -29,21 +29,16 @@ def case(connector=(), options=()):
             f"column.mask.hash.v2.MD5.with.salt.{SALT}": f"{NAME}.people.c_.*",
             **dict(connector),
         },
-        options=[
-            *("--mask-column", "people.m_*=15", "--truncate-column", "people.t_*=3"),
-            *("--hash-column", "people.a_*=v1:SHA-256", "--hash-column", "people.b_*=v2:SHA-256"),
-            *("--hash-column", "people.c_*=v2:MD5", *options),
-        ],
     )
 
 
 def test_masks_truncations_and_hashes_equal_debeziums(comparison, relay):
     relay.env["RELAY_HASH_SALT"] = SALT
 
-    comparison.assert_equal(case(options=["--format", "debezium"]))
+    comparison.assert_equal(case())
 
 
 def test_schemas_mark_masked_columns_as_debeziums_do(comparison, relay):
     relay.env["RELAY_HASH_SALT"] = SALT
 
-    comparison.assert_equal(case(WITH_SCHEMAS, ["--format", "debezium-schemas"]))
+    comparison.assert_equal(case(WITH_SCHEMAS))
