@@ -113,12 +113,17 @@ class Offsets:
             raise Outdated("An offset has moved.")
         self._at_most[partition] = offset
 
-    def rewind(self, generation: Generation) -> None:
-        """Moves the offsets back to the generation's start. Owners notice at their next compare-and-set."""
+    def rewind(self, generation: Generation) -> dict[int, int]:
+        """Moves the offsets back to the generation's start, and returns where they were, by partition.
+
+        Owners notice at their next compare-and-set.
+        """
         self.has_rewound = True
-        starts = dict(enumerate(generation.starts))
+        starts, before = dict(enumerate(generation.starts)), {}
         for (_, number), stored in self.read(generation.topic).items():
             self._update("next_offset = LEAST(next_offset, %s)", [starts.get(number, 0)], [stored.id])
+            before[number] = stored.next_offset if stored.topic_id == generation.topic_id else UNSET
+        return before
 
     def have_passed(self, generation: Generation, marks: tuple[int, ...] | None) -> bool:
         """Whether all records below the marks are applied, by whichever member."""

@@ -1,5 +1,7 @@
 """A mirror stays live while its table is copied again, and newer generations do not starve it."""
 
+import json
+
 import pytest
 
 from tests.sink.pipelines import contents, work_tables
@@ -88,3 +90,21 @@ def test_old_table_gets_the_changes_that_came_just_before_the_new_snapshot(mirro
     assert [contents(target, each) for each in TABLES] == [contents(db, each) for each in TABLES]
     mirror.sync()
     mirror.assert_equal()
+
+
+def test_old_table_counts_no_change_twice_that_lies_above_the_new_start(mirror, relay, db, target):
+    db.execute("CREATE TABLE loose (n INT)")
+    mirror.capture()
+    db.execute_many("INSERT INTO loose VALUES (%s)", [(1,), (2,)])
+    mirror.sync()
+    mirror.resnapshot()
+    # As when the inserts were still on their way to Kafka at the start, and the snapshot goes on.
+    schemas = f"relay.{mirror.name}.schema"
+    last = [each for each in mirror.topics.read(schemas) if each.key.startswith(b"table ")][-1]
+    generation = json.loads(last.value) | {"starts": [0, 0, 0], "whole_at": [99, 0, 0]}
+    mirror.topics.write(schemas, [{"key": last.key, "value": json.dumps(generation).encode()}])
+
+    mirror.drain()
+
+    assert work_tables(target, "new")
+    assert sorted(target.column("SELECT n FROM loose")) == [1, 2]

@@ -7,6 +7,7 @@ exact when the new generation began, so nothing that goes wrong here is worth mo
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple, cast
 
 from confluent_kafka import Message
 
@@ -33,6 +34,13 @@ _SNAPSHOT_OP = b',"op":"r","ts_ms":'
 _ENDING_BYTES = 128
 
 
+class Replaced(NamedTuple):
+    """A generation that another has replaced, and by partition how far it had been applied."""
+
+    published: Published
+    reached: dict[int, int]
+
+
 @dataclass
 class _Outgoing:
     generation: int
@@ -44,6 +52,8 @@ class _Outgoing:
     known: dict[tuple[int, str], TableSchema] = field(default_factory=dict)
     # By generation, the schema whose names are taken for the table's. Identities end with their generation.
     bases: dict[int, TableSchema] = field(default_factory=dict)
+    # By generation and partition. Its last records may lie above the next one's start, and then come again.
+    reached: dict[int, dict[int, int]] = field(default_factory=dict)
     is_frozen: bool = False
 
 
@@ -54,7 +64,7 @@ class OutgoingTables:
         self._live: dict[str, Published] = {}
         self._outgoing: dict[str, _Outgoing] = {}
 
-    def follow(self, mirror: Mirror, replaced: Published | None) -> None:
+    def follow(self, mirror: Mirror, replaced: Replaced | None) -> None:
         """Call it whenever a mirror's tables have been brought up to date, with any generation that ended."""
         topic, session = mirror.topic, self._target.session
         outgoing = self._outgoing.pop(topic, None)
@@ -66,7 +76,7 @@ class OutgoingTables:
         if outgoing is None or outgoing.generation != number:
             if (found := read_schema(session, self._target.database.name, mirror.table)) is None:
                 return
-            live = replaced or self._live.get(topic)
+            live = replaced.published if replaced else self._live.get(topic)
             outgoing = _Outgoing(
                 number, _without_ours(found), live if live and live.generation.number == number else None
             )
@@ -75,6 +85,8 @@ class OutgoingTables:
             for schema_id, schema in zip(generation.schema_ids, schemas, strict=True):
                 outgoing.known[generation.number, schema_id] = schema
                 outgoing.bases[generation.number] = schemas[-1 if generation.number == number else 0]
+        if replaced:
+            outgoing.reached[replaced.published.generation.number] = replaced.reached
         self._outgoing[topic] = outgoing
 
     def takes_changes(self, topic: str) -> bool:
@@ -95,6 +107,9 @@ class OutgoingTables:
             ):
                 if obstacle := _obstacle(outgoing, schema, outgoing.bases[stamp.generation], mirror):
                     return _freeze(outgoing, mirror, obstacle)
+                if reached := outgoing.reached.get(stamp.generation):
+                    first = reached.get(cast(int, records[0].partition()), 0)
+                    records = [each for each in records if cast(int, each.offset()) >= first]
                 changes += [
                     each for each in records if _SNAPSHOT_OP not in (each.value() or b"")[-_ENDING_BYTES:]
                 ]

@@ -27,6 +27,7 @@ from relay.sink.mirror.attributes import follow_attributes
 from relay.sink.mirror.faithful_types import require_faithful_types
 from relay.sink.mirror.indexes import IndexBuilder
 from relay.sink.mirror.options import MirrorOptions
+from relay.sink.mirror.outgoing import Replaced
 from relay.sink.mirror.survey import Survey
 from relay.sink.offsets import Offsets
 from relay.sink.state import Mirror, Phase, Published, store_mirror, stored_mirrors
@@ -53,8 +54,8 @@ class MirrorTables:
         self._alterations = Alterations(target, waits=options.waits_for_ddl)
         self._indexes = IndexBuilder(target, options.excluded_indexes, waits=options.waits_for_ddl)
         self._survey: Survey | None = None
-        # By topic, what was stored of the live table when this process began its successor.
-        self.replaced: dict[str, Published] = {}
+        # By topic, where this process has begun a new generation.
+        self.replaced: dict[str, Replaced] = {}
 
     def clear_cache(self) -> None:
         self._survey = None
@@ -140,9 +141,9 @@ class MirrorTables:
             published = stored.published
         if stored is None or stored.generation.number < published.generation.number:
             # Offsets that were moved without this generation's table say nothing of what it holds.
-            self._offsets.rewind(published.generation)
-            if stored and stored.phase == "live":
-                self.replaced[stored.topic] = stored.published
+            reached = self._offsets.rewind(published.generation)
+            if stored:
+                self.replaced.setdefault(stored.topic, Replaced(stored.published, reached))
             mirror = self._begin(table, stored, published)
         else:
             mirror = replace(stored, published=published)
