@@ -18,6 +18,7 @@ from relay.binlog.position import order
 from relay.cdc.position import CapturePosition
 from relay.cdc.settings import CaptureSettings
 from relay.core.errors import BadRecord
+from relay.core.framed import Framed
 from relay.formats import transaction_metadata
 from relay.formats.envelope import RecordOptions
 from relay.formats.masks import MaskColumns
@@ -174,7 +175,10 @@ def _is_json(run: Run) -> bool:
 
 
 def _size(runs: list[Run]) -> int:
-    return sum(sum(map(len, filter(None, run.values))) for run in runs)
+    columns = (run.values for run in runs)
+    return sum(
+        each.size if isinstance(each, Framed) else sum(map(len, filter(None, each))) for each in columns
+    )
 
 
 def _run(original: Run, reshaped: Reshaped) -> Run:
