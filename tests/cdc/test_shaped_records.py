@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from tests.cdc import test_avro
+from tests.support.registry import Registry
 from tests.support.topics import headers
 from tests.support.waiting import wait_until
 
@@ -116,6 +118,39 @@ def test_merged_shards_keep_a_generation_each(cdc, db):
         (1, cdc.topic(f"orders_{n}")) for n in (1, 2, 3)
     ]
     assert cdc.topics.names(f"cdc.{db.name}") == [cdc.topic("orders")]
+
+
+@pytest.mark.slow
+def test_merged_shards_and_their_transactions_are_written_in_avro(cdc, db, topics):
+    create_shards(db)
+    with Registry() as registry:
+        options = (
+            *test_avro.avro(registry),
+            "--topic-prefix",
+            db.name,
+            "--transaction-metadata",
+            "--merge",
+            SHARDS,
+        )
+        cdc.drain(*options)
+        db.execute_all("BEGIN", "UPDATE orders_2 SET code = 'c'", "UPDATE orders_1 SET code = 'd'", "COMMIT")
+
+        cdc.drain(*options)
+
+        changes = test_avro.records(topics, f"{db.name}.{db.name}.orders", registry)
+        boundaries = test_avro.records(topics, f"{db.name}.transaction", registry)
+    assert [
+        (
+            key["__dbz__physicalTableIdentifier"][-1],
+            value["after"]["code"],
+            (value["transaction"] or {}).get("total_order"),
+        )
+        for key, value in changes
+    ] == [("1", "a", None), ("1", "d", 2), ("2", "b", None), ("2", "c", 1)]
+    assert [(value["status"], value["event_count"]) for _, value in boundaries] == [
+        ("BEGIN", None),
+        ("END", 2),
+    ]
 
 
 @pytest.mark.slow
