@@ -57,3 +57,13 @@ def test_regex_that_lacks_its_database_is_refused_before_anything_is_published(c
 
     assert "matches no column" in cdc.refusal("--exclude-column", r"/users\.secret/")
     assert cdc.topic("users") not in cdc.topics.names(db.name)
+
+
+def test_doctor_checks_each_command_that_the_file_has(cdc, make_db, relay, configure):
+    target = url_without_secrets(make_db("mirror").url)
+    sink = f"[sink]\ndb = '{target}'\ndb-password-file = 'password'\ntopic = '{cdc.topic('*')}'"
+
+    report = relay.run("doctor", *configure(sink)).stdout
+
+    headings = [line for line in report.splitlines() if line.startswith("For relay")]
+    assert headings == ["For relay cdc", "For relay sink"]
