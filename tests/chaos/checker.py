@@ -3,7 +3,9 @@
 import json
 from collections import Counter, defaultdict
 
-from tests.chaos.workload import NEWEST_PAGES, PASSES
+from tests.chaos import folding
+from tests.chaos.tables import FOLDED, MAY_BE_READ_AGAIN, NEWEST_PAGES
+from tests.chaos.workload import PASSES
 
 
 def compare(place, committed, arrived):
@@ -20,6 +22,10 @@ def compare(place, committed, arrived):
         "misordered": [account for account, seen in versions.items() if seen != sorted(seen)],
         "altered": [change for change in arrived if notes.get(change[:2], change[2]) != change[2]],
     }
+    return _describe(place, faults)
+
+
+def _describe(place, faults):
     return [f"{place}: {kind} {len(found)}, such as {found[0]}" for kind, found in faults.items() if found]
 
 
@@ -27,9 +33,9 @@ def differing_mirrors(pipelines, tables):
     def content(db, table):
         if not db.query("SHOW TABLES LIKE %s", [table]):
             return None
-        return [row[:2] for row in db.query(f"SHOW COLUMNS FROM {table}")], db.query(
-            f"SELECT * FROM {table} ORDER BY id"
-        )
+        # The mirror of a table without a key has invisible columns of its own.
+        columns = [row[:2] for row in db.query(f"SHOW COLUMNS FROM {table}") if "INVISIBLE" not in row[-1]]
+        return columns, Counter(db.query(f"SELECT * FROM {table}"))
 
     with pipelines.source() as source:
         return [
@@ -54,7 +60,20 @@ def findings(pipelines, workload, tables):
         "handler": pipelines.model.query("SELECT account, version, note FROM applied ORDER BY id"),
     }
     found = [line for place, arrived in arrivals.items() for line in compare(place, committed, arrived)]
-    return found + _page_findings(pipelines, workload) + differing_mirrors(pipelines, tables)
+    found += _page_findings(pipelines, workload) + _fold_findings(pipelines)
+    return found + differing_mirrors(pipelines, tables)
+
+
+def _fold_findings(pipelines):
+    found = []
+    for table, records in pipelines.read_tables(FOLDED).items():
+        columns = FOLDED[table]
+        with pipelines.source() as source:
+            rows = source.query(f"SELECT `{'`, `'.join(columns)}` FROM {table}")
+        assert records, f"Nothing was written to {table}"
+        faults = folding.faults(records, columns, rows, may_be_read_again=table in MAY_BE_READ_AGAIN)
+        found += _describe(f"fold of {table}", faults)
+    return found
 
 
 def _page_findings(pipelines, workload):

@@ -13,7 +13,7 @@ from tests.chaos.servers import BROKERS
 from tests.support.waiting import wait_until
 
 # Each server is as likely a victim as three processes. A lost decoder stays away for a minute.
-WEIGHTS = {"kafka": 3, "source": 3, "target": 3, "decoder": 0.3}
+WEIGHTS = {"kafka": 3, "source": 3, "target": 3, "mirror": 2, "decoder": 0.3}
 
 
 def send(number, pids):
@@ -94,6 +94,7 @@ def possible_faults(pipelines, chance):
             ),
             "target full": lambda: between(lambda: fill(target), lambda: make_room(servers)),
         },
+        "mirror": {"mirror damaged": lambda: between(pipelines.damage_mirror, pipelines.start_repair)},
     }
     if os.cpu_count() > 1:
         victims["decoder"] = {

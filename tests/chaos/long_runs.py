@@ -20,12 +20,11 @@ SOAK_FAULTS = {"link cut", "replies lost", "MySQL restarted", "failover", "targe
 @pytest.mark.parametrize("seed", range(SEED, SEED - (-FAULTS // FAULTS_PER_ROUND)))
 def test_chaos(make_trial, seed):
     trial = make_trial(seed)
-    with trial.workload.running():
+    with trial.running():
         trial.inflict(min(FAULTS_PER_ROUND, FAULTS - (seed - SEED) * FAULTS_PER_ROUND))
-    trial.pipelines.settle()
 
     assert trial.findings() == []
-    print(f"Seed {seed}: {len(trial.workload.acknowledged)} changes, faults {dict(trial.inflicted)}")
+    print(f"Seed {seed}: {trial.summary()}")
 
 
 @pytest.mark.timeout(MINUTES * 60 + 900)
@@ -33,18 +32,17 @@ def test_soak(make_trial):
     trial = make_trial(SEED)
     samples = defaultdict(list)
     end = time.monotonic() + MINUTES * 60
-    with trial.workload.running():
+    with trial.running():
         while time.monotonic() < end:
             trial.inflict(2, SOAK_FAULTS)
             trial.await_flow()
             for name, running in trial.pipelines.processes.items():
                 process = psutil.Process(running.pid)
                 samples[name, running.pid].append((process.memory_info().rss / 2**20, process.num_fds()))
-    trial.pipelines.settle()
 
     assert trial.findings() == []
     assert len(samples) == len(trial.pipelines.processes), "a process was restarted"
-    print(f"{len(trial.workload.acknowledged)} changes, faults {dict(trial.inflicted)}")
+    print(trial.summary())
     growth = {}
     for (name, _), series in samples.items():
         # The first quarter is the warm-up.

@@ -7,7 +7,7 @@ import psutil
 import pymysql
 
 from tests.chaos.checker import differing_mirrors
-from tests.chaos.workload import CAPTURED, NEWEST_PAGES, SOURCE_TABLES
+from tests.chaos.tables import CAPTURED, DEFINITIONS, NEWEST_PAGES
 from tests.support.database import Database
 from tests.support.topics import Topics
 from tests.support.waiting import wait_until
@@ -31,15 +31,19 @@ class Pipelines:
             "CREATE TABLE applied (id SERIAL, account INT, version INT, note VARCHAR(200), PRIMARY KEY (id))"
         )
         with closing(Database(servers.primary, name)) as source:
-            source.execute_all(*SOURCE_TABLES)
+            source.execute_all(*(f"CREATE TABLE {definition}" for definition in DEFINITIONS))
             self.source_url = source.url_through(servers.source_link)
         relay.ok("migrate", "--db", self.source_url)
 
         tables = [word for table in (*CAPTURED, "pages") for word in ("--table", f"{name}.{table}")]
         mirror, model = (db.url_through(servers.target_link) for db in (self.mirror, self.model))
+        self._repair = ("verify", "--source", self.source_url, "--target", mirror, "--table", "stock")
+        self._repair += ("--repair", "--wait", "2s")
+        self._repairs = []
+        self.is_damaged = False
         steps = {
             "outbox": ("outbox", "--db", self.source_url, "--retention", "0"),
-            "cdc": ("cdc", "--db", self.source_url, *tables, "--exclude-column", f"{name}.pages.body"),
+            "cdc": ("cdc", "--db", self.source_url, *tables, "--exclude-column", f"{name}.pages.filler"),
             "mirror": ("sink", "--db", mirror, "--topic", f"cdc.{name}.*"),
             "handler": (
                 "sink",
@@ -60,6 +64,18 @@ class Pipelines:
     def restart(self, process):
         self.processes[process] = self.relay.start(*self._commands[process])
 
+    def damage_mirror(self):
+        """Leaves a wrong, a missing and an extra row, unless the target has a fault of its own just now."""
+        self.is_damaged = True
+        with suppress(pymysql.Error), self.servers.target.connect(self.mirror.name) as connection:
+            connection.query("INSERT INTO stock SELECT IFNULL(MAX(id), 0) + 1000, 0 FROM stock")
+            connection.query("UPDATE stock SET quantity = -1 ORDER BY id LIMIT 3")
+            connection.query("DELETE FROM stock WHERE quantity >= 0 ORDER BY id LIMIT 3")
+
+    def start_repair(self):
+        """It runs into whatever faults come, so it may fail. `settle` runs one that must not."""
+        self._repairs.append(self.relay.start(*self._repair))
+
     def decoders(self):
         """The ids of the processes that the relays have started."""
         relays = {process.pid for process in self.processes.values()}
@@ -77,6 +93,15 @@ class Pipelines:
     def read(self, topic):
         with closing(Topics(self.servers.kafka)) as topics:
             return topics.read(topic, timeout=RECOVERY_TIMEOUT)
+
+    def read_tables(self, tables):
+        records = {table: [] for table in tables}
+        with closing(Topics(self.servers.kafka)) as topics:
+            ends = topics.ends(f"cdc.{self.name}.")
+            ends = {each: end for each, end in ends.items() if each.topic.split(".")[-1] in tables}
+            for record in topics.read_between({}, ends, timeout=RECOVERY_TIMEOUT):
+                records[record.topic.split(".")[-1]].append(record)
+        return records
 
     def wait_for(self, condition, what, timeout=RECOVERY_TIMEOUT):
         def holds():
@@ -105,6 +130,11 @@ class Pipelines:
             self.wait_for(lambda: self.mirror.query(NEWEST_PAGES) == pages, "the last sweep")
             for change in newest:
                 self.wait_for_arrival(change)
+        for repair in self._repairs:
+            repair.wait(RECOVERY_TIMEOUT)
+        if self.is_damaged:
+            self.relay.ok(*self._repair, timeout=RECOVERY_TIMEOUT)
+        with suppress(AssertionError):
             self.wait_for(lambda: not differing_mirrors(self, CAPTURED), "equal mirrors")
         self._supervise()
 

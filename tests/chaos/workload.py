@@ -10,26 +10,14 @@ import pymysql
 
 from relay import outbox
 from relay.core.errors import RelayError
+from tests.chaos.tables import SCRATCH
 
 ACCOUNTS = 40
 PAGES = 10
 # A sweep changes each page this often, so that reads which change places show in a key's order.
 PASSES = 20
 WRITERS = 4
-SOURCE_TABLES = (
-    "CREATE TABLE accounts (id INT PRIMARY KEY, version INT NOT NULL, note VARCHAR(200) NOT NULL)",
-    # Settles commits whose answer was lost. No relay reads it.
-    "CREATE TABLE journal (account INT, version INT, note VARCHAR(200) NOT NULL,"
-    " PRIMARY KEY (account, version))",
-    "CREATE TABLE folders (id INT PRIMARY KEY)",
-    "CREATE TABLE notes (id INT PRIMARY KEY, folder INT NOT NULL, body VARCHAR(200), amount DECIMAL(20, 4),"
-    " FOREIGN KEY (folder) REFERENCES folders (id) ON DELETE CASCADE)",
-    # Its bodies are not published. They make each transaction a backlog, and one that needs a temporary file.
-    "CREATE TABLE pages (id INT PRIMARY KEY, version INT NOT NULL, note VARCHAR(20), body TEXT)",
-    "CREATE TABLE scratch (id INT PRIMARY KEY, body VARCHAR(200))",
-)
-NEWEST_PAGES = "SELECT id, version, note FROM pages ORDER BY id"
-CAPTURED = ("accounts", "folders", "notes", "scratch")
+CUSTOMERS = 20
 
 
 def ddl(chance, number):
@@ -38,7 +26,7 @@ def ddl(chance, number):
             [f"ALTER TABLE scratch ADD COLUMN c{number} INT DEFAULT {number}"],
             [f"ALTER TABLE scratch MODIFY body VARCHAR({200 + number})"],
             ["TRUNCATE scratch"],
-            ["DROP TABLE scratch", SOURCE_TABLES[-1]],
+            ["DROP TABLE scratch", f"CREATE TABLE {SCRATCH}"],
             [
                 "CREATE TABLE _scratch_gho LIKE scratch",
                 "INSERT INTO _scratch_gho SELECT * FROM scratch",
@@ -46,8 +34,29 @@ def ddl(chance, number):
                 "DROP TABLE _scratch_del",
             ],
             ["CREATE INDEX by_note ON accounts (note)", "DROP INDEX by_note ON accounts"],
-            [f"DELETE FROM folders WHERE id = {chance.randrange(10)}"],
         ]
+    )
+
+
+def value_keeping_ddl(chance, number, columns):
+    """A change to `products`, whose `columns` are given by name, with their types."""
+    remark = next(name for name in columns if name.startswith("remark"))
+    return "ALTER TABLE products " + chance.choice(
+        [
+            f"MODIFY label VARCHAR({60 + number})",
+            f"MODIFY size {columns['size'][:-1]}, 'x{number}') NOT NULL",
+            f"RENAME COLUMN {remark} TO remark_{number}",
+            f"MODIFY {remark} BIGINT {chance.choice(['FIRST', 'AFTER size'])}",
+            "DROP COLUMN spare" if "spare" in columns else f"ADD COLUMN spare INT DEFAULT {number}",
+            f"COMMENT 'Version {number}', ALTER COLUMN {remark} SET DEFAULT {number}",
+        ]
+    )
+
+
+def _book(cursor, table, account, amount):
+    cursor.execute(
+        f"INSERT INTO {table} VALUES (%s, %s) ON DUPLICATE KEY UPDATE amount = amount + %s",
+        (account, amount, amount),
     )
 
 
@@ -61,11 +70,13 @@ class Workload:
         self.acknowledged = []
         self.rolled_back = set()
         self.statements_of_ddl = 0
+        self.harmless_statements = 0
         self.sweeps = 0
+        self.cascades = 0
 
     @contextmanager
     def running(self):
-        steps = [*[self._transfer] * WRITERS, self._alter, self._sweep]
+        steps = [*[self._transfer] * WRITERS, self._alter, self._sweep, self._pay, self._trade, self._evolve]
         with ThreadPoolExecutor(len(steps)) as pool:
             jobs = [pool.submit(self._repeat, step, number) for number, step in enumerate(steps)]
             try:
@@ -74,6 +85,22 @@ class Workload:
                 self._done.set()
             for job in jobs:
                 job.result()
+
+    def cascade(self, chance):
+        """Deletes one customer and renames another. Returns the new name, which the same commit holds."""
+        self.cascades += 1
+        gone, renamed = (f"c{number}" for number in chance.sample(range(CUSTOMERS), 2))
+        new_code = f"renamed {self.cascades}"
+        with self._servers.primary.connect(self._database, autocommit=False) as connection:
+            cursor = connection.cursor()
+            # The trader waits, so that no deadlock undoes this.
+            cursor.execute("SELECT GET_LOCK('trade', 60)")
+            for order, code in enumerate((gone, renamed)):
+                self._order(cursor, code, order, order)
+            cursor.execute("DELETE FROM customers WHERE code = %s", [gone])
+            cursor.execute("UPDATE customers SET code = %s WHERE code = %s", (new_code, renamed))
+            connection.commit()
+        return new_code
 
     def _repeat(self, step, number):
         chance = random.Random(f"{self._seed}-{number}")
@@ -133,13 +160,67 @@ class Workload:
             ]
         )
         cursor.execute(statement, values)
+        if chance.random() < 0.02:
+            cursor.execute("DELETE FROM folders WHERE id = %s", [chance.randrange(1, 10)])
+
+    def _pay(self, connection, chance):
+        cursor, coin = connection.cursor(), chance.randint(1, 5)
+        statement, change = chance.choice(
+            [
+                *[("INSERT INTO coins VALUES (%s)", coin)] * 2,
+                ("DELETE FROM coins WHERE amount = %s LIMIT 2", -coin),
+                ("UPDATE coins SET amount = amount + 1 WHERE amount = %s LIMIT 2", 1),
+            ]
+        )
+        minted = change * cursor.execute(statement, [coin])
+        saved = chance.randint(-1000, 1000)
+        _book(cursor, "savings", chance.randrange(ACCOUNTS), saved)
+        _book(cursor, "checking", chance.randrange(ACCOUNTS), -saved - minted)
+        connection.commit()
+        self._done.wait(0.05)
+
+    def _trade(self, connection, chance):
+        cursor = connection.cursor()
+        cursor.execute("SELECT GET_LOCK('trade', 60)")
+        self._order(cursor, f"c{chance.randrange(CUSTOMERS)}", chance.randrange(200), chance.randrange(400))
+        values = (chance.randrange(200), chance.randrange(1000))
+        cursor.execute("REPLACE INTO stock VALUES (%s, %s)", values)
+        connection.commit()
+        cursor.execute("DO RELEASE_LOCK('trade')")
+        self._done.wait(0.1)
+
+    def _order(self, cursor, code, order, parcel):
+        cursor.execute("INSERT IGNORE INTO customers VALUES (%s)", [code])
+        # To MySQL, the other letter case is the same customer.
+        cursor.execute(
+            "INSERT INTO orders VALUES (%s, %s) AS new ON DUPLICATE KEY UPDATE customer = new.customer",
+            (order, code.upper() if order % 2 else code),
+        )
+        cursor.execute("REPLACE INTO parcels VALUES (%s, %s, %s)", (parcel, order, next(self._numbers)))
+
+    def _evolve(self, connection, chance):
+        cursor = connection.cursor()
+        cursor.execute("SHOW COLUMNS FROM products")
+        columns = {name: kind for name, kind, *_ in cursor.fetchall()}
+        values = {name: chance.randrange(100) for name in columns}
+        values["size"] = chance.randint(1, columns["size"].count(",") + 1)
+        cursor.execute(f"REPLACE INTO products VALUES ({', '.join(map(str, values.values()))})")
+        connection.commit()
+        if chance.random() < 0.1:
+            self.harmless_statements += 1
+            cursor.execute(value_keeping_ddl(chance, self.harmless_statements, columns))
+        self._done.wait(0.2)
 
     def _sweep(self, connection, chance):
         rows = ", ".join([f"({page}, 1, '{page}/1', REPEAT('x', 20000))" for page in range(PAGES)] * PASSES)
-        connection.cursor().execute(
+        cursor = connection.cursor()
+        # The two halves of this payment lie megabytes apart.
+        _book(cursor, "checking", -1, -1)
+        cursor.execute(
             f"INSERT INTO pages VALUES {rows}"
             " ON DUPLICATE KEY UPDATE version = version + 1, note = CONCAT(id, '/', version)"
         )
+        _book(cursor, "savings", -1, 1)
         connection.commit()
         self.sweeps += 1
         self._done.wait(chance.uniform(4, 16))
@@ -148,7 +229,7 @@ class Workload:
         cursor = connection.cursor()
         # What a broken connection left half done.
         cursor.execute("DROP TABLE IF EXISTS _scratch_gho, _scratch_del")
-        cursor.execute(SOURCE_TABLES[-1].replace("TABLE", "TABLE IF NOT EXISTS", 1))
+        cursor.execute(f"CREATE TABLE IF NOT EXISTS {SCRATCH}")
         if self._done.wait(chance.uniform(2, 12)):
             return
         self.statements_of_ddl += 1
