@@ -72,7 +72,9 @@ def test_position_does_not_grow_with_the_number_of_tables(cdc, db):
     cdc.drain("--chunk-rows", "2")
 
     positions = [json.loads(each.value)["position"] for each in cdc.topics.read(cdc.position_topic)]
-    assert max(len(json.dumps(each | {"stream": None})) for each in positions) < 300
+    # Four tables of one size take turns, each with a cursor.
+    assert max(len(each["cursors"]) for each in positions) <= 4
+    assert max(len(json.dumps(each | {"stream": None, "cursors": None})) for each in positions) < 300
     assert {name: bool(each["whole_at"]) for name, each in cdc.generations().items()} == dict.fromkeys(
         names, True
     )

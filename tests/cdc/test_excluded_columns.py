@@ -68,7 +68,7 @@ def test_renamed_or_copied_column_stays_out_and_the_relay_goes_on(users, cdc, db
     result = cdc.drain(*EXCLUSION)
 
     assert [cdc.fold(table) for table in tables] == [BARE] * len(tables)
-    assert f"excluded column: {db.name}.{tables[-1]}." in result.stderr
+    assert f"excluded or masked column: {db.name}.{tables[-1]}." in result.stderr
     assert b"hunter2" not in published(cdc)
 
 

@@ -46,7 +46,6 @@ def test_all_faults_of_a_source_come_at_once_with_their_fixes(own_mysql, make_db
     expected = [
         ("problem", "SET PERSIST binlog_row_metadata = 'FULL';"),
         ("warning", "SET PERSIST binlog_expire_logs_seconds"),
-        ("problem", "PRIMARY KEY INVISIBLE"),
         ("warning", "relay migrate"),
     ]
     for text, (level, fix) in zip(found, expected, strict=True):

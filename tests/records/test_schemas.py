@@ -131,4 +131,4 @@ def test_schema_comes_back_from_json_with_its_id(bench):
 
 def test_newer_schema_is_refused():
     with pytest.raises(Stop, match="Upgrade outbox-relay"):
-        TableSchema.from_json({"version": 2})
+        TableSchema.from_json({"version": 3})
