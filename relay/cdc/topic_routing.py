@@ -35,6 +35,8 @@ class Rewrite:
             compiled = re.compile(pattern)
         except re.error as error:
             raise ValueError(f"{pattern} is not a regular expression: {error}.") from None
+        if "$" in _REFERENCE.sub("", replacement):
+            raise ValueError("a $ names no group. Write $1 or ${name}.")
         for escaped, *group in _REFERENCE.findall(replacement):
             if escaped.isdigit():
                 raise ValueError(f"write ${escaped} for a group, not \\{escaped}.")

@@ -164,6 +164,7 @@ def test_lists_choose_the_tables_that_debezium_chooses(run, settings, captured):
         (r"(?<x>\w)\k<x>\1", ["aaa"], ["ééé", "aba"]),
         (r"[\d\p{Upper}-]\D\z", ["1x", "Zx", "-٣"], ["٣x", "11"]),
         (r"(?i)\x41\u0042\0103\x{44}", ["abcd"], ["abc"]),
+        (r"[\w-_][\d-x]", ["--", "_x"], ["a:", "aa"]),
         (r"[]|][^\s]a*+a?", ["]xa", "|x"], ["] a"]),
     ],
 )
@@ -214,6 +215,7 @@ TRANSLATED = [
         {"column.exclude.list": "shop.users.(pin|pw)"},
         {"exclude-column": ["/shop.users.(pin|pw)/"], "include-column": [r"/.*\.(?:(pin|pw))/"]},
     ),
+    ({"message.key.columns": "s.a:x;s.b:z;s.a:y"}, {"key-columns": ["/s.a/:x,y", "/s.b/:z"]}),
     ({"column.include.list": "shop.a.id,shop.a.x"}, {"only-column": ["/shop.a.id/", "/shop.a.x/"]}),
     (
         {"column.mask.with.8.chars": "s.a.x", "column.truncate.to.3.chars": "s.a.y"},
@@ -283,6 +285,18 @@ REFUSED = [
     ({"column.propagate.source.type": ".*"}, "column.propagate.source.type"),
     ({"converters": "own", "own.type": "com.example.Dates"}, "own.type"),
     ({"producer.override.partitioner.class": "com.example.Own"}, "producer.override.partitioner.class"),
+    ({"message.key.columns": "shop.*:tenant;shop.a:id"}, "message.key.columns"),
+    ({"message.key.columns": "(.*).a:tenant;shop.A:id"}, "message.key.columns"),
+    ({"message.key.columns": "shop.a:x,x"}, "message.key.columns"),
+    ({"table.include.list": r"a.\uD83D\uDE00"}, "table.include.list"),
+    (both(AVRO) | {"value.converter.rule.executors": "encrypt"}, "value.converter.rule.executors"),
+    (both(AVRO) | {"key.converter.context.name.strategy": "Own"}, "key.converter.context.name.strategy"),
+    (unwrap(add_fields="transaction.id"), "transforms.t.add.fields"),
+    (router() | {"column.mask.with.3.chars": "shop.outbox.payload"}, "transforms.t.type"),
+    (
+        transform("org.apache.kafka.connect.transforms.RegexRouter", regex="(.*)", replacement="$STAGE.$1"),
+        "transforms.t.replacement",
+    ),
     ({"key.converter": STRING}, "key.converter"),
     ({"value.converter": JSON, "value.converter.schemas.enable": False}, "key.converter"),
     (transform("io.debezium.transforms.Filter", condition=f"value.pw == '{SECRET}'"), "transforms.t.type"),
@@ -319,6 +333,21 @@ def test_imported_exclusion_spares_namesakes_and_still_follows_a_rename(run, pat
 
     assert list(lineage.guarded(("shop", "users"), ["id", "contact"])) == ["contact"]
     assert lineage.guarded(("shop", "orders"), ["id", "email"]) == {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"database.include.list": "shop"}, "a table named outbox"),
+        ({"column.mask.hash.MD5.with.salt.s": "s.a.x"}, "hashes it in the key too"),
+        ({"column.mask.with.3.chars": "s.a.x", "column.truncate.to.9.chars": "s.*x"}, "only truncates"),
+        ({"message.key.columns": "shop.*:tenant"}, "lacks one of the columns"),
+        (both(AVRO), "BIGINT UNSIGNED"),
+    ],
+)
+def test_difference_that_depends_on_the_tables_is_noted(run, settings, words):
+    assert words in run(settings).remarks
+    assert words not in run({"table.include.list": "shop.a"}).remarks
 
 
 def test_tuning_is_only_noted(run):
@@ -416,8 +445,9 @@ def test_stopped_connectors_offset_replaces_the_snapshot(run):
         ({"table.include.list": ["a.b"]}, {}, "a list or an object"),
         (f'{{"database.password": "{SECRET}",}}', {}, "is not JSON"),
         ("[" * 5000, {}, "too deep"),
+        ({"database.user": "\ud800"}, {}, "half of a character"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_bad_input_is_named(run, text, files, message):
     with pytest.raises(BadInput, match=message) as caught:

@@ -22,6 +22,10 @@ _AVRO_DEFAULTS = {
     "key.subject.name.strategy": "io.confluent.kafka.serializers.subject.topicnamestrategy",
     "value.subject.name.strategy": "io.confluent.kafka.serializers.subject.topicnamestrategy",
 }
+# These do so too, unless they are off. A rule may encrypt or mask a field.
+_AVRO_EXTRAS = re.compile(
+    r"(rule|use|context|optional|allow|flatten|generalized|discard)\..*|.*\.(serializer|strategy)"
+)
 _USER_INFO = ("basic.auth.user.info", "schema.registry.basic.auth.user.info")
 
 
@@ -66,6 +70,11 @@ def translate_converters(work: Translation) -> None:
         work.refuse(key.setting, "Keys and values have different formats, and the relay writes both in one.")
     if formats[1] == "avro":
         _registry(work, key, value)
+        if "unsigned-bigint-mode" not in work.cdc:
+            work.note(
+                "bigint.unsigned.handling.mode",
+                "The relay stops at a BIGINT UNSIGNED from 2^63 on, which Debezium writes as negative.",
+            )
     _names(work, is_avro=formats[1] == "avro", has_schemas=formats[1] != "debezium")
 
 
@@ -80,7 +89,7 @@ def _format(work: Translation, converter: Converter) -> str | None:
             work.refuse(setting, "Write true or false.")
         elif is_json and name == "decimal.format" and value != "base64" and "decimal-mode" not in work.cdc:
             work.refuse(setting, "The relay writes precise decimals only in base64.")
-        elif not is_json and value != _AVRO_DEFAULTS.get(name, value):
+        elif not is_json and not _is_avro_default(name, value):
             work.refuse(setting, "The relay registers its schemas only as the converter does by default.")
         elif name not in ("schemas.enable", "replace.null.with.default", *_AVRO_DEFAULTS) and (
             is_json or not name.startswith(("schema.registry.", "basic.auth."))
@@ -92,6 +101,12 @@ def _format(work: Translation, converter: Converter) -> str | None:
             "Connect writes a column's default in place of a stored NULL. The relay publishes the NULL.",
         )
     return "avro" if not is_json else "debezium-schemas" if converter.has_schemas else "debezium"
+
+
+def _is_avro_default(name: str, value: str) -> bool:
+    if name in _AVRO_DEFAULTS:
+        return value == _AVRO_DEFAULTS[name]
+    return value in ("", "false") or not _AVRO_EXTRAS.fullmatch(name)
 
 
 def _registry(work: Translation, key: Converter, value: Converter) -> None:

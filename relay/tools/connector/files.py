@@ -25,6 +25,8 @@ def read_connector(path: str) -> dict[str, str]:
         settings = {key: _text(value, path) for key, value in (config | name).items() if value is not None}
     if settings.get("connector.class") not in _MYSQL_CLASSES:
         raise BadInput(f"{path} does not have connector.class={_MYSQL_CLASSES[0]}. Give a MySQL connector.")
+    if re.search("[\ud800-\udfff]", "".join([*settings, *settings.values()])):
+        raise BadInput(f"{path} has a \\u escape that is only half of a character. Correct it.")
     return settings
 
 

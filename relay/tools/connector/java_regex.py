@@ -21,6 +21,7 @@ _CLASSES = {
     "p{XDigit}": "0-9a-fA-F",
 }
 _ANCHORS = {r"\A": "^", r"\Z": "$", r"\z": r"\Z", r"\b": r"(?a:\b)", r"\B": r"(?a:\B)"}
+_SURROGATES = range(0xD800, 0xE000)
 LONGEST = 10_000
 
 
@@ -110,6 +111,9 @@ class _Rewriter:
             if token == "[" or (token == "&" and self._java.startswith("&", self._at)):
                 raise Untranslatable("it has a class within a class")
             members += _members(token) or (re.escape(token) if token in "]|~" else _literal(token))
+            # A dash after \w or \d is a member, and must not start a range at their last character.
+            if _members(token) and self._java.startswith("-", self._at):
+                members += re.escape(self._token())
         return self._negated(members) if is_negated else f"[{members}]"
 
     def _negated(self, members: str) -> str:
@@ -124,7 +128,9 @@ def _literal(token: str) -> str:
     if token.startswith(r"\Q"):
         return re.escape(token[2:].removesuffix(r"\E"))
     if re.match(r"\\[xu0].", token):
-        return re.escape(chr(int(token[2:].strip("{}"), 8 if token[1] == "0" else 16)))
+        code = int(token[2:].strip("{}"), 8 if token[1] == "0" else 16)
+        if code not in _SURROGATES:
+            return re.escape(chr(code))
     if len(token) == 1 or not token[1].isalnum() or token[1] in "tnrfa":
         return token
     raise Untranslatable(f"{token} has no exact equivalent here")

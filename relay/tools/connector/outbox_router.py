@@ -21,6 +21,8 @@ _ANY_TYPE = "(?<routedByValue>.*)"
 def translate_outbox_router(work: Translation, start: str) -> None:
     if "exclude-table" in work.cdc:
         work.refuse(start + "type", "Name the outbox tables in table.include.list, with no exclude list.")
+    if work.cdc.keys() & {"mask-column", "truncate-column", "hash-column"}:
+        work.refuse(start + "type", "The relay masks no column of an outbox table.")
     work.cdc["outbox-table"] = work.cdc["table"]
     work.note(
         start + "type",

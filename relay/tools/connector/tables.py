@@ -1,7 +1,9 @@
 """Which tables and columns are published, which are masked, and which make the key."""
 
 import re
+from itertools import combinations
 
+from relay.cdc.shapes import KeyColumns
 from relay.formats.masks import ALGORITHMS
 from relay.tools.connector.java_regex import split_list
 from relay.tools.connector.translation import Translation
@@ -39,6 +41,12 @@ def translate_tables(work: Translation) -> None:
         work.add("table", (_within(databases, each) for each in tables))
     else:
         work.add("table", map(_all_tables, databases or ["[^.]+"]))
+    if not (tables and all(map(_plain_table, tables))):
+        work.note(
+            "table.include.list",
+            "A wildcard takes neither a table named outbox nor a work table, such as _orders_old. "
+            "To keep its topic, name it under table.",
+        )
     work.add("exclude-table", map(_all_tables, work.regexes("database.exclude.list", before_dot=True)))
     work.add("exclude-table", (f"/{each}/" for each in work.regexes("table.exclude.list")))
 
@@ -55,7 +63,14 @@ def translate_columns(work: Translation) -> None:
         elif (hashed := _HASH.fullmatch(setting)) and hashed[2].upper() in ALGORITHMS:
             salts[hashed[3]] = setting
             _guard(work, setting, "hash-column", f"={'v2' if hashed[1] else 'v1'}:{hashed[2].upper()}")
+    if "truncate-column" in work.cdc and work.cdc.keys() & {"mask-column", "hash-column"}:
+        work.note(
+            "truncate-column", "Where a mask names the column too, Debezium only truncates. The relay masks."
+        )
     for setting in salts.values():
+        work.note(
+            setting, "If the column is part of a key, the relay hashes it in the key too, unlike Debezium."
+        )
         if len(salts) > 1:
             work.refuse(setting, "The salts differ, and the relay has one for all columns.")
         else:
@@ -64,12 +79,30 @@ def translate_columns(work: Translation) -> None:
 
 def translate_keys(work: Translation) -> None:
     setting = "message.key.columns"
+    # Debezium joins the columns of all entries that match a table, and the relay takes the first.
+    keys: dict[str, list[str]] = {}
     for entry in filter(str.strip, work.take(setting).split(";")):
         table, _, columns = entry.strip().rpartition(":")
         if not table or not re.fullmatch(r"\w+(,\w+)*", columns):
             work.refuse(setting, "The relay takes TABLE:COLUMN,COLUMN, with the columns' plain names.")
         elif python := work.regex(setting, table):
-            work.add("key-columns", [f"/{python}/:{columns}"])
+            keys.setdefault(python, []).append(columns)
+    for table, lists in keys.items():
+        work.add("key-columns", work.checked(setting, f"/{table}/:{','.join(lists)}", KeyColumns.parse))
+        if not _plain_table(table):
+            work.note(setting, "The relay stops at a matching table that lacks one of the columns.")
+    if any(_may_overlap(*pair) for pair in combinations(keys, 2)):
+        work.refuse(setting, "Two entries may match one table. The relay takes only the first one's columns.")
+
+
+def _may_overlap(*patterns: str) -> bool:
+    """False only if their plain starts differ, or their plain ends. A dot may be any character."""
+    if any("|" in each for each in patterns):
+        return True
+    texts = [each.strip("^$").replace(r"\.", ".").lower() for each in patterns]
+    starts = ["".join(re.findall(r"^[\w.]+(?![*+?{])", each)) for each in texts]
+    ends = ["".join(re.findall(r"^[\w.]+(?!\\)", each[::-1])) for each in texts]
+    return all(a == b or "." in (a, b) for pair in (starts, ends) for a, b in zip(*pair, strict=False))
 
 
 def _plain_table(pattern: str) -> re.Match[str] | None:

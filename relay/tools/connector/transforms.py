@@ -1,6 +1,7 @@
 """Connect's single message transforms: flat records, routing and the outbox router."""
 
 from collections.abc import Callable
+from functools import partial
 
 from relay.cdc.topic_routing import Rewrite
 from relay.formats.flat import AddedField
@@ -63,12 +64,17 @@ def _flatten(work: Translation, start: str) -> None:
             field, _, name = entry.partition(":")
             is_usual = prefix == "__" and not name
             added = field if is_usual else f"{field}:{prefix}{name or field.replace('.', '_')}"
-            work.add(f"add-{kind}", work.checked(f"{start}add.{kind}s", added, AddedField.parse))
+            work.add(f"add-{kind}", work.checked(f"{start}add.{kind}s", added, partial(_added_field, work)))
     for name in ("route.by.field", "drop.fields.header.name"):
         if work.take(start + name):
             work.refuse(start + name, "The relay has no such option for this transform.")
     # They count only with drop.fields.header.name.
     work.take_all(start + "drop.fields.")
+
+
+def _added_field(work: Translation, text: str) -> None:
+    if AddedField.parse(text).block == "transaction" and "transaction-metadata" not in work.cdc:
+        raise ValueError("a field of the transaction needs provide.transaction.metadata.")
 
 
 def _delete_mode(work: Translation, start: str) -> str:
@@ -131,6 +137,8 @@ def _merge(work: Translation, start: str) -> None:
             start + "type", "Its key settings differ from an earlier router's, and the relay has one set."
         )
     if rule := _rule(work, start + "topic.regex", start + "topic.replacement"):
+        if "merge" in work.cdc:
+            work.note(start + "type", "The relay does not merge a topic again that an earlier router made.")
         work.add("merge", [rule])
     work.cdc |= keys
 
