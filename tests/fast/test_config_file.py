@@ -103,6 +103,14 @@ def test_exclusions_add_up_through_every_layer(parse):
     assert values["exclude_column"] == ("users.password", "cards.pin", "a.variable", "a.option")
 
 
+def test_blank_variable_does_not_lift_the_files_lists(parse):
+    text = FILE.replace("[cdc]", "[cdc]\nonly-column = ['users.id']")
+
+    values = parse("cdc", text=text, RELAY_ONLY_COLUMN=" ", RELAY_TABLE="\n")
+
+    assert (values["only_column"], values["table"]) == (("users.id",), ("orders", "users"))
+
+
 def test_variable_can_name_the_file(parse):
     assert parse("cdc", config=(), RELAY_CONFIG="etc/relay.toml")["name"] == "shop"
 

@@ -34,6 +34,11 @@ class _Option(click.Option):
         for names, value in ((self.opts, True), (self.secondary_opts, False)):
             parser.add_option(obj=self, opts=names, dest=self.name, action="append_const", const=value)
 
+    def value_from_envvar(self, ctx: click.Context) -> Any:
+        # A blank list is as unset as an empty one. Otherwise it would lift the file's --only-column.
+        value = super().value_from_envvar(ctx)
+        return None if value == [] else value
+
     def consume_value(self, ctx: click.Context, opts: Mapping[str, Any]) -> tuple[Any, ParameterSource]:
         file = _config_file(ctx, opts)
         if not self.multiple and isinstance(values := opts.get(str(self.name)), list):
