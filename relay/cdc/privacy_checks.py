@@ -39,10 +39,16 @@ def check_privacy(session: Session, settings: CaptureSettings, known: Collection
             )
         if not (is_named and selection.captures(table)):
             continue
-        _require_unique_keys(settings, table)
-        _require_no_computed_copy(session, settings, table)
+        check_masks(session, settings, table)
         if table not in known and (schema := read_schema(session, *table)):
             privacy.published(schema, selection.excluded_from(schema))
+
+
+def check_masks(session: Session, settings: CaptureSettings, table: TableName) -> None:
+    """For a captured table, at the start and after DDL. It blocks briefly on the catalog."""
+    if settings.privacy.masks:
+        _require_unique_keys(settings, table)
+        _require_no_computed_copy(session, settings, table)
 
 
 def _require_unique_keys(settings: CaptureSettings, table: TableName) -> None:

@@ -29,6 +29,7 @@ from relay.cdc.numbering import BatchNumbers
 from relay.cdc.opening import adopt
 from relay.cdc.outbox.catch_up import OutboxTables
 from relay.cdc.position import CapturePosition
+from relay.cdc.privacy_checks import check_masks
 from relay.cdc.rejections import RejectedRow
 from relay.cdc.report import Reporter
 from relay.cdc.settings import CaptureSettings
@@ -267,6 +268,8 @@ class CaptureTask:
         runs = []
         for effect in effects:
             if self._tables.captures(effect.table):
+                if effect.action is not Action.DROPPED:
+                    check_masks(self._session, self._settings, effect.table)
                 if verb == "TRUNCATE" and self._settings.truncate_records:
                     runs += self._truncate_record(effect, statement)
                 self._snapshots.discard(effect.table, is_only_ensured=effect.action is Action.ENSURED)

@@ -6,6 +6,8 @@ from collections import deque
 _URL_PASSWORD = re.compile(r"(://[^:/@\s]*:)\S*@")
 _SETTING = re.compile(r"""(?i)((?:password|secret|passphrase)=)("[^"]*"|'[^']*'|[^\s&]+)""")
 _SECRET_NAME = re.compile(r"(?i)password|secret|passphrase|key\.pem|jaas|oauthbearer\.config")
+# As a printed command has it, with or without the shell's quotes.
+_FILTER = re.compile(r"""--filter (?:(?:'[^']*'|"'")+|[^\s:]+:[^\s`]+)""")
 # Masking a password such as "shop" wherever that word occurs would garble messages, and give it away.
 _SHORTEST_MASKED = 9
 _secrets: set[str] = set()
@@ -40,7 +42,8 @@ def for_status(text: str) -> str:
     """Hides secrets, and causes that may quote a record: the status topic has more readers than the log."""
     for cause in sorted(_recent_causes, key=len, reverse=True):
         text = text.replace(cause, "The cause may quote a record, so only the process's log has it.")
-    return redact(text)
+    # A filter's constants may be values of a masked column.
+    return redact(_FILTER.sub("--filter '***'", text))
 
 
 def is_secret_name(name: str) -> bool:

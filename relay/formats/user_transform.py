@@ -53,7 +53,7 @@ class UserTransform(RowTransform):
     def _call(self, table: str, row: dict[str, Any]) -> object:
         try:
             return self.function(table, row)
-        except (Exception, SystemExit) as error:
+        except BaseException as error:
             frames = traceback.extract_tb(error.__traceback__)
             calls = [f"{frame.filename}:{frame.lineno}" for frame in frames[1:] or frames]
             places = ", then ".join(dict.fromkeys([calls[0], calls[-1]]))

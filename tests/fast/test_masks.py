@@ -1,5 +1,6 @@
 """Masks, and the options for masks, filters and functions, without a server."""
 
+import asyncio
 import hashlib
 import json
 import pickle
@@ -12,7 +13,9 @@ import pytest
 from relay.binlog.rows.table_map import parse_table_map
 from relay.cdc.snapshot.sealed_keys import seal, unseal
 from relay.cli.wiring.privacy_options import privacy_from
+from relay.core import advice
 from relay.core.errors import BadInput, Stop
+from relay.core.redact import for_status
 from relay.formats.envelope import RecordOptions
 from relay.formats.fused_masks import fused_masks
 from relay.formats.masks import MaskColumns
@@ -121,6 +124,38 @@ def test_bad_option_is_named(given, words):
         privacy(**given)
 
 
+@pytest.mark.parametrize("given", ["t.a=pepper", "t.a=v2:SHA-256:pepper=="])
+def test_salt_in_place_of_the_method_is_not_repeated(given, monkeypatch):
+    monkeypatch.setenv("RELAY_HASH_SALT", "a salt that is long enough")
+
+    with pytest.raises(BadInput, match="--hash-column") as refusal:
+        privacy(hash_column=[given])
+
+    assert "pepper" not in str(refusal.value)
+
+
+def test_truncation_of_many_columns_does_not_lift_a_mask_or_a_hash(monkeypatch):
+    monkeypatch.setenv("RELAY_HASH_SALT", "a salt that is long enough")
+    found = privacy(truncate_column=["t.*=1000"], mask_column=["t.a"], hash_column=["t.b"])
+
+    masks = found.masks_of(("shop", "t"), "abc")
+
+    assert [each.kind for each in masks.values()] == ["mask", "hash", "truncate"]
+
+
+def test_status_hides_the_conditions_in_a_printed_command(monkeypatch):
+    options = {"--filter": ["t: mail <> 'CLEAR a' AND b", "t:id=4711"], "--name": "shop"}
+    monkeypatch.setattr(advice, "_given", advice._Invocation("cdc", options))
+
+    status = for_status(f"The --filter of t is wrong. Run {advice.again()}.")
+
+    assert status == "The --filter of t is wrong. Run `relay cdc --filter '***' --filter '***' --name shop`."
+
+
+def cancelled(_table, row):
+    raise asyncio.CancelledError(row["mail"])
+
+
 @pytest.mark.parametrize(
     ("function", "words"),
     [
@@ -130,6 +165,7 @@ def test_bad_option_is_named(given, words):
         (lambda _, row: True, "must return None, or a dict"),
         (lambda _, row: row[row["mail"]], "raised KeyError at"),
         (lambda _, row: sys.exit(row["mail"]), "raised SystemExit at"),
+        (cancelled, "raised CancelledError at"),
     ],
 )
 def test_function_that_goes_wrong_stops_the_relay_and_no_value_is_quoted(function, words):

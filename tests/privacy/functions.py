@@ -11,3 +11,7 @@ def coarsen(table, row):
         raise ValueError(row["note"])
     row["doc"].pop("name", None)
     return row | {"note": "", "price": row["price"] * 2, "at": row["at"] + timedelta(days=1), "raw": b"\xff"}
+
+
+def needs_owner(_table, row):
+    return row | {"note": row["note"][: row["owner"] - 1]}

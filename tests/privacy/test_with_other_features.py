@@ -98,6 +98,39 @@ def test_generated_copy_of_a_masked_column_needs_a_decision(mirror, db):
     assert "CLEAR" not in mirror.everything()
 
 
+def test_generated_copy_that_is_added_later_stops_the_relay(mirror, db):
+    db.execute_all(
+        "CREATE TABLE t (id INT PRIMARY KEY, mail VARCHAR(9))", "INSERT INTO t VALUES (1, 'CLEAR')"
+    )
+    running = mirror.relay.start(*mirror.cdc, "--mask-column", "t.mail")
+    mirror.topics.wait_for(mirror.topic("t"), 1)
+
+    db.execute_all(
+        "ALTER TABLE t ADD trimmed VARCHAR(9) AS (TRIM(mail))", "INSERT INTO t (id, mail) VALUES (2, 'CLEAR')"
+    )
+
+    assert "t.trimmed is computed from a masked column" in running.wait(30).last_words(2)
+    assert "CLEAR" not in mirror.everything()
+
+
+def test_function_that_raises_for_a_cascaded_row_stops_the_relay_at_its_snapshot(mirror, db):
+    db.execute_all(
+        "CREATE TABLE accounts (id INT PRIMARY KEY)",
+        "CREATE TABLE carts (id INT PRIMARY KEY, note TEXT, owner INT, "
+        "FOREIGN KEY (owner) REFERENCES accounts (id) ON DELETE SET NULL)",
+        "INSERT INTO accounts VALUES (1)",
+        "INSERT INTO carts VALUES (1, 'CLEAR', 1)",
+    )
+    running = mirror.relay.start(*mirror.cdc, "--transform", "carts=functions:needs_owner")
+    mirror.topics.wait_for(mirror.topic("carts"), 1)
+
+    db.execute("DELETE FROM accounts")
+
+    assert "functions:needs_owner raised TypeError" in running.wait(60).last_words(1)
+    assert mirror.ops("carts") == [("r", 1)]
+    assert "CLEAR" not in mirror.everything()
+
+
 def test_key_of_the_users_choice_cannot_be_masked(mirror, db):
     db.execute("CREATE TABLE t (id INT PRIMARY KEY, mail VARCHAR(9))")
 
@@ -118,3 +151,44 @@ def test_ddl_cost_knows_masks_and_filters_without_the_salt(relay, db):
         "snapshot",
         "nothing",
     ]
+
+
+def test_filter_decides_before_the_chosen_key_does(mirror, db):
+    db.execute_all(
+        "CREATE TABLE t (id INT PRIMARY KEY, mail VARCHAR(9), shown BOOL)",
+        "INSERT INTO t VALUES (1, 'CLEAR a', 1), (2, 'CLEAR b', 0)",
+    )
+    mirror.cdc += ["--hash-column", "t.mail", "--key-columns", "t:mail", "--filter", "t: shown"]
+    mirror.cdc += ["--flatten", "--flat-deletes", "rewrite", "--add-field", "op", "--add-header", "table"]
+    mirror.cdc += ["--transaction-metadata"]
+    mirror.capture()
+    # One event, in which a row leaves the filter and the next enters it under the same key.
+    db.execute_all("UPDATE t SET shown = NOT shown, mail = 'CLEAR a'", "UPDATE t SET id = id + 10")
+    mirror.capture()
+
+    records = mirror.topics.read(mirror.topic("t"))
+
+    assert {json.loads(each.key)["mail"] for each in records} == {hashed("CLEAR a")}
+    values = [json.loads(each.value) for each in records]
+    assert [(each["__op"], each["id"]) for each in values] == [("r", 1), ("d", 1), ("c", 2), ("u", 12)]
+    assert "CLEAR" not in mirror.everything()
+
+
+def test_routed_table_is_mirrored_verified_and_repaired_with_its_mask_and_filter(mirror, db):
+    db.execute_all(
+        "CREATE TABLE t (id INT PRIMARY KEY, mail VARCHAR(9))",
+        "INSERT INTO t VALUES (1, 'CLEAR'), (2, 'CLEAR'), (3, 'CLEAR')",
+    )
+    mirror.cdc += ["--route", r"(.*)\.t=>$1.people", "--mask-column", "t.mail=1", "--filter", "t: id > 1"]
+    mirror.cdc += ["--no-tombstones"]
+    mirror.run()
+    wait_until(lambda: mirror.verify().code == 0 and "t" in mirror.findings(), "the snapshot")
+    db.execute("DELETE FROM t WHERE id = 3")
+    wait_until(lambda: rows(mirror, "t") == [(2, "*")], "the delete")
+    mirror.target.execute("UPDATE t SET id = 1")
+
+    repair = mirror.verify("--repair", "--brokers", mirror.brokers)
+
+    assert repair.code == 0, repair.output
+    assert rows(mirror, "t") == [(2, "*")]
+    assert "CLEAR" not in mirror.everything()

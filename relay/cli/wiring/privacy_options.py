@@ -86,8 +86,8 @@ def privacy_from(database: str, options: dict[str, Any], *, hashes: bool = True)
     salt = None
     if hashes and options["hash_column"]:
         salt = read_secret(options["hash_salt_file"], SALT_VARIABLE) or ""
-    # Debezium tries them in this order.
-    given = [(kind, text) for kind in ("truncate", "mask", "hash") for text in options[f"{kind}_column"]]
+    # The first that names a column applies, so the one that shows most of it comes last.
+    given = [(kind, text) for kind in ("mask", "hash", "truncate") for text in options[f"{kind}_column"]]
     return Privacy(
         database,
         tuple(rule for kind, text in given for rule in _mask_rules(kind, text, salt)),
@@ -101,7 +101,7 @@ def _mask_rules(kind: Any, text: str, salt: str | None) -> Iterator[MaskRule]:
     patterns, _, argument = (text, "", "") if "=" not in text or text.endswith("/") else text.rpartition("=")
     argument = argument.strip()
     if kind == "hash":
-        mask = _hash(text, argument or "hmac:SHA-256", salt)
+        mask = _hash(argument or "hmac:SHA-256", salt)
     elif not argument and kind == "mask":
         mask = Mask(kind, _DEFAULT_STARS)
     elif re.fullmatch("[0-9]{1,10}", argument) and int(argument) <= _LONGEST[kind]:
@@ -113,18 +113,19 @@ def _mask_rules(kind: Any, text: str, salt: str | None) -> Iterator[MaskRule]:
     for pattern in split_patterns([patterns]):
         if not is_regex(pattern) and ("." not in pattern or "=" in pattern):
             raise BadInput(
-                f"--{kind}-column {text} is not TABLE.COLUMN. Name the table or write '*.COLUMN', "
-                "and repeat the option for each length or method."
+                f"--{kind}-column {pattern.partition('=')[0]} is not TABLE.COLUMN. "
+                "Name the table or write '*.COLUMN', and repeat the option for each length or method."
             )
         yield MaskRule(pattern, mask)
 
 
-def _hash(text: str, argument: str, salt: str | None) -> Mask:
+def _hash(argument: str, salt: str | None) -> Mask:
     method: Any
     method, _, algorithm = argument.lower().partition(":")
     if method not in ("hmac", "v1", "v2") or algorithm.upper() not in ALGORITHMS:
+        # The value is not shown, since it may hold the salt.
         raise BadInput(
-            f"--hash-column {text} has an unknown method. Write hmac, v1 or v2, a colon, and one of "
+            "A --hash-column has an unknown method. Write hmac, v1 or v2, a colon, and one of "
             f"{', '.join(sorted(ALGORITHMS))}. The salt goes into {SALT_VARIABLE}."
         )
     # Debezium's hashes have to keep the salt that they had.
