@@ -66,7 +66,8 @@ def _require_no_computed_copy(session: Session, settings: CaptureSettings, table
     selection, described = settings.selection, columns(session, table[0], [table[1]])
     private = folded(settings.privacy.masks_of(table, (each.name for each in described)))
     for column in described:
-        if fold_name(column.name) in private or private.isdisjoint(folded(names_in(column.expression))):
+        sources = folded(names_in(column.expression or column.default_expression))
+        if fold_name(column.name) in private or private.isdisjoint(sources):
             continue
         if any(names_column(each, table, column.name) for each in selection.excluded_columns):
             private |= {fold_name(column.name)}

@@ -30,6 +30,7 @@ class ColumnInfo(NamedTuple):
     collation: str | None
     extra: str
     expression: str  # Empty unless the column is generated.
+    default_expression: str  # Empty unless the default is computed.
 
 
 class IndexPart(NamedTuple):
@@ -116,6 +117,7 @@ def estimated_rows(session: Session, names: Iterable[TableName]) -> dict[TableNa
 def columns(session: Session, database: str | None, names: list[str] | None = None) -> list[ColumnInfo]:
     """Each table's columns come in their order. Views are included."""
     fields = "table_name, column_name, data_type, collation_name, extra, CAST(generation_expression AS CHAR)"
+    fields += ", IF(LOCATE('DEFAULT_GENERATED', extra), IFNULL(CAST(column_default AS CHAR), ''), '')"
     rows = _select(session, fields, "columns", database, names, "ORDER BY ordinal_position")
     return list(map(ColumnInfo._make, rows))
 

@@ -98,7 +98,8 @@ def test_generated_copy_of_a_masked_column_needs_a_decision(mirror, db):
     assert "CLEAR" not in mirror.everything()
 
 
-def test_generated_copy_that_is_added_later_stops_the_relay(mirror, db):
+@pytest.mark.parametrize("clause", ["AS", "DEFAULT"])
+def test_computed_copy_that_is_added_later_stops_the_relay(mirror, db, clause):
     db.execute_all(
         "CREATE TABLE t (id INT PRIMARY KEY, mail VARCHAR(9))", "INSERT INTO t VALUES (1, 'CLEAR')"
     )
@@ -106,10 +107,11 @@ def test_generated_copy_that_is_added_later_stops_the_relay(mirror, db):
     mirror.topics.wait_for(mirror.topic("t"), 1)
 
     db.execute_all(
-        "ALTER TABLE t ADD trimmed VARCHAR(9) AS (TRIM(mail))", "INSERT INTO t (id, mail) VALUES (2, 'CLEAR')"
+        f"ALTER TABLE t ADD trimmed VARCHAR(9) {clause} (CONCAT('<', mail, '>'))",
+        "INSERT INTO t (id, mail) VALUES (2, 'CLEAR')",
     )
 
-    assert "t.trimmed is computed from a masked column" in running.wait(30).last_words(2)
+    assert "t.trimmed is computed from a masked column" in running.wait().last_words(2)
     assert "CLEAR" not in mirror.everything()
 
 
