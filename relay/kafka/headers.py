@@ -1,7 +1,7 @@
 """A record's headers, which the client cannot read if a name is not UTF-8."""
 
-from collections.abc import Collection, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 from operator import methodcaller
 from typing import cast
 
@@ -11,6 +11,7 @@ from relay.core.errors import BadRecord, Stop
 
 HeaderList = list[tuple[str, bytes | None]]
 
+_NOT_UTF8 = "The record has a header whose name is not UTF-8."
 _ERRORS = (UnicodeDecodeError, SystemError)
 # After an error the client keeps a broken list, and hands that to whoever asks next. This takes its place.
 _UNREADABLE: HeaderList = [("relay.unreadable-headers", b"")]
@@ -29,7 +30,7 @@ def kept_headers(record: Message) -> HeaderList:
 
 def record_headers(record: Message) -> HeaderList:
     if (headers := kept_headers(record)) == _UNREADABLE:
-        raise BadRecord("The record has a header whose name is not UTF-8.")
+        raise BadRecord(_NOT_UTF8)
     return headers
 
 
@@ -43,11 +44,16 @@ def headers_of(messages: Sequence[Message]) -> list[HeaderList | None]:
         ) from None
 
 
-def have_equal_headers(records: Collection[Message]) -> bool:
+def by_headers(records: Sequence[Message]) -> Iterator[tuple[HeaderList, Sequence[Message]]]:
+    """Groups neighbours that have equal headers. Only C code runs for each record."""
     found: list[object] = []
     try:
         found.extend(map(Message.headers, records))
     except _ERRORS:
-        next(islice(records, len(found), None)).set_headers(list(_UNREADABLE))
-        return False
-    return found.count(found[0]) == len(found)
+        records[len(found)].set_headers(list(_UNREADABLE))
+        raise BadRecord(_NOT_UTF8) from None
+    start = 0
+    for _, equal in groupby(found):
+        end = start + len(list(equal))
+        yield record_headers(records[start]), records[start:end]
+        start = end

@@ -162,3 +162,37 @@ def test_span_that_ends_elsewhere_counts_as_released_to_its_end():
 
     assert not merge.release(10, 10).continues
     assert merge.released == 15
+
+
+def backlog(partitions, batches, limit, idle=0):
+    """Reads one partition for as long as the merge lets it, then the next. Returns reads and stops."""
+    busy = [("busy", n) for n in range(partitions)]
+    ends = dict.fromkeys(busy, batches) | {("idle", n): 0 for n in range(idle)}
+    merge = BatchMerge(dict.fromkeys(ends, 0))
+    merge.note_boundary(batches)
+    merge.note_ends(ends, 0)
+    merge.note_schemas(0)
+    reading, reads, stops = dict.fromkeys(busy, 0), 0, 0
+    for _ in range(10 * partitions * batches):
+        if partition := next((each for each, at in reading.items() if at < batches), None):
+            at = reading[partition]
+            merge.add(Segment(partition, at, at + 1, [at], 1), BatchMark(at + 1))
+            reading[partition], reads = at + 1, reads + 1
+            for each in merge.shed(limit):
+                del reading[each]
+                stops += 1
+            assert merge.size <= limit
+        if merge.release(limit // 2, limit, only_full=partition is not None):
+            reading |= merge.refill(limit)
+    assert merge.released == batches
+    return reads, stops
+
+
+def test_partitions_that_run_ahead_are_stopped_before_their_records_must_be_forgotten():
+    reads, _ = backlog(partitions=12, batches=200, limit=240)
+
+    assert reads < 1.2 * 12 * 200
+
+
+def test_idle_partitions_take_no_room_from_a_busy_one():
+    assert backlog(partitions=1, batches=500, limit=240, idle=50) == (500, 0)

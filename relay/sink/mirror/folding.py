@@ -1,11 +1,10 @@
 """Sorts a partition's records by their stamps, and leaves out those that a later one replaces."""
 
 from collections.abc import Collection, Sequence
-from itertools import groupby
 
 from confluent_kafka import Message
 
-from relay.kafka.headers import have_equal_headers, record_headers
+from relay.kafka.headers import by_headers
 from relay.model.generation import HEADER, Stamp
 
 # Records that follow each other, and their `cdc` header.
@@ -13,12 +12,8 @@ Stretch = tuple[bytes | None, Sequence[Message]]
 
 
 def stretches(run: Sequence[Message]) -> list[Stretch]:
-    if not run:
-        return []
-    if have_equal_headers(run):
-        return [(dict(record_headers(run[0])).get(HEADER), run)]
     found: list[tuple[bytes | None, list[Message]]] = []
-    for headers, records in groupby(run, record_headers):
+    for headers, records in by_headers(run):
         header = dict(headers).get(HEADER)
         if not found or found[-1][0] != header:
             found.append((header, []))

@@ -54,10 +54,15 @@ class _Progress:
     position: int
     # The highest batch that it has shown.
     last: int = 0
-    # The first offset of each segment that waits.
+    # The first offset of each segment that waits, and the size of them all.
     waiting: deque[int] = field(default_factory=deque)
+    size: int = 0
     # Pairs of a batch and an offset, below which lie all records up to that batch. Oldest first.
     ends: list[tuple[int, int]] = field(default_factory=list)
+
+    @property
+    def is_short_of_end(self) -> bool:
+        return bool(self.ends) and self.position < self.ends[-1][1]
 
     def complete_through(self) -> int:
         return max([self.last - 1, *(batch for batch, end in self.ends if end <= self.position)])
@@ -81,7 +86,7 @@ class BatchMerge(Generic[Record]):
         # Records without a number, which wait for nothing.
         self._loose: _Batch[Record] = _Batch()
         self._moved: set[Partition] = set()
-        # The partitions that are not being read, with the size of what was shed from each.
+        # The partitions that are not being read, with the size of what was forgotten of each.
         self._shed: dict[Partition, int] = {}
         self._seen = self._asked = 0
         # The latest batch that is known to end between source transactions.
@@ -120,7 +125,7 @@ class BatchMerge(Generic[Record]):
         return [
             partition
             for partition, each in self._partitions.items()
-            if each.ends and each.position < each.ends[-1][1] and partition not in self._shed
+            if each.is_short_of_end and partition not in self._shed
         ]
 
     def add(self, segment: Segment[Record], mark: BatchMark | None) -> None:
@@ -140,6 +145,7 @@ class BatchMerge(Generic[Record]):
         self.records += len(segment.records)
         self.size += segment.size
         progress.waiting.append(segment.first)
+        progress.size += segment.size
         self.advance(segment.partition, segment.after)
 
     def advance(self, partition: Partition, offset: int) -> None:
@@ -220,7 +226,11 @@ class BatchMerge(Generic[Record]):
         return release if release.ends or has_closed else None
 
     def shed(self, limit: int) -> list[Partition]:
-        """Forgets the latest batches while more than `limit` bytes wait. Returns what to stop reading."""
+        """Returns the partitions to stop reading, since they are too far ahead of the others.
+
+        One that has more than its share of `limit` keeps its records. Only while more than `limit` bytes
+        wait all the same are the latest batches forgotten, which means reading them twice.
+        """
         before = set(self._shed)
         numbers = sorted(self._batches) if self.size > limit else []
         while self.size > limit and len(numbers) > 1:
@@ -229,20 +239,34 @@ class BatchMerge(Generic[Record]):
                 progress = self._partitions[segment.partition]
                 progress.position, progress.last = progress.waiting.pop(), number
                 self._shed[segment.partition] = self._shed.get(segment.partition, 0) + segment.size
+        if self.size > limit // 3 and self._batches:
+            next_batch, share = min(self._batches), self._share_of(limit)
+            for partition, progress in self._partitions.items():
+                if progress.last > next_batch and progress.size > share:
+                    self._shed.setdefault(partition, 0)
         return list(self._shed.keys() - before)
 
     def refill(self, limit: int) -> dict[Partition, int]:
         """Where to read on, in the partitions whose turn is near. Call it after each release."""
-        room, next_batch = limit // 2 - self.size, min(self._batches, default=None)
+        if not self._shed:
+            return {}
+        room, share = limit // 2 - self.size, self._share_of(limit)
+        forgotten = [self._partitions[each].last for each, size in self._shed.items() if size]
+        # Every partition that may hold more of this batch is read, or nothing would be released again.
+        next_batch = min([*self._batches, *forgotten], default=0)
         offsets = {}
         for partition in sorted(self._shed, key=lambda each: self._partitions[each].last):
             progress = self._partitions[partition]
-            next_batch = min(next_batch or progress.last, progress.last)
-            if room <= 0 and progress.last > next_batch:
-                break
+            if progress.last > next_batch and (room <= 0 or progress.size > share // 2):
+                continue
             room -= self._shed.pop(partition)
             offsets[partition] = progress.position
         return offsets
+
+    def _share_of(self, limit: int) -> int:
+        """A third is left for what waits before any partition is stopped. Idle partitions need no room."""
+        busy = sum(bool(each.waiting) or each.is_short_of_end for each in self._partitions.values())
+        return limit * 2 // 3 // max(busy, 1)
 
     def _take(self, numbers: list[int]) -> Release[Record]:
         batches = [self._loose, *map(self._batches.pop, numbers)]
@@ -263,4 +287,6 @@ class BatchMerge(Generic[Record]):
     def _remove(self, batch: _Batch[Record]) -> list[Segment[Record]]:
         self.records -= batch.records
         self.size -= batch.size
+        for segment in batch.segments:
+            self._partitions[segment.partition].size -= segment.size
         return batch.segments

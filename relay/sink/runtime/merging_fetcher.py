@@ -1,6 +1,7 @@
 """Reads a mirror's partitions, and cuts them only between the source's transactions."""
 
 import time
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from functools import lru_cache
@@ -25,11 +26,15 @@ from relay.sink.schema_follower import SchemaFollower
 from relay.sink.settings import SinkSettings
 
 # How much may wait for other partitions. What lies further ahead is read again later.
-_WAITING_BYTES = 24 * 1024 * 1024
+_WAITING_BYTES = 40 * 1024 * 1024
 _RECORD_OVERHEAD = 300
 _SHORT_WAIT = 0.005
-# Small shares keep the partitions close together during a backlog.
-_PROPERTIES = {"max.partition.fetch.bytes": 128 * 1024}
+_PROPERTIES = {
+    # Small shares keep the partitions close together during a backlog.
+    "max.partition.fetch.bytes": 64 * 1024,
+    # The client drops what it has queued of a partition that is stopped, so the merge gets the memory.
+    "queued.max.messages.kbytes": 4096,
+}
 
 _Origin = tuple[Stamp, BatchMark] | None
 
@@ -228,18 +233,17 @@ class MergingFetcher(Fetcher):
 
 def _by_batch(run: list[Message]) -> Iterator[tuple[_Origin, list[Message]]]:
     """Numbers never fall within a partition, so few headers have to be read."""
-    origin = _origin(run[0])
-    if len(run) == 1 or (origin is not None and origin == _origin(run[-1])):
-        yield origin, run
-    elif origin is None and _origin(run[-1]) is None and not _may_be_numbered(run):
-        yield None, run
-    else:
-        yield from _by_batch(run[: len(run) // 2])
-        yield from _by_batch(run[len(run) // 2 :])
-
-
-def _may_be_numbered(run: list[Message]) -> bool:
-    return any(len(kept_headers(record)) > 1 for record in run)
+    start, last = 0, _origin(run[-1])
+    while start < len(run):
+        if (origin := _origin(run[start])) is None:
+            # A numbered record may lie anywhere among those without a number.
+            end = next((n for n in range(start + 1, len(run)) if _origin(run[n])), len(run))
+        elif origin == last:
+            end = len(run)
+        else:
+            end = bisect_left(run, True, start + 1, key=lambda record: _origin(record) != origin)
+        yield origin, run[start:end]
+        start = end
 
 
 def _is_change(record: Message) -> bool:
