@@ -19,7 +19,7 @@ FAMILIES = {
     **dict.fromkeys(["cdc", "resnapshot", "skip", "position"], "cdc"),
     **dict.fromkeys(["sink", "dead-letters", "ui"], "sink"),
 }
-_WITHOUT_KAFKA = ("migrate", "dead-letters", "verify", "ddl-cost")
+_WITHOUT_KAFKA = ("migrate", "dead-letters", "verify", "ddl-cost", "import-debezium")
 _WITHOUT_DATABASE = ("resnapshot", "skip", "position show")
 _URL_OPTIONS = ("--db", "--source", "--target")
 _JAAS_USER = re.compile(r"""\busername\s*=\s*(["'])(.*?)\1""")

@@ -36,7 +36,8 @@ def test_mirror_holds_the_masked_values_and_no_clear_one_goes_anywhere(mirror, d
     mirror.cdc += [
         *("--hash-column", "users.mail,logins.who", "--mask-column", "users.born,users.faith,notes.body=12"),
         *("--truncate-column", "users.bio=4", "--truncate-column", "users.code,users.raw=3"),
-        *("--chunk-rows", "1", "--log-level", "debug"),
+        # Slow enough for each chunk to commit by itself, with its cursor.
+        *("--chunk-rows", "1", "--snapshot-rate", "4", "--log-level", "debug"),
     ]
     mirror.capture()
     db.execute_all(

@@ -31,9 +31,9 @@ def test_indexes_of_many_tables_take_one_query(session, db):
 
     assert questions(session) == before + 1
     assert sorted(found) == [
-        Index(ODD, "k", True, "BTREE", [IndexPart("n", None, False)]),
-        Index("parent", "PRIMARY", True, "BTREE", [IndexPart("id", None, False)]),
-        Index("parent", "k", False, "BTREE", [IndexPart("s", 4, False), IndexPart("id", None, True)]),
+        Index(ODD, "k", True, "BTREE", [IndexPart("n", None, False)], ""),
+        Index("parent", "PRIMARY", True, "BTREE", [IndexPart("id", None, False)], ""),
+        Index("parent", "k", False, "BTREE", [IndexPart("s", 4, False), IndexPart("id", None, True)], ""),
     ]
 
 
