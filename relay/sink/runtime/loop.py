@@ -6,17 +6,16 @@ The only recovery is to drop what was read ahead, and to go on from the offsets 
 import logging
 import time
 from collections.abc import Iterable, Mapping
-from concurrent.futures import Future, wait
+from concurrent.futures import wait
 from contextlib import suppress
 from functools import partial
 
 from relay.core.activity import Activity
-from relay.core.counts import counted
-from relay.core.errors import BadRecord, RelayError, Retry
+from relay.core.errors import RelayError, Retry
 from relay.core.shutdown import Shutdown
 from relay.kafka.admin import Admin
 from relay.kafka.group_admin import group_members
-from relay.sink.applier import Partition, Write
+from relay.sink.applier import Partition
 from relay.sink.errors import Fenced, InstanceFenced, Outdated, Parked
 from relay.sink.runtime import discovery
 from relay.sink.runtime.compaction import CompactionInfo, read_compaction
@@ -25,7 +24,10 @@ from relay.sink.runtime.fetcher import FetchedBatch, Fetcher
 from relay.sink.runtime.membership import Membership
 from relay.sink.runtime.merging_fetcher import MergingFetcher
 from relay.sink.runtime.parking import ParkedTables
+from relay.sink.runtime.pipeline import BatchPipeline
+from relay.sink.runtime.reporting import show_member, show_progress, show_standby
 from relay.sink.runtime.rivals import require_like_members, require_no_rival
+from relay.sink.runtime.schedule import Schedule
 from relay.sink.runtime.shares import OneWriter, PartitionShares, TableShares, partitions_of
 from relay.sink.runtime.topic_watch import TopicWatch
 from relay.sink.runtime.writer import BatchWriter
@@ -41,8 +43,6 @@ _HOUSEKEEPING_INTERVAL = 0.1
 _SHORT_WAIT = 0.05
 # An idle sink has no batch to show that an outage is over.
 _RECOVERED_AFTER = 5.0
-# The loop sleeps this long after a large batch, so that the writer's first statements get the GIL.
-_HEAD_START = 0.002
 
 
 class Loop:
@@ -64,6 +64,7 @@ class Loop:
         self._activity = activity
         self._shutdown = shutdown
         self._thread = WriterThread(self._keep_alive)
+        self._pipeline = BatchPipeline(writer, self._thread, activity)
         self._topics = TopicWatch(admin, settings, schemas)
         self._parked = ParkedTables(activity)
         self._parked_elsewhere = ParkedElsewhere(admin, activity.name)
@@ -82,13 +83,12 @@ class Loop:
         self._is_in_transaction = False
         self._membership = self._join()
         self._applied: dict[Partition, int] = {}
-        self._in_flight: tuple[FetchedBatch, Future[dict[Partition, int]]] | None = None
         self._drain_to: DrainGoal | None = None
         self._must_resume = False
         self._may_have_rival = False
         self._failures = 0
         self._resumed_at = 0.0
-        self._due: dict[str, float] = {}
+        self._schedule = Schedule()
 
     def run(self) -> None:
         """Returns when a shutdown is requested, or when all is drained."""
@@ -114,13 +114,17 @@ class Loop:
         has_news = self._topics.has_news()
         # A resume would undo the open transaction, so new topics wait for its end.
         if not self._is_in_transaction:
-            if self._is_due("discovery", _DISCOVERY_INTERVAL) or has_news:
+            if self._schedule.is_due("discovery", _DISCOVERY_INTERVAL) or has_news:
                 self._discover()
             if not (self._must_resume or self._settings.drain):
                 self._check_parked()
         if self._must_resume or self._membership.changed:
             self._resume()
-        if self._applied and not self._is_in_transaction and self._is_due("compaction", _DISCOVERY_INTERVAL):
+        if (
+            self._applied
+            and not self._is_in_transaction
+            and self._schedule.is_due("compaction", _DISCOVERY_INTERVAL)
+        ):
             compaction = self._read_compaction(self._described(self._applied))
             self._await_batch()
             self._thread.call(lambda: self._writer.update_compaction(compaction))
@@ -130,7 +134,7 @@ class Loop:
             self._submit(batch)
         else:
             self._await_batch()
-        if self._is_due("housekeeping", _HOUSEKEEPING_INTERVAL) and self._in_flight is None:
+        if self._schedule.is_due("housekeeping", _HOUSEKEEPING_INTERVAL) and self._pipeline.is_idle:
             self._thread.call(self._writer.housekeeping)
             if time.monotonic() > self._resumed_at + self._settings.batch_timeout + _RECOVERED_AFTER:
                 self._failures = 0
@@ -198,59 +202,34 @@ class Loop:
         self._resumed_at = time.monotonic()
 
     def _show_role(self, applied: Mapping[Partition, int]) -> None:
-        activity = self._activity
         if self._share or not (self._shares.has_standbys and self._topics.known):
-            if applied.keys() != self._applied.keys() or activity.role == "starting":
-                log.info("%s: applying %s.", activity.name, counted(len(applied), "partition"))
-            activity.role = "member"
+            show_member(self._activity, applied, self._applied)
         elif (
-            activity.role != "standby"
+            self._activity.role != "standby"
             and self._membership.has_joined
             and len(group_members(self._admin, self._settings.group)) > 1
         ):
-            log.info("%s: standing by, because another member writes the mirror.", activity.name)
-            activity.stand_by()
+            show_standby(self._activity)
 
     def _read_compaction(self, known: Mapping[str, discovery.Topic]) -> CompactionInfo:
         compaction = read_compaction(self._admin, known)
-        self._due["compaction"] = time.monotonic() + compaction.interval
+        self._schedule.postpone("compaction", compaction.interval)
         return compaction
 
     def _submit(self, batch: FetchedBatch) -> None:
-        if self._in_flight is None and batch.runs:
-            self._activity.oldest_pending_at = batch.written_at
-        write: Write | None = None
-        # The writer looks for the bad record, since only it can store a dead letter.
-        with suppress(BadRecord):
-            write = self._writer.applier.prepare(batch.runs)
+        write = self._pipeline.prepare(batch)
         self._await_batch()
         if not self._membership.changed:
-            self._activity.oldest_pending_at = batch.written_at
-            # A busy sink always has a batch in flight, so housekeeping runs right after the batch.
-            is_due = self._is_due("housekeeping", _HOUSEKEEPING_INTERVAL)
             self._is_in_transaction = batch.continues
-            self._in_flight = batch, self._thread.post(partial(self._apply, batch, write, is_due))
-            time.sleep(_HEAD_START if batch.records > 1000 else 0)
-
-    def _apply(
-        self, batch: FetchedBatch, write: Write | None, with_housekeeping: bool
-    ) -> dict[Partition, int]:
-        committed = self._writer.apply(batch, write)
-        if with_housekeeping:
-            self._writer.housekeeping()
-        return committed
+            # A busy sink always has a batch in flight, so housekeeping runs right after the batch.
+            self._pipeline.start(batch, write, self._schedule.is_due("housekeeping", _HOUSEKEEPING_INTERVAL))
 
     def _await_batch(self) -> None:
-        if self._in_flight is None:
+        if (finished := self._pipeline.finish()) is None:
             return
-        batch, future = self._in_flight
-        self._thread.wait_for(future)
-        self._in_flight = None
-        committed = future.result()
+        batch, committed = finished
         self._applied |= committed
         self._parked.note_written({topic for topic, _ in batch.runs.keys() & committed.keys()})
-        if not batch.continues:
-            self._activity.oldest_pending_at = None
         if batch.records:
             self._failures = 0
 
@@ -258,24 +237,19 @@ class Loop:
         self._activity.beat()
         self._membership.poll()
         if (
-            self._is_due("report", _REPORT_INTERVAL)
+            self._schedule.is_due("report", _REPORT_INTERVAL)
             and self._activity.role != "standby"
             and self._membership.has_joined
         ):
             self._report()
 
     def _report(self) -> None:
-        activity = self._activity
         self._membership.commit(self._applied)
         if not self._must_resume:
             self._parked.note_progress(self._applied, self._fetcher.late_topics)
-        activity.position = {f"{name}:{n}": at for (name, n), at in self._applied.items()}
-        activity.backlog = self._fetcher.backlog(self._applied)
-        if self._in_flight is None:
-            # During an outage nothing is read, so a record's age is known only from when it was noticed.
-            activity.oldest_pending_at = (
-                (activity.oldest_pending_at or time.time()) if activity.backlog else None
-            )
+        show_progress(
+            self._activity, self._applied, self._fetcher.backlog(self._applied), self._pipeline.is_idle
+        )
 
     def _is_drained(self) -> bool:
         if self._drain_to is None or self._must_resume or self._is_in_transaction:
@@ -283,14 +257,14 @@ class Loop:
         unfinished = self._fetcher.unfinished
         parked = self._parked.waiting.union(each.topic for each in self._parked_elsewhere.errors)
         goal = self._drain_to.attainable(self._topics.known, parked, unfinished)
-        if goal.is_ahead_of(self._applied | (self._in_flight[0].ends if self._in_flight else {})):
+        if goal.is_ahead_of(self._applied | self._pipeline.ends):
             return False
         self._await_batch()
         # Joining first has the tables checked and the dead letters copied, even if no record is left.
         if self._drain_to.ends and (not self._membership.has_joined or self._membership.changed):
             return False
         if not self._thread.call(lambda: self._writer.has_drained(goal.ends)):
-            if self._is_mirror and self._is_due("others", _DISCOVERY_INTERVAL):
+            if self._is_mirror and self._schedule.is_due("others", _DISCOVERY_INTERVAL):
                 self._parked_elsewhere.refresh(self._topics.known.keys() - {name for name, _ in self._share})
             return False
         if unfinished:
@@ -299,11 +273,7 @@ class Loop:
 
     def _recover(self, error: Retry | Parked) -> None:
         self._must_resume, self._is_in_transaction = True, False
-        self._thread.post(self._writer.roll_back)
-        self._thread.post(self._writer.applier.clear_cache)
-        if self._in_flight:
-            wait([self._in_flight[1]])
-            self._in_flight = None
+        self._pipeline.abandon()
         if isinstance(error, Parked):
             self._parked.park(error)
         elif isinstance(error, Outdated):
@@ -313,7 +283,7 @@ class Loop:
             log.warning("%s Joining the group again.", error)
             self._rejoin()
             self._may_have_rival = isinstance(error, InstanceFenced)
-            self._due.clear()
+            self._schedule.make_all_due()
         else:
             self._back_off(error)
 
@@ -348,12 +318,6 @@ class Loop:
             partitions = partitions_of(self._topics.known)
         # It queues behind the batch in flight, so the next owner finds that batch committed.
         wait([self._thread.post(partial(self._writer.release, partitions))], self._settings.session_timeout)
-
-    def _is_due(self, task: str, interval: float) -> bool:
-        if (now := time.monotonic()) < self._due.get(task, 0):
-            return False
-        self._due[task] = now + interval
-        return True
 
     def _close(self) -> None:
         with suppress(RelayError):
