@@ -43,6 +43,7 @@ def renewed_by(cdc, *statements, options=()):
     }
 
 
+@pytest.mark.slow
 def test_only_tables_that_a_cascade_may_reach_get_a_snapshot(cdc, family):
     cdc.drain()
 
@@ -67,6 +68,7 @@ def test_cascade_from_a_table_that_is_not_captured_is_followed_unless_ignored(cd
 
 
 @pytest.mark.parametrize("change", ["DELETE FROM events", "UPDATE events SET id = 2"])
+@pytest.mark.slow
 def test_cascade_from_a_routed_outbox_is_followed(cdc, db, change):
     db.execute_all(
         "CREATE TABLE events (id INT PRIMARY KEY, aggregatetype TEXT, aggregateid TEXT, payload TEXT)",

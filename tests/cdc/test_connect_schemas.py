@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 SCHEMAS = ("--format", "debezium-schemas")
 
 
@@ -84,6 +86,7 @@ def test_cascades_and_tombstones_have_the_schemas_of_the_stream(cdc, db):
     assert tombstone.value is None
 
 
+@pytest.mark.slow
 def test_time_that_a_mode_cannot_hold_stops_the_relay_until_the_mode_goes(cdc, db):
     db.execute_all("CREATE TABLE t (id INT PRIMARY KEY, span TIME)", "INSERT INTO t VALUES (1, '01:00')")
     assert "Add --format debezium" in cdc.refusal("--time-mode", "connect")

@@ -34,6 +34,7 @@ def test_rename_out_of_an_exclusion_stops_until_the_printed_command_is_run(cdc, 
     assert b"hunter2" not in published(cdc)
 
 
+@pytest.mark.slow
 def test_excluded_table_is_published_where_it_replaces_a_captured_one_or_is_named(cdc, db):
     db.execute_all(*USERS, *VAULTS)
     cdc.drain(*NO_USERS)

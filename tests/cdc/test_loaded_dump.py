@@ -73,6 +73,7 @@ def test_running_relay_stops_before_the_dumps_rows_have_loaded(capture):
     assert ids(capture) == [1, 2]
 
 
+@pytest.mark.slow
 def test_logged_statements_from_before_the_dump_do_not_cancel_the_snapshot(capture):
     db = capture.db
     db.execute_all("CREATE TABLE dropped LIKE t", "CREATE TABLE remade LIKE t")
@@ -112,6 +113,7 @@ def purge(server):
 
 
 @pytest.mark.parametrize("gtids", [True, False])
+@pytest.mark.slow
 def test_only_new_unlogged_transactions_stop_it_and_they_can_be_accepted(capture, teardown, gtids):
     db, server = capture.db, capture.db.server
     claim_foreign_transactions(db)

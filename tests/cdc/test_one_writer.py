@@ -13,6 +13,7 @@ def rival(cdc, db, make_capture, name):
     return make_capture(db, f"{name}-rival")
 
 
+@pytest.mark.slow
 def test_second_name_is_refused_a_topic_until_the_first_lets_it_go(cdc, rival):
     cdc.drain()
 

@@ -9,7 +9,7 @@ from tests.support.advice import commands_in, paste
 # Reads the options as the real command does, and prints the advice in place of running it.
 ADVISE = """
 import sys, click
-from relay import advice
+from relay.core import advice
 from relay.cli.main import relay
 click.Command.invoke = lambda self, ctx: ctx.parent and print(eval(sys.argv[1]))
 relay.main(sys.argv[2:], prog_name="relay")

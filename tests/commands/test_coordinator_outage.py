@@ -4,7 +4,7 @@ import sys
 SCRIPT = """
 import pathlib, sys, time
 from relay.core.errors import Retry
-from relay.kafka import group_admin, topics
+from relay.kafka import admin, group_admin
 from relay.kafka.cluster import Cluster
 
 def pause_for(step):
@@ -12,16 +12,16 @@ def pause_for(step):
     while not pathlib.Path(step).exists():
         time.sleep(0.01)
 
-group_admin.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
-client = topics.Admin(Cluster(sys.argv[1]), topics.TopicShape())
+group_admin.REQUEST_TIMEOUT = admin.REQUEST_TIMEOUT = 60
+client = admin.Admin(Cluster(sys.argv[1]), admin.TopicShape())
 group_admin.group_members(client, "group")
 pause_for("stall")
-group_admin.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 2
+group_admin.REQUEST_TIMEOUT = admin.REQUEST_TIMEOUT = 2
 try:
     group_admin.group_members(client, "group")
 except Retry:
     pause_for("restore")
-group_admin.REQUEST_TIMEOUT = topics.REQUEST_TIMEOUT = 60
+group_admin.REQUEST_TIMEOUT = admin.REQUEST_TIMEOUT = 60
 print("members:", group_admin.group_members(client, "group"))
 """
 

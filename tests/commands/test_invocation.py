@@ -34,7 +34,7 @@ def test_misspelt_variable_is_refused_with_the_nearest_name(relay, command, wron
 def test_variables_of_kubernetes_and_of_other_commands_pass(relay):
     manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
     ours = set(re.findall(r"`(RELAY_\w+)`", manual)) - {"RELAY_EXCLUDE_COLUMNS"}
-    others = {name for name in ours if not re.match("RELAY_(DB|SQL|MAX_EVENT_BYTES)", name)}
+    others = {name for name in ours if not re.match("RELAY_(CONFIG|DB|SQL|MAX_EVENT_BYTES)", name)}
     service = ["PORT", "SERVICE_HOST", "SERVICE_PORT", "SERVICE_PORT_HTTP", "PORT_80_TCP", "PORT_80_TCP_ADDR"]
     kubernetes = [f"{name}_{ending}" for name in ("RELAY", "RELAY_UI") for ending in service]
     secrets = ["RELAY_DB_PASSWORD", "RELAY_SINK_DB_KEY_PASSWORD", "RELAY_TARGET_KAFKA_PASSWORD"]

@@ -148,6 +148,7 @@ def test_what_the_doctor_prescribes_is_enough(estate, relay, acl_kafka, make_top
     assert estate.mirror.query("SELECT * FROM items") == [(1, "one")]
 
 
+@pytest.mark.slow
 def test_rival_writer_is_seen_though_its_schema_topic_is_forbidden(estate, relay, acl_kafka, make_topics):
     Shop(estate.shop, relay)
     first, second = estate.add_account("cdc"), estate.add_account("rival")

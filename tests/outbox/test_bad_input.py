@@ -111,6 +111,7 @@ def test_replica_is_refused(own_mysql, make_db, kafka, topics, relay):
     assert "Point --db at the one server that the application writes to" in line
 
 
+@pytest.mark.slow
 def test_single_broker_with_stock_transaction_settings_is_explained(own_kafka, make_topics, db, relay):
     kafka = own_kafka(
         properties={"transaction.state.log.replication.factor": 3, "group.initial.rebalance.delay.ms": 3000}

@@ -86,6 +86,7 @@ def test_writable_replica_is_refused_without_a_replication_grant(
 
 
 @pytest.mark.parametrize("version", ["8.4", *(pytest.param(v, marks=pytest.mark.slow) for v in ("8.0", "9"))])
+@pytest.mark.slow
 def test_writable_replica_is_refused_whatever_its_source_calls_the_binlog(
     own_mysql, make_db, kafka, topics, relay, version
 ):

@@ -22,6 +22,7 @@ def test_mysql_restart_is_waited_out(own_mysql, make_db, kafka, topics, relay):
     assert outbox.published_keys() == ["1", "2"]
 
 
+@pytest.mark.slow
 def test_deleted_topic_is_made_again_and_no_other_is_blamed(outbox):
     running = outbox.start()
     outbox.insert(1)
@@ -57,6 +58,7 @@ def test_lost_acknowledgements_and_a_dead_broker_are_waited_out(proxied_kafka, m
     assert outbox.published_keys() == texts(range(4000))
 
 
+@pytest.mark.slow
 def test_relay_ends_cleanly_while_the_broker_is_away(proxied_kafka, make_topics, db, relay):
     kafka, proxy = proxied_kafka
     outbox = Outbox(db, proxy.address, make_topics(kafka), relay)

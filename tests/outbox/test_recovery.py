@@ -71,6 +71,7 @@ def test_resume_does_not_trust_a_clock_that_dates_new_rows_before_published_ones
 
 
 @pytest.mark.parametrize("new", [["new-5"], ["new-5", "new-6", "new-7"]])
+@pytest.mark.slow
 def test_resume_loses_no_row_that_a_slow_clock_dates_among_the_published_ones(outbox, new):
     outbox.insert(*range(10))
     outbox.drain()

@@ -69,6 +69,7 @@ def test_cdc_demo_shows_a_snapshot_then_live_changes_and_an_equal_mirror(script)
     assert re.search(r"products.*equal", output)
 
 
+@pytest.mark.slow
 def test_pubsub_demo_commits_batches_by_size_and_by_time(script, own_stack, make_topics):
     output = script("demo", "pubsub")
 

@@ -79,6 +79,7 @@ def test_outbox_table_of_cdc_keeps_the_type(shop, db, relay, name):
     assert latest(shop) == [("invoice", "2", b"a"), ("order", "1", b"old")]
 
 
+@pytest.mark.slow
 def test_records_and_rows_from_before_the_header_get_their_type(shop, db, name):
     shop.drain("--table", "latest")
     store_under_topic_name(shop, "order", "quiet", "changed", "deleted")

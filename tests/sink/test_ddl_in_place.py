@@ -212,6 +212,7 @@ def test_alter_that_outlives_its_sink_is_not_run_twice(mirror, db, target):
     assert target.query("SELECT a, b FROM t WHERE id <= 0 ORDER BY id") == [(1, 2), (20, 10)]
 
 
+@pytest.mark.slow
 def test_dead_letter_from_before_a_rename_is_applied_to_the_new_columns(mirror, db, target):
     db.execute("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT, gone INT)")
     mirror.sync()
@@ -231,6 +232,7 @@ def test_dead_letter_from_before_a_rename_is_applied_to_the_new_columns(mirror, 
     assert target.query("SELECT id, a, b, gone FROM t") == [(7, 20, 10, 4)]
 
 
+@pytest.mark.slow
 def test_table_of_the_users_own_gets_the_alter_printed(mirror, db, target):
     for each in (db, target):
         each.execute("CREATE TABLE t (id INT PRIMARY KEY, a INT, b INT NOT NULL)")

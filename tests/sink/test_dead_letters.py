@@ -92,6 +92,7 @@ def test_later_events_wait_behind_their_aggregates_letter(sink):
     assert running.stop().code == 0
 
 
+@pytest.mark.slow
 def test_discarding_a_letter_keeps_the_order_of_those_behind_it(sink):
     sink.fail("a1", "bad")
     sink.send(("a", "a1"), ("a", "a2"))
@@ -133,6 +134,7 @@ def test_batch_with_more_junk_than_the_limit_is_not_blamed_on_stored_letters(sin
     assert target.column("SELECT aggregate_id FROM latest") == ["a"]
 
 
+@pytest.mark.slow
 def test_letter_that_is_too_large_for_its_topic_is_copied_once_that_has_room(sink, topics, name):
     small = topics.create(f"letters-{name}", config={"max.message.bytes": "100"})
     options = ("--table", "latest", "--dead-letter-topic", small)
@@ -144,6 +146,7 @@ def test_letter_that_is_too_large_for_its_topic_is_copied_once_that_has_room(sin
     assert [record.value for record in topics.read(small)] == [b"junk"]
 
 
+@pytest.mark.slow
 def test_too_many_waiting_events_stop_the_sink_until_their_letter_is_retried(sink):
     options = (*JOURNAL, "--max-dead-letters", "1", "--batch-size", "60")
     payloads = [str(n) for n in range(200)]

@@ -1,5 +1,7 @@
 """`relay doctor` names the grants without which a mirror runs, but lacks something."""
 
+import pytest
+
 from tests.ops.test_doctor import findings
 from tests.support.advice import paste_sql
 
@@ -10,6 +12,7 @@ def grant_warnings(relay, *arguments):
     return [text for text in found if "GRANT" in text]
 
 
+@pytest.mark.slow
 def test_grants_for_views_and_for_naming_a_blocker_are_asked_for(mirror, relay, db, target):
     db.execute_all("CREATE TABLE t (id INT PRIMARY KEY)", "CREATE VIEW v AS SELECT id FROM t")
     mirror.capture()

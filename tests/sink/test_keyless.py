@@ -74,6 +74,7 @@ def test_tables_without_a_key_are_mirrored_with_their_duplicates(mirror, relay, 
     relay.ok("verify", "--source", db.url, "--target", target.url)
 
 
+@pytest.mark.slow
 def test_row_that_the_mirror_has_lost_is_not_passed_over(mirror, relay, db, target):
     db.execute_all("CREATE TABLE t (n INT)", "INSERT INTO t VALUES (1), (2)")
     mirror.sync()

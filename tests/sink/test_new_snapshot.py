@@ -72,6 +72,7 @@ def test_complete_generation_is_swapped_in_although_a_newer_one_has_begun(mirror
     mirror.assert_equal()
 
 
+@pytest.mark.slow
 def test_old_table_gets_the_changes_that_came_just_before_the_new_snapshot(mirror, relay, db, target):
     fill(db, 300)
     mirror.sync()
@@ -92,6 +93,7 @@ def test_old_table_gets_the_changes_that_came_just_before_the_new_snapshot(mirro
     mirror.assert_equal()
 
 
+@pytest.mark.slow
 def test_old_table_counts_no_change_twice_that_lies_above_the_new_start(mirror, relay, db, target):
     db.execute("CREATE TABLE loose (n INT)")
     mirror.capture()

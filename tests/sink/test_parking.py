@@ -119,6 +119,7 @@ def test_table_that_is_far_behind_does_not_freeze_the_others_even_after_a_restar
     mirror.assert_equal()
 
 
+@pytest.mark.slow
 def test_table_that_is_behind_on_records_without_numbers_does_not_freeze_the_others(mirror, db, target):
     two_tables(db)
     db.execute_many("INSERT INTO odd VALUES (%s, 0)", [(n,) for n in range(2, 30_000)])

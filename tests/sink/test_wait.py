@@ -52,6 +52,7 @@ def test_mirror_is_equal_the_moment_that_a_wait_returns(mirror, db, make_db):
     assert command(mirror).code == 0
 
 
+@pytest.mark.slow
 def test_wait_that_runs_out_names_what_is_in_the_way(mirror, db):
     db.execute_all(TABLE, "CREATE TABLE other LIKE t", "CREATE TABLE left_out LIKE t", insert(1))
     assert f"The relay {mirror.name} has stored no position" in cause(mirror)

@@ -31,6 +31,7 @@ def test_all_findings_come_at_once_and_their_statements_are_enough(make_capture,
     assert capture.changes() == [("r", 1)]
 
 
+@pytest.mark.slow
 def test_server_that_keeps_the_database_out_of_its_binlog_is_refused(make_capture, own_mysql, name):
     server = own_mysql(options={"binlog_ignore_db": name})
     capture = make_capture(server)
