@@ -80,9 +80,10 @@ class Shop:
 
 
 @pytest.mark.parametrize("pattern", ["users.password", "shop.users.pass*", "*.PASSWORD"])
-def test_no_history_of_renames_and_copies_publishes_the_secret(pattern):
+@pytest.mark.parametrize("seeds", [range(70), pytest.param(range(70, 200), marks=pytest.mark.slow)])
+def test_no_history_of_renames_and_copies_publishes_the_secret(seeds, pattern):
     seen = ["rename", "copy", "drop", "rename column", "rename both", "add column", "drop column"]
-    for seed in range(200):
+    for seed in seeds:
         chance, fresh, history = random.Random(seed), (f"c{n}" for n in count()), []
         users = {"id": False, "name": False, "mail": False, "born": False, "password": True}
         shop = Shop({"users": users, "orders": {"id": False, "total": False, "note": False}}, pattern)
