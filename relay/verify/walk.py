@@ -16,13 +16,13 @@ _CHUNK_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
-class Step:
+class WalkStep:
     # The source's rows that are now behind us, beyond those of earlier steps.
     rows: int = 0
     suspects: dict[Key, Kind] = field(default_factory=dict)
 
 
-def walk(sides: Sides, *, same_order: bool) -> Iterator[Step]:
+def walk(sides: Sides, *, same_order: bool) -> Iterator[WalkStep]:
     if sides.source.index_walk or sides.target.index_walk:
         return _by_lookups(sides.source, sides.target)
     return _in_step(sides) if same_order else _apart(sides)
@@ -45,25 +45,25 @@ def _chunks(side: Side, work: Callable[[Range], _Result], other: Side | None = N
             return
 
 
-def _in_step(sides: Sides) -> Iterator[Step]:
+def _in_step(sides: Sides) -> Iterator[WalkStep]:
     """Both sides hash the same range of keys. Only a range that differs is read row by row."""
 
-    def compare(keys: Range) -> Step:
+    def compare(keys: Range) -> WalkStep:
         our_total, their_total = sides.ask(lambda side: side.total(keys))
         if our_total == their_total:
-            return Step(our_total[0])
+            return WalkStep(our_total[0])
         ours, theirs = sides.ask(lambda side: side.row_hashes(keys))
         suspects: dict[Key, Kind] = {
             sides.source.decode(ours[each]): "missing" for each in ours if each not in theirs
         }
         for key in (sides.target.decode(theirs[each]) for each in theirs if each not in ours):
             suspects[key] = "different" if key in suspects else "extra"
-        return Step(len(ours), suspects)
+        return WalkStep(len(ours), suspects)
 
     return _chunks(sides.source, compare, sides.target)
 
 
-def _apart(sides: Sides) -> Iterator[Step]:
+def _apart(sides: Sides) -> Iterator[WalkStep]:
     """The sides order their keys differently, so no range of one is a range of the other.
 
     Each adds up all its hashes in its own order. Only if the totals differ are rows looked up by key.
@@ -75,23 +75,23 @@ def _apart(sides: Sides) -> Iterator[Step]:
         count_gap += ours[0] - theirs[0]
         hash_gap ^= ours[1] ^ theirs[1]
         rows += ours[0]
-        yield Step(ours[0])
+        yield WalkStep(ours[0])
     if count_gap or hash_gap:
-        yield Step(-rows)
+        yield WalkStep(-rows)
         yield from _by_lookups(sides.source, sides.target)
 
 
-def _by_lookups(source: Side, target: Side) -> Iterator[Step]:
+def _by_lookups(source: Side, target: Side) -> Iterator[WalkStep]:
     """Looks up each side's keys on the other side."""
 
-    def find_in_target(ours: dict[Key, bytes]) -> Step:
+    def find_in_target(ours: dict[Key, bytes]) -> WalkStep:
         theirs = target.row_hashes_of(list(ours))
         differing = (key for key in ours if ours[key] != theirs.get(key))
-        return Step(len(ours), {key: "different" if key in theirs else "missing" for key in differing})
+        return WalkStep(len(ours), {key: "different" if key in theirs else "missing" for key in differing})
 
-    def find_in_source(theirs: list[Key]) -> Step:
+    def find_in_source(theirs: list[Key]) -> WalkStep:
         ours = source.present(theirs)
-        return Step(0, {key: "extra" for key in theirs if key not in ours})
+        return WalkStep(0, {key: "extra" for key in theirs if key not in ours})
 
     def hashes_in(keys: Range) -> dict[Key, bytes]:
         return {source.decode(key): each for each, key in source.row_hashes(keys).items()}

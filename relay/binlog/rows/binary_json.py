@@ -54,7 +54,7 @@ def members(kind: int, data: bytes, at: int) -> tuple[list[bytes] | None, list[t
     return [data[at + offset : at + offset + length] for offset, length in key_entries], values
 
 
-class JsonWriter:
+class DocumentWriter:
     def __init__(self, printer: JsonPrinter) -> None:
         self.printer = printer
         self._writers: dict[Shape | None, Writer] = {}
@@ -117,5 +117,5 @@ class JsonWriter:
 
 
 @cache
-def json_writer(format: Format) -> JsonWriter:
-    return JsonWriter(DebeziumPrinter() if format != "json" else JsonPrinter())
+def json_writer(format: Format) -> DocumentWriter:
+    return DocumentWriter(DebeziumPrinter() if format != "json" else JsonPrinter())

@@ -8,7 +8,7 @@ from pymysql.constants import ER
 from relay.binlog.items import LoggedStatement
 from relay.cdc.ddl.cursor import TokenCursor
 from relay.cdc.ddl.effects import tokens_of
-from relay.cdc.ddl.script import Statement
+from relay.cdc.ddl.script import ScriptStatement
 from relay.cdc.ddl.tokens import Token
 from relay.core.errors import BadInput, Retry
 from relay.formats.envelope import SourceInfo
@@ -45,7 +45,7 @@ class Dialect:
         logged = self._as_logged("")
         return logged.ansi_quotes, not logged.no_backslash_escapes
 
-    def read(self, statement: Statement) -> list[Token]:
+    def read(self, statement: ScriptStatement) -> list[Token]:
         """Raises `BadInput` for a syntax error, behind which a second statement could hide."""
         if not (tokens := tokens_of(self._as_logged(statement.sql))):
             return []
@@ -59,7 +59,7 @@ class Dialect:
     def _as_logged(self, sql: str) -> LoggedStatement:
         return LoggedStatement(sql, self.database, self.sql_mode, SourceInfo())
 
-    def _check_syntax(self, statement: Statement) -> None:
+    def _check_syntax(self, statement: ScriptStatement) -> None:
         try:
             self._session.execute("PREPARE syntax_check FROM %s", [statement.sql])
         except Retry:
@@ -70,7 +70,7 @@ class Dialect:
             if error.code == ER.PARSE_ERROR:
                 raise _syntax_error(statement, error) from None
 
-    def _follow_set(self, statement: Statement, tokens: list[Token]) -> None:
+    def _follow_set(self, statement: ScriptStatement, tokens: list[Token]) -> None:
         cursor = TokenCursor(tokens[1:], self.database)
         for *target, value in (each.rest() for each in cursor.clauses()):
             if not _SETS_SQL_MODE.match(" ".join(each.text for each in target)):
@@ -88,7 +88,7 @@ class Dialect:
         self.sql_mode = sum(1 << _MODE_BITS[name] for name in names if name in _MODE_BITS)
 
 
-def _syntax_error(statement: Statement, error: Refused) -> BadInput:
+def _syntax_error(statement: ScriptStatement, error: Refused) -> BadInput:
     """MySQL's own message quotes the statement, which may hold a password."""
     lines = statement.sql.split("\n")
     index = min(int(["1", *re.findall(r" at line (\d+)", str(error))][-1]), len(lines)) - 1

@@ -11,7 +11,7 @@ _DELIMITER_COMMAND = re.compile(r"""delimiter[ \t]+(['"`]?)(\S+?)\1(?!\S).*""", 
 _QUOTES = "'\"`"
 
 
-class Statement(NamedTuple):
+class ScriptStatement(NamedTuple):
     file: str
     line: int
     # From its first token on, without the delimiter.
@@ -22,7 +22,7 @@ class Statement(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-def split_script(text: str, file: str, quoting: Callable[[], tuple[bool, bool]]) -> Iterator[Statement]:
+def split_script(text: str, file: str, quoting: Callable[[], tuple[bool, bool]]) -> Iterator[ScriptStatement]:
     """`quoting` gives ANSI quotes and backslash escapes. It is asked anew after each statement."""
     delimiter, pattern = ";", token_pattern(*quoting())
     start: int | None = None
@@ -33,7 +33,7 @@ def split_script(text: str, file: str, quoting: Callable[[], tuple[bool, bool]])
             continue
         if text.startswith(delimiter, at):
             if start is not None:
-                yield Statement(file, first_line, text[start:at].rstrip())
+                yield ScriptStatement(file, first_line, text[start:at].rstrip())
             start, at, pattern = None, at + len(delimiter), token_pattern(*quoting())
             continue
         match = pattern.match(text, at)
@@ -50,4 +50,4 @@ def split_script(text: str, file: str, quoting: Callable[[], tuple[bool, bool]])
             start, first_line = at, line
         at, line = at + len(token), line + token.count("\n")
     if start is not None:
-        yield Statement(file, first_line, text[start:].rstrip())
+        yield ScriptStatement(file, first_line, text[start:].rstrip())

@@ -28,7 +28,7 @@ _MOST_AT_ONCE = 4
 
 
 @dataclass
-class _Job:
+class _KeylessJob:
     generation: GenerationState
     snapshot: ExactSnapshot
     turns: Generator[Turn, None, None]
@@ -56,7 +56,7 @@ class KeylessSnapshots:
         self._scheduler = scheduler
         self._new_snapshot = partial(ExactSnapshot, reader=reader, stream=stream, pace=pace, clock=clock)
         # By topic, in the order of their requests.
-        self._jobs: dict[str, _Job] = {}
+        self._jobs: dict[str, _KeylessJob] = {}
         # By topic, the headers of the last record that may have been published.
         self._last_headers: dict[str, Iterable[Headers | None]] = {
             each.topic: store.headers(each) for each in store.live.values() if each.schema_ids
@@ -79,7 +79,7 @@ class KeylessSnapshots:
         options = self._settings.record_options(schema, frozenset(generation.excluded))
         snapshot = self._new_snapshot(generation.table_name, schema, options)
         turns = snapshot.turns(on_start=partial(self._start_generation, generation.topic))
-        self._jobs[generation.topic] = _Job(generation, snapshot, turns)
+        self._jobs[generation.topic] = _KeylessJob(generation, snapshot, turns)
 
     def note(self, runs: Iterable[Run]) -> None:
         for run in runs:
@@ -106,7 +106,7 @@ class KeylessSnapshots:
                 runs.append(Run(topic, [None] * len(values), values, headers))
         return runs
 
-    def _take_turn(self, job: _Job) -> Turn:
+    def _take_turn(self, job: _KeylessJob) -> Turn:
         name = job.generation.table_name
         try:
             if self._is_current(job):
@@ -119,7 +119,7 @@ class KeylessSnapshots:
         self.discard(job.generation.topic)
         return ()
 
-    def _is_current(self, job: _Job) -> bool:
+    def _is_current(self, job: _KeylessJob) -> bool:
         ours, name = job.generation, job.generation.table_name
 
         def is_ours(found: GenerationState | None) -> bool:

@@ -18,7 +18,7 @@ _NOT_JSON = b"\xff"
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class AvroLayout:
     key: ConnectSchema | None
     value: ConnectSchema
     tag: bytes
@@ -30,11 +30,11 @@ class Layout:
 
 
 # The relay makes each encoder itself before the second process does, so it knows every tag that it meets.
-LAYOUTS: dict[bytes, Layout] = {}
+LAYOUTS: dict[bytes, AvroLayout] = {}
 
 
-def layout_of(schema: TableSchema, options: RecordOptions) -> Layout:
+def layout_of(schema: TableSchema, options: RecordOptions) -> AvroLayout:
     """`schema` is that of the records, after any transforms."""
     key, value = key_schema(schema, options), envelope_schema(schema, options)
     tag = _NOT_JSON + blake2b(repr((key, value)).encode(), digest_size=TAG_SIZE - 1).digest()
-    return LAYOUTS.setdefault(tag, Layout(key, value, tag))
+    return LAYOUTS.setdefault(tag, AvroLayout(key, value, tag))

@@ -35,7 +35,7 @@ _NOT_ONLINE = (1845, 1846)
 _OVERTAKEN = (ER.NO_SUCH_TABLE, ER.DUP_KEYNAME, ER.CANT_DROP_FIELD_OR_KEY)
 
 
-class _Job(NamedTuple):
+class _IndexJob(NamedTuple):
     mirror: Mirror
     table: str
     not_before: float = 0.0
@@ -55,7 +55,7 @@ class IndexBuilder:
         self._changed = threading.Condition()
         self._is_running = False
         # By topic. A job stays until it is done.
-        self._jobs: dict[str, _Job] = {}
+        self._jobs: dict[str, _IndexJob] = {}
         self._building: str | None = None
         # The topic and the start of a build that MySQL cannot do online.
         self._locking: tuple[str, float] | None = None
@@ -101,7 +101,7 @@ class IndexBuilder:
 
     def follow(self, mirror: Mirror, table: str) -> None:
         """Starts whatever the table lacks. `is_pending` says when that is done."""
-        job = _Job(mirror, table)
+        job = _IndexJob(mirror, table)
         clauses = self._clauses(self._target.session, job)
         if self._waits:
             for clause in clauses:
@@ -146,7 +146,7 @@ class IndexBuilder:
         with self._changed:
             self._jobs.clear()
 
-    def _clauses(self, session: Session, job: _Job) -> list[str]:
+    def _clauses(self, session: Session, job: _IndexJob) -> list[str]:
         mirror, table = job.mirror, job.table
         found = catalog.indexes(session, None, [table, mirror.table])
         present = {fold_name(each.name): each.comment for each in found if each.table == table}
@@ -183,7 +183,7 @@ class IndexBuilder:
                 self._building = None
                 self._changed.notify_all()
 
-    def _next_job(self) -> _Job | None:
+    def _next_job(self) -> _IndexJob | None:
         with self._changed:
             while self._jobs:
                 job = min(self._jobs.values(), key=lambda each: each.not_before)
@@ -195,7 +195,7 @@ class IndexBuilder:
             self._is_running = False
             return None
 
-    def _apply(self, connection: TargetConnection, job: _Job, clause: str) -> None:
+    def _apply(self, connection: TargetConnection, job: _IndexJob, clause: str) -> None:
         statement = f"ALTER TABLE {quote(job.table)} {clause}"
         try:
             try:
