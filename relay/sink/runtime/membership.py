@@ -14,6 +14,7 @@ from relay.kafka.group_admin import group_members
 from relay.kafka.membership import GroupMember
 from relay.sink.applier import Partition
 from relay.sink.errors import Fenced, InstanceFenced
+from relay.sink.runtime.discovery import matches
 from relay.sink.settings import SinkSettings
 
 _METADATA_REFRESH_MS = 5000
@@ -79,9 +80,13 @@ class Membership:
         self._followed = topics
 
     def rebalance_unless_shared(self, admin: Admin, partitions: set[Partition]) -> None:
-        shares = (member.assignment.topic_partitions for member in group_members(admin, self._settings.group))
+        """Also if its own share has a topic that it no longer subscribes to, which would stall the writer."""
+        members = group_members(admin, self._settings.group)
         self.may_have_stale_share = False
-        if partitions - {(each.topic, each.partition) for share in shares for each in share}:
+        shared = {(each.topic, each.partition) for one in members for each in one.assignment.topic_partitions}
+        ours = (one for one in members if one.group_instance_id == self._settings.instance_id)
+        our_topics = {each.topic for one in ours for each in one.assignment.topic_partitions}
+        if partitions - shared or not all(matches(topic, self.patterns) for topic in our_topics):
             # The next subscription is that of a known member, which the broker answers with a rebalance.
             self.patterns = ()
             self._member.unsubscribe()
