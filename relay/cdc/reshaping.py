@@ -121,8 +121,8 @@ class Reshaping:
 
     @cached_property
     def _transaction_topic(self) -> tuple[str, StructWriter, StructWriter]:
-        selection = self._settings.selection
-        topic = selection.routing.destination(f"{selection.prefix}.{self._settings.shapes.transaction_topic}")
+        topic = self._settings.table_shapes.transaction_topic
+        assert topic is not None
         return (
             topic,
             self._format(transaction_metadata.KEY, topic, "key"),

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 import click
 
-from relay.cli.wiring.options import Command, Decorator, option
+from relay.cli.wiring.options import Command, Decorator, add_options, option
 from relay.core.errors import BadInput
 from relay.formats import modes
 from relay.formats.modes import DEFAULT_MODES, FORMATS_WITH_SCHEMAS, ValueModes
@@ -36,9 +36,7 @@ _OPTIONS = (
 
 
 def mode_options(command: Command) -> Command:
-    for add in reversed(_OPTIONS):
-        command = add(command)
-    return command
+    return add_options(command, _OPTIONS)
 
 
 def modes_from(options: dict[str, Any]) -> ValueModes:

@@ -4,7 +4,7 @@ import functools
 import inspect
 import os
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -151,6 +151,13 @@ def option(*names: str, **settings: Any) -> Decorator:
     return click.option(*names, **settings)
 
 
+def add_options(command: Command, options: Sequence[Decorator]) -> Command:
+    """The help lists them in this order."""
+    for add in reversed(options):
+        command = add(command)
+    return command
+
+
 def bundle(parameter: str, build: Callable[..., object], *options: Decorator, prefix: str = "") -> Decorator:
     """Adds the options, and passes the command one object that `build` makes from their values.
 
@@ -164,10 +171,7 @@ def bundle(parameter: str, build: Callable[..., object], *options: Decorator, pr
             built = build(**{name: values.pop(prefix + name) for name in names})
             return command(*arguments, **values, **{parameter: built})
 
-        decorated: Command = with_bundle
-        for add in reversed(options):
-            decorated = add(decorated)
-        return decorated
+        return add_options(with_bundle, options)
 
     return decorate
 

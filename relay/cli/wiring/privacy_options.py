@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from relay.cdc.privacy import FilterRule, MaskRule, Privacy, TransformRule, digest
-from relay.cli.wiring.options import Command, file_name, option
+from relay.cli.wiring.options import Command, add_options, file_name, option
 from relay.core.errors import BadInput
 from relay.core.files import read_secret
 from relay.core.imports import load_function
@@ -76,9 +76,7 @@ _OPTIONS = (
 
 def privacy_options(command: Command) -> Command:
     """Give their values to `privacy_from`."""
-    for add in reversed(_OPTIONS):
-        command = add(command)
-    return command
+    return add_options(command, _OPTIONS)
 
 
 def privacy_from(database: str, options: dict[str, Any], *, hashes: bool = True) -> Privacy:

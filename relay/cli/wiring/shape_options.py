@@ -6,7 +6,7 @@ import click
 
 from relay.cdc.shapes import DEFAULT_TRANSACTION_TOPIC, KeyColumns, ShapeSettings
 from relay.cdc.topic_routing import DEFAULT_KEY_FIELD, DEFAULT_TEMPLATE, Rewrite, TopicRouting
-from relay.cli.wiring.options import Command, option
+from relay.cli.wiring.options import Command, add_options, option
 from relay.core.errors import BadInput
 from relay.formats.flat import AddedField, FlatDeletes, Flattening
 
@@ -120,6 +120,4 @@ _OPTIONS = (
 
 def shape_options(command: Command) -> Command:
     """The command gives their values to `shapes_from` and `routing_from`."""
-    for add in reversed(_OPTIONS):
-        command = add(command)
-    return command
+    return add_options(command, _OPTIONS)
